@@ -1,0 +1,40 @@
+# Compiler settings, and the function that declares a layer of the library.
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(Threads REQUIRED)
+find_program(DEVHAL_CCACHE ccache)
+if(DEVHAL_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${DEVHAL_CCACHE})
+endif()
+
+add_compile_options(-Wall -Wextra -fno-semantic-interposition)
+if(DEVHAL_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(DEVHAL_SANITIZE)
+  add_compile_options(-fsanitize=${DEVHAL_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${DEVHAL_SANITIZE})
+endif()
+
+# devhal_layer(NAME SOURCES ... [USES layer ...])
+# A static library, devhal_NAME, that tests can link alone. All of it goes into libdevhal.
+function(devhal_layer name)
+  cmake_parse_arguments(LAYER "" "" "SOURCES;USES" ${ARGN})
+  add_library(devhal_${name} STATIC ${LAYER_SOURCES})
+  target_include_directories(devhal_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include
+                                                   ${PROJECT_SOURCE_DIR}/src)
+  list(TRANSFORM LAYER_USES PREPEND devhal_)
+  target_link_libraries(devhal_${name} PUBLIC ${LAYER_USES} Threads::Threads ${CMAKE_DL_LIBS})
+  set_property(GLOBAL APPEND PROPERTY DEVHAL_LAYERS devhal_${name})
+endfunction()

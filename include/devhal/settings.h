@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "devhal/device.h"
+#include "devhal/export.h"
+
+namespace devhal {
+
+/// What happens when two streams use the same bytes with no wait between them.
+enum class Hazards : std::uint8_t {
+  order,  ///< The runtime inserts the wait.
+};
+
+enum class PoolKind : std::uint8_t {
+  remap,    ///< Best fit in one address range, moving idle pages to where they are needed.
+  segment,  ///< Best fit within plain allocations.
+  naive,    ///< MXNet's: one free list per size, rounded up to pages.
+  round,    ///< MXNet's: one free list per size, rounded up to powers of two.
+  none,     ///< Each block straight from the driver, for sanitizers.
+};
+
+/// Changes to the settings. A field without a value stays as it is.
+struct DEVHAL_API Settings {
+  /// As a limit: the device's own default. As `threads`, 0 does the same.
+  static constexpr std::size_t kDefaultLimit = SIZE_MAX;
+
+  std::optional<Hazards> hazards = {};
+  std::optional<std::size_t> memory_limit = {};  ///< The most bytes that a pool reserves.
+  std::optional<std::size_t> cache_limit = {};   ///< The most idle bytes that it keeps.
+  std::optional<PoolKind> pool = {};
+  std::optional<int> threads = {};  ///< CPU threads that compute at once, in the whole process.
+
+  /// Sets a field from text, as in `set("memory_limit", "2GiB")`. Throws ValueError.
+  void set(std::string_view key, std::string_view text);
+};
+
+/// Applies settings to one device or, with none named, to each device, now and later.
+DEVHAL_API void configure(const Settings& settings, std::optional<Device> device = {});
+
+}  // namespace devhal

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/address.h"
+#include "core/kernel.h"
+#include "core/memory_source.h"
+#include "devhal/device.h"
+#include "devhal/error.h"
+
+// What a driver implements. A driver knows nothing of streams, tensors or hazards. It never runs
+// a user's function, and never waits for work that it has not been given yet: the runtime holds
+// such work back on the stream's own thread. Calls throw DeviceError, and leave the calling
+// thread's vendor state (a current context, say) as they found it.
+
+namespace devhal::detail {
+
+/// An error after which nothing on the device can be trusted. The runtime fails the device.
+class FatalDeviceError : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
+/// A place in a queue. Any thread may use or drop it, complete or not, even after its queue is
+/// gone. The runtime waits by polling, so that every wait can time out and be interrupted.
+class Marker {
+ public:
+  virtual ~Marker() = default;
+
+  /// Whether all work queued before the marker is complete. Never blocks.
+  virtual bool poll() = 0;
+  /// Signed milliseconds. Both markers are timed, complete and of one Backend.
+  virtual double elapsed_until(Marker& end) = 0;
+};
+
+/// One side of a copy.
+struct CopyEnd {
+  enum class Kind : std::uint8_t {
+    device,    ///< Of the queue's device or, for the source, of another device of its driver.
+    pinned,    ///< From `pinned_memory()` of any device of the queue's driver.
+    pageable,  ///< Any other host memory.
+  };
+
+  Address address;
+  Kind kind = Kind::device;
+  int device_id = 0;  ///< For `Kind::device`.
+};
+
+/// Runs work in the order given. One thread at a time gives work, but `record` may be called by
+/// any thread at any time. The runtime destroys a queue only when its work is complete or its
+/// device has failed.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual void launch(const Kernel& kernel) = 0;
+  /// The ends do not overlap, and `bytes` is not 0. Memory stays valid until the copy is
+  /// complete. With a pageable end, the call may block until then.
+  virtual void copy(CopyEnd to, CopyEnd from, std::size_t bytes) = 0;
+
+  /// A marker after all work given so far.
+  virtual std::shared_ptr<Marker> record(bool timed) = 0;
+  /// Makes later work run after a marker, without blocking. See `Backend::can_wait_for`.
+  virtual void wait(Marker& marker) = 0;
+
+  /// The vendor's handle, or 0 if there is none.
+  virtual std::uintptr_t native_handle() const { return 0; }
+};
+
+/// An open device. It outlives its queues, markers and memory. Any thread may call.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// True if queues do the work inside each call, so that it is complete on return.
+  virtual bool synchronous() const = 0;
+  /// Whether a call to `launch` is so short that waking another thread for it costs more.
+  virtual bool is_quick(const Kernel& kernel) const = 0;
+  /// Whether this device's queues can wait for the markers of `other`, which may be itself or
+  /// belong to another driver.
+  virtual bool can_wait_for(const Backend& other) const = 0;
+
+  virtual MemorySource& memory() = 0;
+  /// Host memory that the device copies to and from without blocking. Null if it has none.
+  virtual MemorySource* pinned_memory() { return nullptr; }
+
+  /// A lower number is more urgent. The driver clamps it to its own range.
+  virtual std::unique_ptr<Queue> create_queue(int priority) = 0;
+  /// A queue over a vendor's stream that someone else owns. Null if the driver has no such
+  /// thing; ValueError if the handle is not a stream of this device.
+  virtual std::unique_ptr<Queue> borrow_queue(std::uintptr_t /*native_handle*/) { return nullptr; }
+
+  /// The process is exiting with work under way. On return no thread is in, or will enter, code
+  /// that a library's exit handlers could pull from under it; such threads sleep for ever.
+  virtual void halt() noexcept {}
+};
+
+/// One kind of device. Making it loads nothing. Any thread may call.
+class Driver {
+ public:
+  struct Census {
+    int count = 0;
+    /// With no device, why not and what to do. Otherwise what limits the count, if anything.
+    std::string note;
+  };
+
+  virtual ~Driver() = default;
+
+  /// Opens nothing, does not spoil a later fork, and does not throw.
+  virtual Census enumerate() = 0;
+  /// Does not open the device. The id is below the count, here and in `open`.
+  virtual DeviceProperties describe(int id) = 0;
+  virtual std::vector<std::string> arch_list() { return {}; }
+  virtual std::unique_ptr<Backend> open(int id) = 0;
+
+  /// The most host threads that may compute at once; 0 for the driver's default.
+  virtual void set_threads(int /*threads*/) {}
+};
+
+}  // namespace devhal::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "devhal/memory.h"
+
+namespace devhal::detail {
+
+/// Address ranges whose pages can be backed, moved and dropped one by one. Optional for a driver.
+///
+/// Addresses and sizes are multiples of the source's page size, and lie within one reservation.
+/// Any thread may call, several at once on different pages. Calls may stall on unrelated device
+/// work, so the caller holds no lock that a free needs. No queued work uses a page that is moved
+/// or unmapped: the caller has waited.
+class VirtualMemory {
+ public:
+  /// An address range with no memory behind it, or 0 if the system refuses.
+  virtual std::uintptr_t reserve(std::size_t bytes) = 0;
+  /// Gives back a whole reservation in which nothing is mapped.
+  virtual void unreserve(std::uintptr_t base, std::size_t bytes) noexcept = 0;
+
+  /// Backs unmapped pages with new memory. False, with none mapped, if there is not enough.
+  virtual bool map(std::uintptr_t address, std::size_t bytes) = 0;
+  /// Takes the memory from under mapped pages and puts it under unmapped ones; its contents need
+  /// not survive. Returns the bytes moved, from the start. The rest is as it was.
+  virtual std::size_t move(std::uintptr_t from, std::uintptr_t to, std::size_t bytes) = 0;
+  /// Returns the memory under mapped pages to the system. The addresses stay reserved.
+  virtual void unmap(std::uintptr_t address, std::size_t bytes) noexcept = 0;
+
+ protected:
+  ~VirtualMemory() = default;
+};
+
+/// Where a pool gets its memory. Any thread may call. Failures other than a lack of memory throw
+/// DeviceError.
+class MemorySource {
+ public:
+  struct Traits {
+    std::size_t page_size = std::size_t{2} << 20;  ///< A power of two.
+    std::size_t padding = 0;    ///< Bytes that kernels may touch after the end of each block.
+    bool host_visible = false;  ///< Handles are pointers that the host can follow.
+  };
+
+  virtual ~MemorySource() = default;
+
+  virtual Traits traits() const = 0;
+  /// Free and total bytes. The total is a pool's default limit.
+  virtual MemoryInfo info() = 0;
+
+  /// A handle to `bytes` (not 0) aligned to 256 or more, or 0 if there is not enough memory.
+  virtual std::uintptr_t allocate(std::size_t bytes) = 0;
+  /// No queued work uses the memory. May stall, like the calls of VirtualMemory.
+  virtual void release(std::uintptr_t handle, std::size_t bytes) noexcept = 0;
+
+  /// Null if the driver or the device has none.
+  virtual VirtualMemory* virtual_memory() { return nullptr; }
+};
+
+}  // namespace devhal::detail

@@ -1,0 +1,73 @@
+#include "core/text.h"
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <cstdio>
+
+#include "devhal/error.h"
+
+namespace devhal::detail {
+
+std::string quoted(std::string_view text) {
+  constexpr std::size_t kLongest = 80;
+  std::string result = "'";
+  for (const char c : text.substr(0, kLongest)) {
+    std::array<char, 8> escaped{c};
+    if (c < ' ' || c > '~') {
+      std::snprintf(escaped.data(), escaped.size(), "\\x%02x", static_cast<unsigned char>(c));
+    }
+    result += escaped.data();
+  }
+  return result + (text.size() > kLongest ? "...'" : "'");
+}
+
+std::string format_bytes(std::size_t bytes) {
+  if (bytes < 1024) return concat(bytes, " B");
+  constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto value = static_cast<double>(bytes);
+  std::size_t unit = 0;
+  for (; value >= 1024; value /= 1024) ++unit;
+  std::array<char, 32> digits{};
+  char* end = std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed, 2).ptr;
+  return concat(std::string_view(digits.data(), end), " ", kUnits[unit]);
+}
+
+std::size_t parse_bytes(std::string_view what, std::string_view text) {
+  const std::string_view body = trimmed(text);
+  const char* const last = body.data() + body.size();
+  double number = 0;
+  const auto [end, error] = std::from_chars(body.begin(), last, number, std::chars_format::fixed);
+  const std::string unit = lower_case(trimmed({end, last}));
+
+  double scale = unit.empty() || unit == "b" ? 1 : 0;
+  const std::size_t power = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit[0]);
+  if (power != unit.npos) {
+    const std::string suffix = unit.substr(1);
+    if (suffix.empty() || suffix == "i" || suffix == "ib") scale = std::pow(1024.0, power + 1);
+    if (suffix == "b") scale = std::pow(1000.0, power + 1);
+  }
+  if (error != std::errc() || scale == 0 || !(number >= 0)) {
+    throw ValueError(concat(what, ": ", quoted(text),
+                            " is not a size: use a number of bytes, or a form such as '2GiB'"));
+  }
+  if (number * scale >= 0x1p63) throw ValueError(concat(what, ": ", quoted(text), " is too large"));
+  return static_cast<std::size_t>(number * scale);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return lower;
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(kBlanks);
+  if (first == text.npos) return {};
+  return text.substr(first, text.find_last_not_of(kBlanks) - first + 1);
+}
+
+}  // namespace devhal::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace devhal::detail {
+
+/// Joins text and numbers, for messages.
+template <class... Parts>
+[[gnu::cold]] std::string concat(const Parts&... parts) {
+  std::string text;
+  const auto append = [&text]<class Part>(const Part& part) {
+    if constexpr (std::is_arithmetic_v<Part>) {
+      text += std::to_string(part);
+    } else {
+      text += part;
+    }
+  };
+  (append(parts), ...);
+  return text;
+}
+
+/// Users' text in quotes, shortened, with unprintable bytes escaped.
+std::string quoted(std::string_view text);
+
+/// "512 B", "1.50 GiB"
+std::string format_bytes(std::size_t bytes);
+
+/// Reads "4096", "512MiB", "1.5 GB" or "2g". KiB and a bare K are 1024; KB is 1000.
+/// Throws ValueError, which begins with `what`.
+std::size_t parse_bytes(std::string_view what, std::string_view text);
+
+std::string lower_case(std::string_view text);
+std::string_view trimmed(std::string_view text);
+
+}  // namespace devhal::detail

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "core/allocation.h"
+#include "core/memory_source.h"
+#include "core/point.h"
+#include "devhal/memory.h"
+#include "devhal/settings.h"
+
+namespace devhal::detail {
+
+struct PoolSettings {
+  PoolKind kind = PoolKind::remap;
+  std::size_t memory_limit = Settings::kDefaultLimit;
+  std::size_t cache_limit = Settings::kDefaultLimit;
+};
+
+/// What a pool needs from the layers above. Each may be empty. None is called under a lock that
+/// `Pool::free` takes.
+struct PoolHooks {
+  /// Asks the front end to collect garbage, as the last step before out-of-memory.
+  std::function<void()> collect_garbage;
+  /// Runs a step that may stall (a driver call, a contended mutex) with the front end's own lock,
+  /// such as Python's, released. Not used from `free`.
+  std::function<void(const std::function<void()>&)> run_blocking;
+  /// Held while the pool grows or releases: `mxnet::Storage::GetMutex`.
+  std::mutex* growth_mutex = nullptr;
+};
+
+/// Whether a new block may still be in use by queued work.
+enum class Readiness : std::uint8_t {
+  in_order,  ///< It may: its history names that work, and its first access will wait.
+  now,       ///< It may not, because the host fills it or hands out its address.
+};
+
+/// The small blocks that one stream freed and can take again. It lives as long as its pool.
+class StreamCache;
+
+/// One device's memory. Any thread may call.
+class Pool {
+ public:
+  /// `name` is the device's, for messages. Reserves nothing yet.
+  Pool(std::string name, MemorySource& source, const PoolSettings& settings, PoolHooks hooks = {});
+  ~Pool();
+
+  StreamCache& make_cache(Timeline& stream);
+
+  /// A block of `bytes` (not 0) for use on the cache's stream, or on any if `cache` is null.
+  /// Throws OutOfMemoryError, or whatever `Timeline::await` throws.
+  Allocation* allocate(std::size_t bytes, StreamCache* cache, Readiness readiness);
+  /// Takes back a block whose history holds its last uses. Never waits for queued work.
+  void free(Allocation* block) noexcept;
+
+  /// Throws ValueError, and changes nothing, if the settings cannot be applied.
+  void configure(const PoolSettings& settings);
+  void empty_cache();
+
+  MemoryStats stats();
+  std::vector<MemorySegment> segments();
+  void reset_peak_allocated();
+  void reset_peak_reserved();
+};
+
+}  // namespace devhal::detail

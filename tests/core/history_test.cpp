@@ -1,0 +1,124 @@
+#include "core/history.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+#include <bitset>
+#include <random>
+#include <vector>
+
+#include "support/manual_timeline.h"
+
+namespace devhal::detail {
+namespace {
+
+using testing::ManualTimeline;
+
+Clock waits_for(const History& history, Timeline& timeline, ByteRange range, Access access) {
+  Clock waits;
+  history.collect(&timeline, range, access, waits);
+  return waits;
+}
+
+/// Every access of a random program, and the full happens-before relation between them.
+class BruteForce {
+ public:
+  static constexpr std::size_t kSteps = 120;
+
+  /// Adds an access that runs after its stream's earlier ones and after `waits`.
+  void add(History::Use use, const Clock& waits) {
+    std::bitset<kSteps> before;
+    for (std::size_t i = 0; i < uses_.size(); ++i) {
+      const Point earlier = uses_[i].point;
+      if (earlier.timeline == use.point.timeline || waits.covers(earlier) || earlier.complete()) {
+        before |= before_[i];
+        before.set(i);
+      }
+    }
+    for (std::size_t i = 0; i < uses_.size(); ++i) {
+      EXPECT_TRUE(before[i] || !conflict(uses_[i], use)) << "a wait is missing";
+    }
+    for (const Point& wait : waits) {
+      EXPECT_TRUE(std::any_of(uses_.begin(), uses_.end(), [&](const History::Use& other) {
+        return other.point == wait && conflict(other, use) && !wait.complete();
+      })) << "a wait has no reason";
+    }
+    uses_.push_back(use);
+    before_.push_back(before);
+  }
+
+  /// Completes an access, and so all that happens before it.
+  void complete(std::size_t index) {
+    for (std::size_t i = 0; i <= index; ++i) {
+      if (i == index || before_[index][i]) uses_[i].point.timeline->await(uses_[i].point.seq);
+    }
+  }
+
+ private:
+  static bool conflict(const History::Use& a, const History::Use& b) {
+    return a.range.overlaps(b.range) && (a.access == Access::write || b.access == Access::write);
+  }
+
+  std::vector<History::Use> uses_;
+  std::vector<std::bitset<kSteps>> before_;
+};
+
+TEST(History, OrdersExactlyTheConflictsOfABruteForceGraph) {
+  for (unsigned seed = 0; seed < 200 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    std::array<ManualTimeline, 4> streams;
+    History history;
+    BruteForce graph;
+    for (std::size_t step = 0; step < BruteForce::kSteps; ++step) {
+      ManualTimeline& stream = streams[random() % streams.size()];
+      const std::size_t begin = random() % 16;
+      const ByteRange range{begin, begin + random() % 8};
+      const Access access = random() % 3 == 0 ? Access::write : Access::read;
+      const Clock waits = waits_for(history, stream, range, access);
+      const Point point = stream.submit();
+      history.record(point, range, access);
+      graph.add({point, range, access}, waits);
+      if (random() % 8 == 0) graph.complete(random() % (step + 1));
+    }
+  }
+}
+
+TEST(History, StaysBoundedAndSafeUnderManyPendingSlices) {
+  ManualTimeline writer;
+  ManualTimeline reader;
+  History history;
+  std::vector<Point> points;
+  for (std::size_t i = 0; i < 2 * History::kMostUses; ++i) {
+    points.push_back(writer.submit());
+    history.record(points.back(), {i, i + 1}, Access::write);
+  }
+  EXPECT_LE(history.end() - history.begin(), static_cast<std::ptrdiff_t>(History::kMostUses));
+  for (std::size_t i = 0; i < points.size(); i += 97) {
+    EXPECT_TRUE(waits_for(history, reader, {i, i + 1}, Access::read).covers(points[i]));
+  }
+}
+
+TEST(History, KeepsACompletePointThatCarriesAFailure) {
+  ManualTimeline failed;
+  ManualTimeline other;
+  History history;
+  history.record(failed.submit(), kAllBytes, Access::write);
+  failed.count_failures(1);
+  failed.complete_all();
+  EXPECT_EQ(waits_for(history, other, kAllBytes, Access::read).size(), 1U);
+  EXPECT_TRUE(history.pending().empty());
+  failed.count_failures(-1);
+  EXPECT_TRUE(waits_for(history, other, kAllBytes, Access::read).empty());
+}
+
+TEST(History, AFenceKeepsTheUsesOfOtherStreams) {
+  std::array<ManualTimeline, 3> streams;
+  History history;
+  history.record(streams[0].submit(), {0, 4}, Access::read);
+  history.fence(streams[1].submit());
+  EXPECT_EQ(waits_for(history, streams[2], {0, 4}, Access::write).size(), 2U);
+}
+
+}  // namespace
+}  // namespace devhal::detail
