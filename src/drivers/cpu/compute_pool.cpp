@@ -1,0 +1,24 @@
+#include "drivers/cpu/compute_pool.h"
+
+#include "drivers/cpu/scheduler.h"
+
+namespace devhal::detail::cpu {
+
+ComputePool::ComputePool(int threads) : scheduler_(std::make_unique<Scheduler>(threads)) {}
+ComputePool::~ComputePool() = default;
+
+void ComputePool::set_threads(int threads) { scheduler_->set_seats(threads); }
+void ComputePool::halt() noexcept { scheduler_->halt(); }
+int ComputePool::waiting() const { return scheduler_->waiting(); }
+
+Team::Team(ComputePool& pool, int priority) : priority_(priority) {
+  Scheduler& scheduler = *pool.scheduler_;
+  if (scheduler.halted_by_this_thread()) return;  // An exit handler may still compute.
+  width_ = scheduler.enter(priority);
+  scheduler_ = &scheduler;
+}
+
+void Team::share(std::int64_t chunks, ChunkBody body) { scheduler_->run(priority_, chunks, body); }
+void Team::leave() noexcept { scheduler_->leave(); }
+
+}  // namespace devhal::detail::cpu

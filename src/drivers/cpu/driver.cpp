@@ -1,0 +1,99 @@
+#include "drivers/cpu/driver.h"
+
+#include <chrono>
+
+#include "drivers/cpu/compute_pool.h"
+#include "drivers/cpu/kernels.h"
+#include "drivers/cpu/memory/host_memory.h"
+#include "drivers/cpu/memory/system.h"
+
+namespace devhal::detail::cpu {
+namespace {
+
+using Time = std::chrono::steady_clock::time_point;
+
+class CpuMarker final : public Marker {
+ public:
+  explicit CpuMarker(Time time) : time_(time) {}
+
+  bool poll() override { return true; }
+  double elapsed_until(Marker& end) override {
+    const Time end_time = static_cast<CpuMarker&>(end).time_;
+    return std::chrono::duration<double, std::milli>(end_time - time_).count();
+  }
+
+ private:
+  Time time_;
+};
+
+class CpuQueue final : public Queue {
+ public:
+  CpuQueue(ComputePool& pool, int priority) : pool_(pool), priority_(priority) {}
+
+  void launch(const Kernel& kernel) override {
+    Team team = is_quick(kernel) ? Team() : Team(pool_, priority_);
+    run_kernel(kernel, loops_, team);
+  }
+
+  void copy(CopyEnd to, CopyEnd from, std::size_t bytes) override {
+    Team team = is_quick_copy(bytes) ? Team() : Team(pool_, priority_);
+    run_copy(to.address.pointer(), from.address.pointer(), bytes, loops_, team);
+  }
+
+  std::shared_ptr<Marker> record(bool timed) override {
+    return std::make_shared<CpuMarker>(timed ? std::chrono::steady_clock::now() : Time{});
+  }
+
+  void wait(Marker& /*marker*/) override {}
+
+ private:
+  ComputePool& pool_;
+  const Loops& loops_ = *supported_loops().back();
+  int priority_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(ComputePool& pool) : pool_(pool) {}
+
+  bool synchronous() const override { return true; }
+  bool is_quick(const Kernel& kernel) const override { return cpu::is_quick(kernel); }
+  bool can_wait_for(const Backend& other) const override { return other.synchronous(); }
+  MemorySource& memory() override { return *memory_; }
+  std::unique_ptr<Queue> create_queue(int priority) override {
+    return std::make_unique<CpuQueue>(pool_, priority);
+  }
+  void halt() noexcept override { pool_.halt(); }
+
+ private:
+  ComputePool& pool_;
+  std::unique_ptr<MemorySource> memory_ = make_host_memory();
+};
+
+class CpuDriver final : public Driver {
+ public:
+  Census enumerate() override { return {1, {}}; }
+
+  DeviceProperties describe(int /*id*/) override {
+    DeviceProperties properties;
+    properties.name = "CPU";
+    properties.multi_processor_count = usable_cores();
+    properties.total_memory = system_memory().total;
+    return properties;
+  }
+
+  std::unique_ptr<Backend> open(int /*id*/) override { return std::make_unique<CpuBackend>(pool_); }
+
+  void set_threads(int threads) override {
+    pool_.set_threads(threads > 0 ? threads : usable_cores());
+  }
+
+ private:
+  ComputePool pool_{usable_cores()};
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_driver() { return std::make_unique<CpuDriver>(); }
+
+}  // namespace devhal::detail::cpu

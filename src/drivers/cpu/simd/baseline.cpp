@@ -1,0 +1,13 @@
+// What every processor of the architecture has: SSE2 or NEON.
+
+#include "drivers/cpu/simd/targets.h"
+
+#define DEVHAL_SIMD baseline
+#define DEVHAL_VECTOR_BYTES 16
+#include "drivers/cpu/simd/table.h"
+
+namespace devhal::detail::cpu::baseline {
+
+constinit const Loops kLoops = make_loops("baseline");
+
+}  // namespace devhal::detail::cpu::baseline

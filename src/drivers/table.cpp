@@ -1,0 +1,43 @@
+#include "drivers/table.h"
+
+#include <algorithm>
+#include <array>
+
+#include "drivers/cpu/driver.h"
+
+namespace devhal::detail {
+namespace {
+
+template <std::unique_ptr<Driver> (*make)()>
+Driver* immortal() {
+  static Driver* const driver = make().release();
+  return driver;
+}
+
+struct Row {
+  DeviceType type;
+  Driver* (*driver)();
+};
+
+constexpr std::array kTable = {
+    Row{DeviceType::cpu, immortal<cpu::make_driver>},
+};
+
+constexpr auto kTypes = [] {
+  std::array<DeviceType, kTable.size()> types{};
+  std::transform(kTable.begin(), kTable.end(), types.begin(), [](Row row) { return row.type; });
+  return types;
+}();
+
+}  // namespace
+
+Driver* find_driver(DeviceType type) {
+  for (const Row& row : kTable) {
+    if (row.type == type) return row.driver();
+  }
+  return nullptr;
+}
+
+std::span<const DeviceType> driver_types() { return kTypes; }
+
+}  // namespace devhal::detail
