@@ -50,8 +50,8 @@ struct CopyEnd {
   int device_id = 0;  ///< For `Kind::device`.
 };
 
-/// Runs work in the order given. One thread at a time gives work, but `record` may be called by
-/// any thread at any time. The runtime destroys a queue only when its work is complete or its
+/// Runs work in the order given. One thread at a time gives work, but any thread may call `record`
+/// and `idle` at any time. The runtime destroys a queue only when its work is complete or its
 /// device has failed.
 class Queue {
  public:
@@ -62,6 +62,9 @@ class Queue {
   /// complete. With a pageable end, the call may block until then.
   virtual void copy(CopyEnd to, CopyEnd from, std::size_t bytes) = 0;
 
+  /// Whether all work given so far is complete, its owner's native work included. Never blocks.
+  /// (A new marker cannot tell: it takes a moment to complete even on an idle queue.)
+  virtual bool idle() = 0;
   /// A marker after all work given so far.
   virtual std::shared_ptr<Marker> record(bool timed) = 0;
   /// Makes later work run after a marker, without blocking. See `Backend::can_wait_for`.
