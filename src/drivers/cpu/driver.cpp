@@ -40,6 +40,8 @@ class CpuQueue final : public Queue {
     run_copy(to.address.pointer(), from.address.pointer(), bytes, loops_, team);
   }
 
+  bool idle() override { return true; }
+
   std::shared_ptr<Marker> record(bool timed) override {
     return std::make_shared<CpuMarker>(timed ? std::chrono::steady_clock::now() : Time{});
   }
