@@ -13,14 +13,9 @@
 #include "core/point.h"
 #include "devhal/memory.h"
 #include "devhal/settings.h"
+#include "memory/pool_settings.h"
 
 namespace devhal::detail {
-
-struct PoolSettings {
-  PoolKind kind = PoolKind::remap;
-  std::size_t memory_limit = Settings::kDefaultLimit;
-  std::size_t cache_limit = Settings::kDefaultLimit;
-};
 
 /// What a pool needs from the layers above. Each may be empty. None is called under a lock that
 /// `Pool::free` takes.
@@ -40,8 +35,16 @@ enum class Readiness : std::uint8_t {
   now,       ///< It may not, because the host fills it or hands out its address.
 };
 
-/// The small blocks that one stream freed and can take again. It lives as long as its pool.
-class StreamCache;
+/// A stream's way into a pool, which lets it take again what it freed. It lives as long as the
+/// pool.
+class StreamCache {
+ public:
+  explicit StreamCache(Timeline& stream) : stream_(&stream) {}
+  Timeline* stream() const { return stream_; }
+
+ private:
+  Timeline* stream_;
+};
 
 /// One device's memory. Any thread may call.
 class Pool {
@@ -66,6 +69,15 @@ class Pool {
   std::vector<MemorySegment> segments();
   void reset_peak_allocated();
   void reset_peak_reserved();
+
+  /// Throws std::logic_error if an invariant is broken. No other call may be in progress.
+  void validate();
+  /// Gives the calling thread another arena, as contention would.
+  void spread();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace devhal::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <unordered_map>
+
+#include "core/memory_source.h"
+
+namespace devhal::detail {
+
+/// Every call that a pool makes to its driver for memory. One thread at a time, with no arena
+/// locked. Under AddressSanitizer, memory is poisoned while it comes in and cleared as it leaves.
+class Backing {
+ public:
+  explicit Backing(MemorySource& source);
+  Backing(const Backing&) = delete;
+  Backing& operator=(const Backing&) = delete;
+
+  const MemorySource::Traits& traits() const { return traits_; }
+  bool poisons() const { return poisons_; }
+  bool has_pages() const { return pages_ != nullptr; }
+  bool has_segments() const { return !segment_bytes_.empty(); }
+  MemoryInfo info() { return source_.info(); }
+
+  /// 0 if there is not enough memory.
+  std::uintptr_t allocate_segment(std::size_t bytes);
+  void release_segment(std::uintptr_t handle) noexcept;
+
+  /// 0 if the system refuses.
+  std::uintptr_t reserve(std::size_t bytes) { return pages_->reserve(bytes); }
+  void unreserve(std::uintptr_t base, std::size_t bytes) noexcept;
+  bool map(std::uintptr_t address, std::size_t bytes);
+  std::size_t move(std::uintptr_t from, std::uintptr_t to, std::size_t bytes);
+  void unmap(std::uintptr_t address, std::size_t bytes) noexcept;
+
+ private:
+  MemorySource& source_;
+  VirtualMemory* const pages_;
+  const MemorySource::Traits traits_;
+  const bool poisons_;
+  std::unordered_map<std::uintptr_t, std::size_t> segment_bytes_;
+};
+
+}  // namespace devhal::detail

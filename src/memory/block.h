@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+
+#include "core/allocation.h"
+
+namespace devhal::detail {
+
+class Arena;
+class Heap;
+
+/// Every block starts at a multiple of this, and spans one.
+inline constexpr std::size_t kGrain = 512;
+/// More than any device holds, and small enough that sums of sizes cannot overflow.
+inline constexpr std::size_t kLargestBlock = std::size_t{1} << 47;
+
+/// `unit` is a power of two.
+constexpr std::size_t align_up(std::size_t n, std::size_t unit) { return (n + unit - 1) & -unit; }
+constexpr std::size_t align_down(std::size_t n, std::size_t unit) { return n & -unit; }
+
+enum class BlockState : std::uint8_t {
+  used,      ///< Live, or waiting in a quick list.
+  pending,   ///< Freed, but the work in its history may still run.
+  idle,      ///< Free, with memory behind it.
+  unmapped,  ///< Addresses with no memory behind them.
+  claimed,   ///< Set aside while a driver call works on it.
+  spare,     ///< A record that describes nothing.
+};
+
+/// A stretch of one heap. Blocks tile each address range or segment, in a list by address.
+struct Block : Allocation {
+  Arena* arena = nullptr;
+  std::size_t size = 0;
+  Block* next = nullptr;  ///< In its quick list, its size bin or the spare records.
+  Block* previous = nullptr;
+  Heap* heap = nullptr;
+  Block* left = nullptr;  ///< Null at the ends of a range.
+  Block* right = nullptr;
+  BlockState state = BlockState::spare;
+  bool in_segment = false;  ///< Its memory is a plain allocation, not pages.
+  Block* older = nullptr;   ///< Among pending blocks.
+  Block* newer = nullptr;
+
+  /// Whether no work but that of `stream` (which may be null) can still be using it.
+  bool ready_for(const Timeline* stream) const {
+    for (const History::Use& use : history) {
+      if (use.point.timeline != stream && !use.point.complete()) return false;
+    }
+    return true;
+  }
+};
+
+inline bool is(const Block* block, BlockState state) {
+  return block != nullptr && block->state == state;
+}
+
+/// The records of one arena. They are recycled, and keep their addresses.
+class BlockStore {
+ public:
+  explicit BlockStore(Arena* arena) : arena_(arena) {}
+
+  /// Makes sure that the next two `take`s succeed, so that a split cannot fail halfway.
+  void prepare() {
+    while (spare_ == nullptr || spare_->next == nullptr) [[unlikely]] {
+      Block& block = records_.emplace_back();
+      block.arena = arena_;
+      give(&block);
+    }
+  }
+  Block* take() noexcept {
+    Block* block = spare_;
+    spare_ = block->next;
+    return block;
+  }
+  void give(Block* block) noexcept {
+    block->state = BlockState::spare;
+    block->next = spare_;
+    spare_ = block;
+  }
+
+  const std::deque<Block>& records() const { return records_; }
+
+ private:
+  Block* spare_ = nullptr;
+  Arena* arena_;
+  std::deque<Block> records_;
+};
+
+}  // namespace devhal::detail

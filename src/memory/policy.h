@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <unordered_map>
+
+#include "memory/arena.h"
+#include "memory/pool_settings.h"
+
+namespace devhal::detail {
+
+inline constexpr std::size_t kMiB = std::size_t{1} << 20;
+
+/// Where a request goes, and how much it takes there.
+struct Placement {
+  Shelf shelf;
+  std::size_t size;
+};
+
+std::size_t mxnet_size(PoolKind kind, const MxnetRules& rules, std::size_t bytes);
+
+/// `bytes` includes the driver's padding.
+inline Placement place(const PoolSettings& settings, std::size_t bytes) {
+  if (settings.kind == PoolKind::remap || settings.kind == PoolKind::segment) [[likely]] {
+    return {bytes <= kMiB ? Shelf::small : Shelf::large, align_up(bytes, kGrain)};
+  }
+  return {Shelf::whole, align_up(mxnet_size(settings.kind, settings.mxnet, bytes), kGrain)};
+}
+
+/// The pending bytes beyond which a pool waits for them rather than grow.
+std::size_t run_ahead_bound(std::size_t allocated);
+
+/// The size of a new address range that is to hold a block of `size`.
+std::size_t range_size(Placement placement, std::size_t limit, std::size_t page);
+/// The size of a new segment for it.
+std::size_t segment_size(Placement placement, std::size_t page);
+/// Beyond this, the `segment` kind releases idle segments before it adds one.
+std::size_t segment_budget(std::size_t demand);
+
+/// Lets a repeating workload settle. Moving a page is much cheaper than a new one, but not when
+/// it has to be done at every step: so the more often an address has been refilled, the further
+/// the pool may grow beyond its demand instead.
+class Settling {
+ public:
+  /// Counts a refill of the pages at `address`. Returns what the pool may reserve to avoid it.
+  std::size_t budget(std::uintptr_t address, std::size_t demand);
+  void forget() { refills_.clear(); }
+
+ private:
+  std::unordered_map<std::uintptr_t, unsigned> refills_;
+};
+
+}  // namespace devhal::detail

@@ -1,0 +1,319 @@
+#include "memory/pool.h"
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <utility>
+
+#include "core/sanitizer.h"
+#include "core/text.h"
+#include "devhal/error.h"
+#include "memory/supply.h"
+
+namespace devhal::detail {
+
+/// Locks, in the order in which they are taken: the hooks' growth mutex, `growth_`, the arenas.
+class Pool::State {
+ public:
+  State(std::string name, MemorySource& source, const PoolSettings& settings, PoolHooks hooks)
+      : backing_(source),
+        arenas_(backing_.poisons()),
+        padding_(backing_.traits().padding),
+        ledger_(arenas_),
+        supply_(arenas_, ledger_, backing_, settings_),
+        name_(std::move(name)),
+        hooks_(std::move(hooks)),
+        device_total_(backing_.info().total) {
+    adopt(settings);
+  }
+  ~State() { supply_.dismantle(); }
+
+  Block* allocate(std::size_t bytes, StreamCache* cache, Readiness readiness) {
+    const bool in_order = readiness == Readiness::in_order;
+    Timeline* stream = in_order && cache != nullptr ? cache->stream() : nullptr;
+    Arena& arena = arenas_.enter();
+    if (bytes <= largest_quick_request_ && arena.allocated + charge_of(bytes) <= arena.ceiling) {
+      if (Block* block = arena.take_quick(align_up(bytes + padding_, kGrain), stream)) [[likely]] {
+        block->bytes = bytes;
+        arena.allocated += charge_of(bytes);
+        arena.lock.unlock();
+        return block;
+      }
+    }
+    return allocate_from_heap(arena, bytes, stream, in_order);
+  }
+
+  void free(Block* block) noexcept {
+    Arena& arena = *block->arena;
+    arena.lock.lock();
+    arena.allocated -= charge_of(block->bytes);
+    if (block->size <= largest_quick_block_) [[likely]] {
+      arena.put_quick(block);
+    } else {
+      block->heap->put(block);
+    }
+    const bool trims = trims_;
+    arena.lock.unlock();
+    if (trims) [[unlikely]]
+      trim();
+  }
+
+  StreamCache& make_cache(Timeline& stream) {
+    const std::lock_guard guard(arenas_);
+    return caches_.emplace_back(stream);
+  }
+
+  void configure(const PoolSettings& settings) {
+    poll();
+    exclusively([&] {
+      std::unique_lock guard(arenas_);
+      if (settings.memory_limit < ledger_.allocated()) {
+        throw ValueError(concat("memory_limit: ", name_, " already has ",
+                                format_bytes(ledger_.allocated()), " in use, more than ",
+                                format_bytes(settings.memory_limit), ". Free some first"));
+      }
+      const bool same_kind = settings.kind == settings_.kind;
+      supply_.tidy();
+      adopt(settings);
+      guard.unlock();
+      if (!same_kind) supply_.release_all();
+    });
+  }
+
+  void empty_cache() {
+    poll();
+    exclusively([&] {
+      inspect([] {});
+      supply_.release_all();
+    });
+  }
+
+  /// Runs `read` on an up-to-date ledger.
+  template <class Read>
+  auto observe(Read read) {
+    if (poll()) trim();
+    return inspect([&] { return read(ledger_); });
+  }
+
+  MemoryStats stats() {
+    return observe([&](const Ledger& ledger) {
+      MemoryStats stats = ledger.stats();
+      stats.limit = settings_.memory_limit;
+      stats.page_size = backing_.traits().page_size;
+      return stats;
+    });
+  }
+
+  void validate() {
+    const std::lock_guard guard(arenas_);
+    ledger_.validate();
+  }
+
+  void spread() { arenas_.spread(); }
+
+ private:
+  /// The arenas are locked, or not yet shared.
+  void adopt(const PoolSettings& settings) {
+    settings_ = settings;
+    if (settings.memory_limit == Settings::kDefaultLimit) settings_.memory_limit = device_total_;
+    if (settings.kind == PoolKind::none) settings_.cache_limit = 0;
+    trims_ = settings_.cache_limit != Settings::kDefaultLimit ||
+             ledger_.reserved() > settings_.memory_limit;
+    const bool quick = place(settings_, 1).shelf == Shelf::small && !backing_.poisons() &&
+                       padding_ < Arena::kLargestQuick;
+    largest_quick_block_ = quick ? Arena::kLargestQuick : 0;
+    largest_quick_request_ = quick ? Arena::kLargestQuick - padding_ : 0;
+  }
+
+  /// Unlocks the arena.
+  [[gnu::noinline]] Block* allocate_from_heap(Arena& arena, std::size_t bytes, Timeline* stream,
+                                              bool in_order) {
+    std::unique_lock guard(arena.lock, std::adopt_lock);
+    Block* block = nullptr;
+    if (bytes <= kLargestBlock && settings_.kind != PoolKind::none) {
+      const Placement placement = place(settings_, bytes + padding_);
+      block = arena.take(placement.shelf, placement.size, stream);
+    }
+    if (block == nullptr) [[unlikely]] {
+      guard.unlock();
+      block = allocate_from_supply({bytes, {}, &arena, stream, in_order});
+    } else {
+      block->bytes = bytes;
+      if (arena.allocated + charge_of(bytes) <= arena.ceiling) [[likely]] {
+        arena.allocated += charge_of(bytes);
+      } else {
+        guard.unlock();
+        const std::lock_guard all(arenas_);
+        ledger_.add_live(*block);
+      }
+    }
+    if (backing_.poisons()) allow_access(block->address.flat(), bytes + padding_);
+    return block;
+  }
+
+  [[gnu::noinline]] Block* allocate_from_supply(Request request) {
+    for (bool collected = false;;) {
+      Supply::Outcome outcome;
+      bool hopeless = false;
+      poll();
+      exclusively([&] {
+        hopeless = request.bytes > std::min(settings_.memory_limit, kLargestBlock);
+        if (hopeless) return;
+        request.placement = place(settings_, request.bytes + padding_);
+        outcome = supply_.attempt(request);
+      });
+      if (outcome.block != nullptr) return outcome.block;
+      if (outcome.wait) {
+        outcome.wait->timeline->await(outcome.wait->seq);
+      } else if (hopeless || collected || !hooks_.collect_garbage) {
+        throw out_of_memory(request.bytes);
+      } else {
+        hooks_.collect_garbage();
+        collected = true;
+      }
+    }
+  }
+
+  OutOfMemoryError out_of_memory(std::size_t bytes) {
+    const MemoryInfo device = backing_.info();
+    return OutOfMemoryError(inspect([&] {
+      const std::size_t limit = settings_.memory_limit;
+      const bool limited = bytes > limit - std::min(limit, ledger_.reserved() + kGrain);
+      return concat(
+          name_, " is out of memory: asked for ", format_bytes(bytes), " with ", ledger_.describe(),
+          " The limit is ", format_bytes(limit),
+          limited ? "" : concat(", but the device has ", format_bytes(device.free), " free"),
+          limited && limit < device_total_ ? ". Free some memory, or raise memory_limit"
+                                           : ". Free some memory, or ask for less");
+    }));
+  }
+
+  template <class Read>
+  auto inspect(Read read) -> decltype(read()) {
+    const std::lock_guard guard(arenas_);
+    supply_.tidy();
+    return read();
+  }
+
+  /// Asks the drivers how far the work on pending blocks has got. Returns `trims_`.
+  bool poll() {
+    Clock oldest;
+    Clock newest;
+    const bool trims = inspect([&] {
+      for (const auto& arena : arenas_) {
+        for (const Heap& heap : arena->heaps()) heap.collect_pending(oldest, newest);
+      }
+      return trims_;
+    });
+    for (const Point& point : oldest) point.poll();
+    for (const Point& point : newest) point.poll();
+    return trims;
+  }
+
+  /// Runs a step that may grow or shrink the pool.
+  template <class Step>
+  void exclusively(Step step) {
+    const auto locked = [&] {
+      std::unique_lock<std::mutex> outer;
+      if (hooks_.growth_mutex != nullptr) outer = std::unique_lock(*hooks_.growth_mutex);
+      const std::lock_guard guard(growth_);
+      step();
+      release_excess();
+    };
+    if (hooks_.run_blocking) {
+      hooks_.run_blocking(locked);
+    } else {
+      locked();
+    }
+  }
+
+  std::size_t excess() const {
+    const auto over = [](std::size_t bytes, std::size_t limit) {
+      return bytes - std::min(bytes, limit);
+    };
+    return std::max(over(ledger_.idle(), settings_.cache_limit),
+                    over(ledger_.reserved(), settings_.memory_limit));
+  }
+
+  void release_excess() {
+    if (!trims_) return;
+    for (std::size_t bytes = 0; (bytes = inspect([&] { return excess(); })) != 0;) {
+      if (supply_.release(bytes) == 0) break;
+    }
+  }
+
+  /// Honours the limits without waiting. If another thread is growing the pool, it does so.
+  void trim() noexcept {
+    {
+      const std::lock_guard guard(arenas_);
+      for (const auto& arena : arenas_) {
+        for (Heap& heap : arena->heaps()) heap.retire_oldest();
+      }
+      if (excess() == 0) return;
+    }
+    std::unique_lock<std::mutex> outer;
+    if (hooks_.growth_mutex != nullptr) {
+      outer = std::unique_lock(*hooks_.growth_mutex, std::try_to_lock);
+      if (!outer.owns_lock()) return;
+    }
+    const std::unique_lock guard(growth_, std::try_to_lock);
+    try {
+      if (guard.owns_lock()) release_excess();
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next free tries again.
+    }
+  }
+
+  Backing backing_;
+  Arenas arenas_;
+  const std::size_t padding_;
+  // Written under `growth_` with all the arenas locked, so any one lock serves to read.
+  std::size_t largest_quick_request_ = 0;
+  std::size_t largest_quick_block_ = 0;
+  bool trims_ = false;
+  PoolSettings settings_;
+
+  alignas(kCacheLine) Ledger ledger_;
+  Supply supply_;
+  std::mutex growth_;
+  std::deque<StreamCache> caches_;
+  const std::string name_;
+  const PoolHooks hooks_;
+  const std::size_t device_total_;
+};
+
+Pool::Pool(std::string name, MemorySource& source, const PoolSettings& settings, PoolHooks hooks)
+    : state_(std::make_unique<State>(std::move(name), source, settings, std::move(hooks))) {}
+
+Pool::~Pool() = default;
+
+StreamCache& Pool::make_cache(Timeline& stream) { return state_->make_cache(stream); }
+
+Allocation* Pool::allocate(std::size_t bytes, StreamCache* cache, Readiness readiness) {
+  return state_->allocate(bytes, cache, readiness);
+}
+
+void Pool::free(Allocation* block) noexcept { state_->free(static_cast<Block*>(block)); }
+
+void Pool::configure(const PoolSettings& settings) { state_->configure(settings); }
+
+void Pool::empty_cache() { state_->empty_cache(); }
+
+MemoryStats Pool::stats() { return state_->stats(); }
+
+std::vector<MemorySegment> Pool::segments() {
+  return state_->observe([](const Ledger& ledger) { return ledger.segments(); });
+}
+
+void Pool::reset_peak_allocated() {
+  state_->observe([](Ledger& ledger) { ledger.reset_peak_allocated(); });
+}
+
+void Pool::reset_peak_reserved() {
+  state_->observe([](Ledger& ledger) { ledger.reset_peak_reserved(); });
+}
+
+void Pool::validate() { state_->validate(); }
+
+void Pool::spread() { state_->spread(); }
+
+}  // namespace devhal::detail

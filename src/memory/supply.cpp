@@ -1,0 +1,104 @@
+// The order in which a pool tries its means when a request misses.
+
+#include "memory/supply.h"
+
+#include <algorithm>
+#include <mutex>
+
+namespace devhal::detail {
+
+Supply::Outcome Supply::attempt(const Request& request) {
+  bool may_grow = false;
+  {
+    const std::lock_guard guard(arenas_);
+    tidy();
+    if (Block* block = take_own(request)) return {block};
+    if (ledger_.allocated() + charge_of(request.bytes) > settings_.memory_limit) return {};
+    may_grow = may_run_ahead(request);
+  }
+  if (Block* block = grow(request, may_grow ? Growth::freely : Growth::none)) return {block};
+  if (may_grow && release_segments(SIZE_MAX) != 0) {
+    if (Block* block = grow(request, Growth::thrifty)) return {block};
+  }
+  if (const Outcome outcome = take_any_or_wait(request); outcome.block || outcome.wait) {
+    return outcome;
+  }
+  if (Block* block = grow(request, Growth::thrifty)) return {block};
+  // What is left under the limit, or on the device, may be less than a rounded size.
+  release(SIZE_MAX);
+  return {add_segment(request, align_up(request.bytes + backing_.traits().padding, kGrain))};
+}
+
+void Supply::tidy() noexcept {
+  for (const auto& arena : arenas_) arena->flush();
+  for_each_heap([](Heap& heap) { heap.retire(); });
+}
+
+Block* Supply::grow(const Request& request, Growth growth) {
+  if (settings_.kind == PoolKind::remap && backing_.has_pages()) {
+    bool lacks_addresses = false;
+    Block* block = refill(request, growth, lacks_addresses);
+    if (lacks_addresses && add_range(request)) block = refill(request, growth, lacks_addresses);
+    if (!lacks_addresses) return block;
+  }
+  if (growth == Growth::none) return nullptr;
+  const std::size_t size = segment_size(request.placement, backing_.traits().page_size);
+  make_room_for_segment(request, size);
+  return add_segment(request, size);
+}
+
+Block* Supply::take_own(const Request& request) {
+  if (settings_.kind == PoolKind::none) return nullptr;
+  Heap& heap = request.arena->heap(request.placement.shelf);
+  return finish(heap.take_thoroughly(request.placement.size, request.stream), request);
+}
+
+/// Gives up keeping small blocks, threads and streams apart.
+Supply::Outcome Supply::take_any_or_wait(const Request& request) {
+  const std::lock_guard guard(arenas_);
+  tidy();
+  const std::size_t size = request.placement.size;
+  Block* block = nullptr;
+  if (settings_.kind != PoolKind::none) {
+    for_each_heap([&](Heap& heap) {
+      if (block == nullptr) block = heap.take_thoroughly(size, request.stream);
+    });
+    for_each_heap([&](Heap& heap) {
+      if (block == nullptr && request.may_inherit) block = heap.take_pending(size);
+    });
+  }
+  if (block != nullptr) return {finish(block, request)};
+
+  const Heap* fullest = &request.arena->heap(request.placement.shelf);
+  for_each_heap([&](const Heap& heap) {
+    if (heap.pending_bytes() > fullest->pending_bytes()) fullest = &heap;
+  });
+  const Block* oldest = fullest->oldest_pending();
+  if (oldest == nullptr) return {};
+  const Clock points = oldest->history.pending();
+  // If it has completed this very moment, the wait returns at once.
+  return {.wait = points.empty() ? oldest->history.begin()->point : *points.begin()};
+}
+
+/// A small request is not held up by large blocks: it adds too little to matter.
+bool Supply::may_run_ahead(const Request& request) const {
+  std::size_t pending = ledger_.pending();
+  if (request.placement.shelf == Shelf::small) {
+    pending = 0;
+    for (const auto& arena : arenas_) pending += arena->heap(Shelf::small).pending_bytes();
+  }
+  return pending <= run_ahead_bound(ledger_.allocated());
+}
+
+Block* Supply::finish(Block* block, const Request& request) {
+  if (block == nullptr) return nullptr;
+  block->bytes = request.bytes;
+  ledger_.add_live(*block);
+  return block;
+}
+
+std::size_t Supply::headroom() const {
+  return settings_.memory_limit - std::min(settings_.memory_limit, ledger_.reserved());
+}
+
+}  // namespace devhal::detail
