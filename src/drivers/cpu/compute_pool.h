@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 
@@ -75,6 +76,7 @@ class Team {
   Scheduler* scheduler_ = nullptr;
   int priority_ = 0;
   int width_ = 1;
+  std::chrono::steady_clock::time_point entered_;
 };
 
 }  // namespace devhal::detail::cpu

@@ -28,7 +28,8 @@ class CpuMarker final : public Marker {
 
 class CpuQueue final : public Queue {
  public:
-  CpuQueue(ComputePool& pool, int priority) : pool_(pool), priority_(priority) {}
+  CpuQueue(ComputePool& pool, const Loops& loops, int priority)
+      : pool_(pool), loops_(loops), priority_(priority) {}
 
   void launch(const Kernel& kernel) override {
     Team team = is_quick(kernel) ? Team() : Team(pool_, priority_);
@@ -37,7 +38,7 @@ class CpuQueue final : public Queue {
 
   void copy(CopyEnd to, CopyEnd from, std::size_t bytes) override {
     Team team = is_quick_copy(bytes) ? Team() : Team(pool_, priority_);
-    run_copy(to.address.pointer(), from.address.pointer(), bytes, loops_, team);
+    run_copy(to.address.pointer(), from.address.pointer(), bytes, team);
   }
 
   bool idle() override { return true; }
@@ -50,30 +51,33 @@ class CpuQueue final : public Queue {
 
  private:
   ComputePool& pool_;
-  const Loops& loops_ = *supported_loops().back();
+  const Loops& loops_;
   int priority_;
 };
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(ComputePool& pool) : pool_(pool) {}
+  CpuBackend(ComputePool& pool, const Loops& loops) : pool_(pool), loops_(loops) {}
 
   bool synchronous() const override { return true; }
   bool is_quick(const Kernel& kernel) const override { return cpu::is_quick(kernel); }
   bool can_wait_for(const Backend& other) const override { return other.synchronous(); }
   MemorySource& memory() override { return *memory_; }
   std::unique_ptr<Queue> create_queue(int priority) override {
-    return std::make_unique<CpuQueue>(pool_, priority);
+    return std::make_unique<CpuQueue>(pool_, loops_, priority);
   }
   void halt() noexcept override { pool_.halt(); }
 
  private:
   ComputePool& pool_;
+  const Loops& loops_;
   std::unique_ptr<MemorySource> memory_ = make_host_memory();
 };
 
 class CpuDriver final : public Driver {
  public:
+  explicit CpuDriver(const Loops& loops) : loops_(loops) {}
+
   Census enumerate() override { return {1, {}}; }
 
   DeviceProperties describe(int /*id*/) override {
@@ -84,7 +88,9 @@ class CpuDriver final : public Driver {
     return properties;
   }
 
-  std::unique_ptr<Backend> open(int /*id*/) override { return std::make_unique<CpuBackend>(pool_); }
+  std::unique_ptr<Backend> open(int /*id*/) override {
+    return std::make_unique<CpuBackend>(pool_, loops_);
+  }
 
   void set_threads(int threads) override {
     pool_.set_threads(threads > 0 ? threads : usable_cores());
@@ -92,10 +98,15 @@ class CpuDriver final : public Driver {
 
  private:
   ComputePool pool_{usable_cores()};
+  const Loops& loops_;
 };
 
 }  // namespace
 
-std::unique_ptr<Driver> make_driver() { return std::make_unique<CpuDriver>(); }
+std::unique_ptr<Driver> make_driver() { return make_driver(*supported_loops().back()); }
+
+std::unique_ptr<Driver> make_driver(const Loops& loops) {
+  return std::make_unique<CpuDriver>(loops);
+}
 
 }  // namespace devhal::detail::cpu

@@ -10,4 +10,8 @@ namespace devhal::detail::cpu {
 /// logical device with its own memory, and all share the driver's compute pool.
 std::unique_ptr<Driver> make_driver();
 
+struct Loops;
+/// With the given inner loops, in place of the fastest that the processor has.
+std::unique_ptr<Driver> make_driver(const Loops& loops);
+
 }  // namespace devhal::detail::cpu

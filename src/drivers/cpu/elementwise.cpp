@@ -5,6 +5,7 @@
 
 #include "drivers/cpu/kernels.h"
 #include "drivers/cpu/odometer.h"
+#include "drivers/cpu/streaming.h"
 
 namespace devhal::detail::cpu {
 namespace {
@@ -46,21 +47,44 @@ class Row {
   MapLoop fill_ = nullptr;
 };
 
+/// Computes a row through a buffer in the first cache, and streams it out from there.
+void stream_row(const Kernel& kernel, const Row& row, std::byte* out, const std::byte* a,
+                const std::byte* b, std::int64_t count) {
+  // Short blocks and a short reach keep reads under way while the stores drain.
+  constexpr std::int64_t kBlock = 512, kReach = 1024;
+  alignas(64) std::array<std::byte, kBlock> buffer;
+  const std::int64_t width = width_of(kernel.dtype), in_width = width_of(kernel.input_dtype);
+  const std::int64_t a_step = kernel.axes.back().stride[0] * in_width;
+  const std::int64_t b_step = kernel.axes.back().stride[1] * in_width;
+  const std::int64_t full = kBlock / width;
+  std::int64_t size = bytes_to_line(out) == 0 ? full : bytes_to_line(out) / width;
+  for (std::int64_t i = 0; i < count; i += size, size = full) {
+    size = std::min(size, count - i);
+    for (std::int64_t byte = i * in_width; byte < (i + size) * in_width; byte += 64) {
+      if (a_step != 0) __builtin_prefetch(a + byte + kReach);
+      if (b_step != 0) __builtin_prefetch(b + byte + kReach);
+    }
+    row(buffer.data(), a + i * a_step, b + i * b_step, size);
+    stream_bytes(out + i * width, buffer.data(), size * width);
+  }
+}
+
 /// Computes the outputs [begin, end), a row at a time.
-void run_rows(const Kernel& kernel, const Loops& loops, std::int64_t begin, std::int64_t end) {
+void run_rows(const Kernel& kernel, const Loops& loops, std::int64_t begin, std::int64_t end,
+              bool streamed) {
   const Axis& last = kernel.axes.back();
   const Row row(kernel, loops, last.stride[0] != 0, last.stride[1] != 0);
   const std::int64_t in_width = width_of(kernel.input_dtype);
-  const std::byte* a = input(kernel, 0);
-  const std::byte* b = input_count(kernel.op) == 2 ? input(kernel, 1) : nullptr;
   Odometer outer({kernel.axes.data(), kernel.axes.size() - 1}, begin / last.extent);
   for (std::int64_t column = begin % last.extent; begin < end; column = 0, outer.advance()) {
     const std::int64_t count = std::min(last.extent - column, end - begin);
-    row(kernel.out.pointer() + begin * width_of(kernel.dtype),
-        a + (outer.offset(0) + column * last.stride[0]) * in_width,
-        b == nullptr ? b : b + (outer.offset(1) + column * last.stride[1]) * in_width, count);
+    std::byte* out = kernel.out.pointer() + begin * width_of(kernel.dtype);
+    const std::byte* a = input(kernel, 0) + (outer.offset(0) + column * last.stride[0]) * in_width;
+    const std::byte* b = input(kernel, 1) + (outer.offset(1) + column * last.stride[1]) * in_width;
+    streamed ? stream_row(kernel, row, out, a, b, count) : row(out, a, b, count);
     begin += count;
   }
+  if (streamed) end_streaming();
 }
 
 /// One input, as seen by a tile of consecutive outputs.
@@ -86,12 +110,7 @@ class TileInput {
     if (start == held_ && count <= held_count_) return buffer_.data();
     held_ = start;
     held_count_ = count;
-    switch (width_) {
-      case 1: gather<1>(); break;
-      case 2: gather<2>(); break;
-      case 4: gather<4>(); break;
-      default: gather<8>();
-    }
+    with_width(width_, [&](auto width) { gather<width>(); });
     return buffer_.data();
   }
 
@@ -159,8 +178,13 @@ void run_tiles(const Kernel& kernel, const Loops& loops, Team& team, std::int64_
   const std::int64_t size =
       kChunkBytes / std::max(width_of(kernel.dtype), width_of(kernel.input_dtype));
   if (row < kShortRow && total > 32 * row) return run_tiles(kernel, loops, team, size);
+  // In place, the output's lines have been read anyway.
+  const bool in_place =
+      kernel.out.flat() == kernel.in[0].flat() || kernel.out.flat() == kernel.in[1].flat();
+  const std::int64_t width = width_of(kernel.dtype);
+  const bool streamed = !in_place && total * width >= kStreamedBytes && row * width >= 2048;
   team.run(ceil_div(total, size), [&](std::int64_t chunk) {
-    run_rows(kernel, loops, chunk * size, std::min((chunk + 1) * size, total));
+    run_rows(kernel, loops, chunk * size, std::min((chunk + 1) * size, total), streamed);
   });
 }
 
@@ -173,6 +197,17 @@ void run_elementwise(const Kernel& kernel, const Loops& loops, Team& team) {
   }
   const Row row(kernel, loops, last.stride[0] != 0, last.stride[1] != 0);
   row(kernel.out.pointer(), input(kernel, 0), input(kernel, 1), last.extent);
+}
+
+void run_cast(std::byte* to, DType to_dtype, const std::byte* from, DType from_dtype,
+              std::int64_t count, const Loops& loops, Team& team) {
+  Kernel cast;
+  cast.dtype = to_dtype;
+  cast.input_dtype = from_dtype;
+  cast.out = address_of(to);
+  cast.in[0] = address_of(from);
+  cast.axes.push_back({count, {1, 0}});
+  run_elementwise(cast, loops, team);
 }
 
 }  // namespace devhal::detail::cpu

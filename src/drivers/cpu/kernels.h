@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "core/kernel.h"
 #include "drivers/cpu/compute_pool.h"
@@ -16,10 +17,11 @@ bool is_quick(const Kernel& kernel);
 constexpr bool is_quick_copy(std::size_t bytes) { return bytes <= std::size_t{128} << 10; }
 
 void run_elementwise(const Kernel& kernel, const Loops& loops, Team& team);
+void run_cast(std::byte* to, DType to_dtype, const std::byte* from, DType from_dtype,
+              std::int64_t count, const Loops& loops, Team& team);
 void run_sum(const Kernel& kernel, const Loops& loops, Team& team);
 void run_matmul(const Kernel& kernel, const Loops& loops, Team& team);
-void run_copy(std::byte* to, const std::byte* from, std::size_t bytes, const Loops& loops,
-              Team& team);
+void run_copy(std::byte* to, const std::byte* from, std::size_t bytes, Team& team);
 
 inline void run_kernel(const Kernel& kernel, const Loops& loops, Team& team) {
   if (kernel.op == Op::sum) return run_sum(kernel, loops, team);
@@ -31,6 +33,23 @@ constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b 
 constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) { return ceil_div(a, b) * b; }
 constexpr std::int64_t width_of(DType dtype) { return static_cast<std::int64_t>(itemsize(dtype)); }
 constexpr bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
+
+/// Calls `action` with an element's width as a constant.
+template <class Action>
+void with_width(std::int64_t width, const Action& action) {
+  switch (width) {
+    case 1: return action(std::integral_constant<std::size_t, 1>{});
+    case 2: return action(std::integral_constant<std::size_t, 2>{});
+    case 4: return action(std::integral_constant<std::size_t, 4>{});
+    default: return action(std::integral_constant<std::size_t, 8>{});
+  }
+}
+
+/// What a sum of `input` accumulates in.
+constexpr DType total_dtype(DType input) {
+  if (!is_floating(input)) return DType::int64;
+  return is_half(input) ? DType::float32 : input;
+}
 
 /// What a chunk of memory-bound work reads or writes: some tens of microseconds' worth.
 inline constexpr std::int64_t kChunkBytes = 128 << 10;

@@ -113,6 +113,7 @@ Scheduler::Scheduler(int seats) : seats_(std::clamp(seats, 1, kMostSeats)) {}
 Scheduler::~Scheduler() {
   {
     Section section(*this);
+    while (starting_ > 0) section.unlocked([] { std::this_thread::yield(); });
     closing_ = true;
     for (Worker* worker = workers_; worker != nullptr; worker = worker->next) {
       section.ring(worker->bell);
@@ -156,10 +157,10 @@ int Scheduler::enter(int priority) {
   return static_cast<int>(std::max<std::int64_t>(seats_ - rivals, 1));
 }
 
-void Scheduler::leave() noexcept {
+void Scheduler::leave(std::chrono::nanoseconds stayed) noexcept {
   Section section(*this);
   --taken_;
-  offer_seats(section, false);
+  offer_seats(section, stayed > kNap);  // After a long kernel, a wake-up is cheap by comparison.
 }
 
 void Scheduler::run(int priority, std::int64_t chunks, ChunkBody body) {
@@ -235,6 +236,7 @@ void Scheduler::offer_seats(Section& section, bool rouse) {
       section.ring(std::exchange(idle_, idle_->next_idle)->bell);
     } else if (worker_count_ < seats_) {
       ++worker_count_;
+      ++starting_;
       section.start_worker();
     } else {
       break;
@@ -270,9 +272,11 @@ void Scheduler::start_worker() noexcept {
     const std::lock_guard lock(lock_);
     worker->next = workers_;
     workers_ = worker.release();
+    --starting_;
   } catch (const std::exception&) {  // Callers run the chunks that nobody else takes.
     const std::lock_guard lock(lock_);
     --worker_count_;
+    --starting_;
     --called_;
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);

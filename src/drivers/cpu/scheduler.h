@@ -30,7 +30,7 @@ class Scheduler {
   int enter(int priority);
   /// Runs a loop from the caller's seat.
   void run(int priority, std::int64_t chunks, ChunkBody body);
-  void leave() noexcept;
+  void leave(std::chrono::nanoseconds stayed) noexcept;
 
  private:
   /// Orders the claims on seats, lowest first.
@@ -62,7 +62,8 @@ class Scheduler {
   Worker* workers_ = nullptr;
   Worker* idle_ = nullptr;  // The latest first, as it may still be spinning.
   int worker_count_ = 0;
-  int called_ = 0;  // Workers that have been started or rung, and have not looked for a job yet.
+  int starting_ = 0;  // Counted, but not in `workers_` yet.
+  int called_ = 0;    // Workers that have been started or rung, and have not looked for a job yet.
   bool closing_ = false;
 
   // Read between chunks, without the lock.

@@ -3,19 +3,19 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <new>
 
 #include "core/kernel.h"
 
 namespace devhal::detail::cpu {
 
-/// A kernel's working memory, aligned to a cache line. A small amount lives on the stack.
+/// A kernel's working memory, aligned to a cache line. A small amount lives on the stack, and a
+/// middling one is recycled among all threads, so that a new stream touches no new pages.
 class Scratch {
  public:
   explicit Scratch(std::int64_t bytes) noexcept
-      : data_(bytes <= kLocal ? local_.data() : take(static_cast<std::size_t>(bytes))) {}
+      : bytes_(bytes), data_(bytes <= kLocal ? local_.data() : take()) {}
   ~Scratch() {
-    if (data_ != local_.data()) ::operator delete(data_, kAlignment);
+    if (bytes_ > kLocal) give_back();
   }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
@@ -24,14 +24,13 @@ class Scratch {
   std::byte* data() const { return data_; }
 
  private:
-  static constexpr std::int64_t kLocal = 32 << 10;
-  static constexpr std::align_val_t kAlignment{64};
+  static constexpr std::int64_t kLocal = 16 << 10;
 
-  static std::byte* take(std::size_t bytes) {
-    return static_cast<std::byte*>(::operator new(bytes, kAlignment, std::nothrow));
-  }
+  std::byte* take() const noexcept;
+  void give_back() noexcept;
 
   alignas(64) std::array<std::byte, kLocal> local_;
+  std::int64_t bytes_;
   std::byte* data_;
 };
 

@@ -13,11 +13,6 @@ struct Shape {
   std::int64_t m, k, n;
 };
 
-DType total_dtype(DType input) {
-  if (!is_floating(input)) return DType::int64;
-  return is_half(input) ? DType::float32 : input;
-}
-
 /// Sums `in`, which is (m, k, n), into `out`, which is (m, ceil(k / piece), n).
 void sum_pieces(std::byte* out, const std::byte* in, DType dtype, Shape shape, std::int64_t piece,
                 const Loops& loops, Team& team) {
@@ -61,7 +56,7 @@ void sum_tree(std::byte* out, DType out_dtype, const std::byte* in, DType dtype,
   const Scratch partial(count * width_of(total));
   if (partial.data() == nullptr) throw_no_scratch(Op::sum, count * width_of(total));
   sum_pieces(partial.data(), in, dtype, shape, piece, loops, team);
-  if (pieces == 1) return loops.cast(out_dtype, total)(out, partial.data(), nullptr, count);
+  if (pieces == 1) return run_cast(out, out_dtype, partial.data(), total, count, loops, team);
   sum_tree(out, out_dtype, partial.data(), total, {shape.m, pieces, shape.n}, loops, team);
 }
 

@@ -4,6 +4,7 @@
 
 #define DEVHAL_SIMD avx2
 #define DEVHAL_VECTOR_BYTES 32
+#define DEVHAL_VECTOR_REGISTERS 16
 #define DEVHAL_F16C
 DEVHAL_TARGET_BEGIN("avx2,fma,f16c")
 #include "drivers/cpu/simd/table.h"

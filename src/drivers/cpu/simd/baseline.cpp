@@ -4,6 +4,11 @@
 
 #define DEVHAL_SIMD baseline
 #define DEVHAL_VECTOR_BYTES 16
+#if defined(__aarch64__)
+#define DEVHAL_VECTOR_REGISTERS 32
+#else
+#define DEVHAL_VECTOR_REGISTERS 16
+#endif
 #include "drivers/cpu/simd/table.h"
 
 namespace devhal::detail::cpu::baseline {

@@ -9,6 +9,9 @@ namespace devhal::detail::cpu::DEVHAL_SIMD {
 template <class Integer, class Float>
 [[gnu::always_inline]] inline Integer saturate(Float value) {
   constexpr auto kLowest = static_cast<Float>(std::numeric_limits<Integer>::min());
+  if constexpr (sizeof(Integer) == 8) {  // Not vectorised, so a branch is the cheapest.
+    if (__builtin_fabs(value) < -kLowest) return static_cast<Integer>(value);
+  }
   const Float floored = value < kLowest ? kLowest : value;
   const auto whole = static_cast<Integer>(floored < -kLowest ? floored : Float{0});
   return value >= -kLowest ? std::numeric_limits<Integer>::max() : whole;

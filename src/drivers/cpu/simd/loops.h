@@ -25,17 +25,21 @@ using SumLoop = void (*)(void* out, const void* in, std::int64_t count, std::int
 /// With fewer columns than this, a SumLoop keeps 32 running totals for each.
 inline constexpr std::int64_t kNarrowSum = 32;
 
-/// `c = a b` or `c += a b`, where `a` has no more rows than a tile. `b` comes in panels that are
-/// as wide as a tile, and all of the last one can be read.
-struct Strip {
-  std::int64_t rows, columns, depth;
-  const void* a;
-  std::int64_t a_row_stride, a_depth_stride;
-  const void* b;
-  std::int64_t b_depth_stride, b_panel_stride;
-  void* c;
-  std::int64_t c_row_stride;
-  bool accumulate;
+/// One side of a matmul, as lines that run along k: the rows of a, or the columns of b.
+/// One of the strides is 1.
+struct Lines {
+  const std::byte* data;
+  std::int64_t count;
+  std::int64_t line_stride, depth_stride;
+};
+
+/// `c[i][j]` is the dot product of line i of `a` and line j of `b`.
+struct Product {
+  Lines a, b;
+  std::int64_t depth;
+  std::byte* c;  ///< In the product's dtype.
+  std::int64_t c_stride;
+  bool accumulate;  ///< Whether to add to what `c` holds.
 };
 
 /// The type in which a matmul multiplies and accumulates.
@@ -44,9 +48,23 @@ constexpr DType product_dtype(DType dtype) {
   return dtype == DType::float16 || dtype == DType::bfloat16 ? DType::float32 : dtype;
 }
 
+/// The rows of the tile of `c` that stays in registers.
+inline constexpr int kTileRows = 6;
+
 struct ProductLoops {
-  std::int64_t rows, columns;  ///< Of the tile that stays in registers.
-  void (*strip)(const Strip&);
+  std::int64_t lanes;  ///< Of one vector.
+  std::int64_t panel;  ///< The columns of a tile: a multiple of `lanes`.
+  /// Converts lines to the product's dtype, as panels of `depth` by `panel` elements. Zeros fill
+  /// the last vector.
+  void (*pack)(std::byte* panels, const Lines& lines, std::int64_t depth);
+  /// Converts lines to the product's dtype, as strips of `kTileRows` lines by `depth`. Within a
+  /// strip, the stride that was 1 still is.
+  void (*pack_strips)(std::byte* strips, const Lines& lines, std::int64_t depth);
+  /// Both sides are in the product's dtype. The lines of `b` lie side by side in panels, which are
+  /// `b.line_stride` apart, and whole vectors of them are read.
+  void (*tiles)(const Product& product);
+  /// Both sides have a depth stride of 1. One of them has only a few lines.
+  void (*dots)(const Product& product);
 };
 
 template <class T>
@@ -67,7 +85,6 @@ struct Loops {
   /// Repeats the one element at `a`.
   MapLoop fill(DType dtype) const { return fills[index(dtype)]; }
   SumLoop sum(DType input) const { return sums[index(input)]; }
-  /// For the types that `product_dtype` returns.
   const ProductLoops& product(DType dtype) const { return products[index(dtype)]; }
 
   template <class Enum>

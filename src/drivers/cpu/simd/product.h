@@ -1,75 +1,205 @@
 #pragma once
 
-#include "drivers/cpu/simd/vector.h"
+#include "drivers/cpu/simd/tile.h"
+
+// What feeds the tiles, and what replaces them for matrix-vector shapes. `S` is the type in
+// memory; integers come unsigned, so that they wrap.
 
 namespace devhal::detail::cpu::DEVHAL_SIMD {
 
-// A tile's totals, a row of b and an element of a must all fit in the vector registers.
-inline constexpr int kTileRows = 6;
-inline constexpr int kTileVectors = 2;
+template <class S>
+using Wide = std::conditional_t<std::is_same_v<S, std::uint8_t>, std::uint32_t,
+                                std::conditional_t<kIsHalf<S>, float, S>>;
 
-template <class T, class V>
-[[gnu::always_inline]] inline V plus(V a, V b) {
-  if constexpr (std::is_same_v<T, Bool>) {
-    return a | b;
+template <int N, class S>
+[[gnu::always_inline]] inline Vector<Wide<S>, N> load_wide(const S* from) {
+  if constexpr (N > 1 && std::is_same_v<S, std::uint8_t>) {
+    return __builtin_convertvector(load<N>(from), Vector<Wide<S>, N>);
   } else {
-    return a + b;
+    return load<N>(from);
   }
 }
 
-template <class T, class V>
-[[gnu::always_inline]] inline V times(V a, V b) {
-  if constexpr (std::is_same_v<T, Bool>) {
-    return a & b;
-  } else {
-    return a * b;
-  }
+/// Interleaves the lanes of `a` and `b` from `kFirst` on.
+template <int kFirst, class V>
+[[gnu::always_inline]] inline V zip(V a, V b) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, kFirst, kFirst + 4, kFirst + 1, kFirst + 5);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){kFirst, kFirst + 4, kFirst + 1, kFirst + 5});
+#endif
 }
 
-template <class T, int kRows, int kVectors>
-[[gnu::noinline]] void tile(const Strip& strip, const T* b, T* c, std::int64_t c_stride,
-                            bool accumulate) {
-  constexpr int kStep = kLanes<T>;
-  const auto* a = static_cast<const T*>(strip.a);
-  const std::int64_t a_row = strip.a_row_stride, a_step = strip.a_depth_stride;
-  const std::int64_t b_step = strip.b_depth_stride;
-  Vector<T> totals[kRows][kVectors] = {};
-  for (std::int64_t p = strip.depth; p > 0; --p, a += a_step, b += b_step) {
-#pragma GCC unroll 16
-    for (int i = 0; i < kRows; ++i) {
-      const Vector<T> x = splat<T>(load<1>(a + i * a_row));
-#pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) {
-        totals[i][j] = plus<T>(totals[i][j], times<T>(x, load<kStep>(b + j * kStep)));
+/// Packs four lines that each run along memory, and returns the depth that it reached.
+template <class S>
+[[gnu::always_inline]] inline std::int64_t transpose_four(Wide<S>* to, const S* from,
+                                                          std::int64_t stride, std::int64_t depth) {
+  constexpr int kWidth = kPanel<Wide<S>>;
+  std::int64_t p = 0;
+  if constexpr (kIsFloat<S> && kLanes<S> >= 4) {
+    for (; p + 4 <= depth; p += 4, from += 4, to += 4 * kWidth) {
+      const auto a = load<4>(from), b = load<4>(from + stride);
+      const auto c = load<4>(from + 2 * stride), d = load<4>(from + 3 * stride);
+      store<4>(to, zip<0>(zip<0>(a, c), zip<0>(b, d)));
+      store<4>(to + kWidth, zip<2>(zip<0>(a, c), zip<0>(b, d)));
+      store<4>(to + 2 * kWidth, zip<0>(zip<2>(a, c), zip<2>(b, d)));
+      store<4>(to + 3 * kWidth, zip<2>(zip<2>(a, c), zip<2>(b, d)));
+    }
+  }
+  return p;
+}
+
+template <class S>
+void pack_loop(std::byte* panels, const Lines& lines, std::int64_t depth) {
+  using T = Wide<S>;
+  constexpr int kStep = kLanes<T>, kWidth = kPanel<T>;
+  const auto* from = reinterpret_cast<const S*>(lines.data);
+  const std::int64_t count = lines.count, across = lines.line_stride, along = lines.depth_stride;
+  const auto place = [&](std::int64_t line, std::int64_t p) {
+    return reinterpret_cast<T*>(panels) + (line / kWidth * depth + p) * kWidth + line % kWidth;
+  };
+
+  const std::int64_t whole = count / kStep * kStep;
+  if (whole < count) {
+    T* to = place(whole, 0);
+    for (std::int64_t p = 0; p < depth; ++p) store<kStep>(to + p * kWidth, Vector<T>{});
+  }
+  // Eight rows at a time are few enough for the prefetcher, and fill whole lines of a panel.
+  for (std::int64_t first = 0; across == 1 && first < depth; first += 8) {
+    const std::int64_t rows = std::min<std::int64_t>(8, depth - first);
+    for (std::int64_t j = 0; j < whole; j += kStep) {
+      T* to = place(j, first);
+      const S* row = from + first * along + j;
+      for (std::int64_t p = 0; p < rows; ++p, row += along) {
+        __builtin_prefetch(row + 8 * along);
+        store<kStep>(to + p * kWidth, load_wide<kStep>(row));
       }
     }
   }
-#pragma GCC unroll 16
-  for (int i = 0; i < kRows; ++i) {
-#pragma GCC unroll 4
-    for (int j = 0; j < kVectors; ++j) {
-      T* to = c + i * c_stride + j * kStep;
-      store<kStep>(to, accumulate ? plus<T>(load<kStep>(to), totals[i][j]) : totals[i][j]);
+  std::int64_t reached = 0;
+  for (std::int64_t j = across == 1 ? whole : 0; j < count; ++j) {
+    T* to = place(j, 0);
+    if (j % 4 == 0) {
+      reached =
+          along == 1 && j + 4 <= count ? transpose_four(to, from + j * across, across, depth) : 0;
+    }
+    for (std::int64_t p = reached; p < depth; ++p) {
+      store<1>(to + p * kWidth, load_wide<1>(from + j * across + p * along));
     }
   }
 }
 
-template <class T, int kRows = kTileRows>
-void strip_loop(const Strip& strip) {
-  if constexpr (kRows > 1) {
-    if (strip.rows < kRows) return strip_loop<T, kRows - 1>(strip);
+template <class S>
+void pack_strips_loop(std::byte* strips, const Lines& lines, std::int64_t depth) {
+  constexpr int kStep = kLanes<Wide<S>>;
+  auto* to = reinterpret_cast<Wide<S>*>(strips);
+  const auto* from = reinterpret_cast<const S*>(lines.data);
+  const std::int64_t count = lines.count, across = lines.line_stride, along = lines.depth_stride;
+  if (along == 1) {
+    for (std::int64_t i = 0; i < count; ++i, from += across, to += depth) {
+      std::int64_t p = 0;
+      for (; p + kStep <= depth; p += kStep) {
+        __builtin_prefetch(from + 2 * across + p);
+        store<kStep>(to + p, load_wide<kStep>(from + p));
+      }
+      for (; p < depth; ++p) store<1>(to + p, load_wide<1>(from + p));
+    }
+    return;
   }
-  constexpr int kColumns = kTileVectors * kLanes<T>;
-  const auto* b = static_cast<const T*>(strip.b);
-  auto* c = static_cast<T*>(strip.c);
-  for (std::int64_t j = 0; j < strip.columns; j += kColumns, b += strip.b_panel_stride) {
-    tile<T, kRows, kTileVectors>(strip, b, c + j, strip.c_row_stride, strip.accumulate);
+  constexpr int kMove = std::min(kStep, 4);
+  for (std::int64_t p = 0; p < depth; ++p, from += along, to += kTileRows) {
+    std::int64_t i = 0;
+    for (; i + kTileRows <= count; i += kTileRows) {
+      __builtin_prefetch(from + 8 * along + i);
+      for (const int j : {0, std::min(kMove, kTileRows - kMove), kTileRows - kMove}) {
+        store<kMove>(to + i * depth + j, load_wide<kMove>(from + i + j));
+      }
+    }
+    for (int j = 0; i + j < count; ++j) store<1>(to + i * depth + j, load_wide<1>(from + i + j));
   }
 }
 
-template <class T>
+/// The dot products of `kLines` lines, `stride` apart, with one other. Results are `c_step` apart.
+template <class S, int kLines>
+[[gnu::always_inline]] inline void dots(const S* lines, std::int64_t stride, const S* other,
+                                        std::int64_t depth, Wide<S>* c, std::int64_t c_step,
+                                        bool accumulate) {
+  using T = Wide<S>;
+  constexpr int kStep = kLanes<T>;
+  Lane<T> totals[kLines] = {};
+  std::int64_t p = 0;
+  if (depth >= kStep) {
+    Vector<T> even[kLines] = {}, odd[kLines] = {};
+    for (; p + 2 * kStep <= depth; p += 2 * kStep) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kLines; ++i) {
+        const S* line = lines + i * stride + p;
+        __builtin_prefetch(line + 512 / sizeof(S));
+        even[i] = multiply_add<T>(load_wide<kStep>(line), load_wide<kStep>(other + p), even[i]);
+        odd[i] = multiply_add<T>(load_wide<kStep>(line + kStep),
+                                 load_wide<kStep>(other + p + kStep), odd[i]);
+      }
+    }
+    const bool one_more = p + kStep <= depth;
+#pragma GCC unroll 4
+    for (int i = 0; i < kLines; ++i) {
+      if (one_more) {
+        even[i] = multiply_add<T>(load_wide<kStep>(lines + i * stride + p),
+                                  load_wide<kStep>(other + p), even[i]);
+      }
+      totals[i] = add_lanes<kStep, Lane<T>>(plus<T>(even[i], odd[i]));
+      if constexpr (std::is_same_v<T, Bool>) totals[i] = totals[i] != 0;
+    }
+    if (one_more) p += kStep;
+  }
+  for (; p < depth; ++p) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kLines; ++i) {
+      totals[i] =
+          multiply_add<T>(load_wide<1>(lines + i * stride + p), load_wide<1>(other + p), totals[i]);
+    }
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < kLines; ++i, c += c_step) {
+    store<1>(c, accumulate ? plus<T>(load<1>(c), totals[i]) : totals[i]);
+  }
+}
+
+template <class S>
+void dots_loop(const Product& product) {
+  const bool tall = product.a.count >= product.b.count;
+  const Lines many = tall ? product.a : product.b, few = tall ? product.b : product.a;
+  const std::int64_t c_many = tall ? product.c_stride : 1, c_few = tall ? 1 : product.c_stride;
+  for (std::int64_t i = 0; i < many.count;) {
+    const bool four = i + 4 <= many.count;
+    const S* lines = reinterpret_cast<const S*>(many.data) + i * many.line_stride;
+    for (std::int64_t j = 0; j < few.count; ++j) {
+      const S* other = reinterpret_cast<const S*>(few.data) + j * few.line_stride;
+      auto* c = reinterpret_cast<Wide<S>*>(product.c) + i * c_many + j * c_few;
+      if (four) {
+        dots<S, 4>(lines, many.line_stride, other, product.depth, c, c_many, product.accumulate);
+      } else {
+        dots<S, 1>(lines, 0, other, product.depth, c, 0, product.accumulate);
+      }
+    }
+    i += four ? 4 : 1;
+  }
+}
+
+template <class S>
 constexpr ProductLoops product_loops() {
-  return {kTileRows, kTileVectors * kLanes<T>, strip_loop<T>};
+  return {kLanes<Wide<S>>,     kPanel<Wide<S>>,     pack_loop<S>,
+          pack_strips_loop<S>, tiles_loop<Wide<S>>, dots_loop<S>};
+}
+
+/// The entries of other dtypes are empty.
+constexpr PerDType<ProductLoops> float_products() {
+  PerDType<ProductLoops> products{};
+  products[Loops::index(DType::float16)] = product_loops<Float16>();
+  products[Loops::index(DType::bfloat16)] = product_loops<BFloat16>();
+  products[Loops::index(DType::float32)] = product_loops<float>();
+  products[Loops::index(DType::float64)] = product_loops<double>();
+  return products;
 }
 
 }  // namespace devhal::detail::cpu::DEVHAL_SIMD

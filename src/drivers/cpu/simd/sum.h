@@ -44,16 +44,6 @@ template <class T>
   for (; i < rows; ++i) accumulate_rows<1>(out, in + i * stride, columns, stride);
 }
 
-template <int N, class T>
-[[gnu::always_inline]] inline T add_lanes(Vector<T, N> vector) {
-  if constexpr (N == 1) {
-    return vector;
-  } else {
-    const auto halves = bits_as<std::array<T, N>>(vector);
-    return add_lanes<N / 2, T>(load<N / 2>(halves.data()) + load<N / 2>(halves.data() + N / 2));
-  }
-}
-
 template <class T>
 [[gnu::always_inline]] inline Total<T> sum_row(const T* in, std::int64_t count) {
   Total<T> total = 0;

@@ -72,9 +72,7 @@ constexpr void add_dtype(Loops& loops, DType dtype) {
                     maps_for<Op::maximum, T>()}};
   loops.fills[i] = map_loop<Op::cast, Bits, Still::a>;
   loops.sums[i] = sum_loop<Source<T>>;
-  if constexpr (sizeof(T) >= 4 || std::is_same_v<T, Bool>) {
-    loops.products[i] = product_loops<typename Wrapping<T>::Type>();
-  }
+  loops.products[i] = product_loops<typename Wrapping<T>::Type>();
 }
 
 constexpr Loops make_loops(const char* name) {

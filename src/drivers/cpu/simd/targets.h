@@ -42,5 +42,8 @@ extern const Loops kLoops;
 namespace avx2 {
 extern const Loops kLoops;
 }
+namespace avx512 {
+extern const PerDType<ProductLoops> kFloatProducts;
+}
 
 }  // namespace devhal::detail::cpu

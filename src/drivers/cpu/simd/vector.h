@@ -53,6 +53,7 @@ template <int N>
 [[gnu::always_inline]] inline Vector<float, N> widen(Vector<std::uint16_t, N> half, Float16) {
 #if defined(DEVHAL_F16C)
   if constexpr (N == 8) return _mm256_cvtph_ps(bits_as<__m128i>(half));
+  if constexpr (N == 4) return _mm_cvtph_ps(_mm_cvtsi64_si128(bits_as<long long>(half)));
 #endif
   using Words = Vector<std::uint32_t, N>;
   const Words bits = __builtin_convertvector(half, Words);
@@ -125,6 +126,16 @@ template <int N, class T>
   } else {
     store<1>(reinterpret_cast<std::uint16_t*>(to),
              std::is_same_v<T, Float16> ? to_float16(value) : to_bfloat16(value));
+  }
+}
+
+template <int N, class T>
+[[gnu::always_inline]] inline T add_lanes(Vector<T, N> vector) {
+  if constexpr (N == 1) {
+    return vector;
+  } else {
+    const auto halves = bits_as<std::array<T, N>>(vector);
+    return add_lanes<N / 2, T>(load<N / 2>(halves.data()) + load<N / 2>(halves.data() + N / 2));
   }
 }
 
