@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "devhal/device.h"
+#include "devhal/export.h"
+
+namespace devhal {
+
+namespace detail {
+
+struct Allocation;
+struct Internals;
+
+/// A counted reference to a block of a pool, or to nothing.
+class DEVHAL_API BlockRef {
+ public:
+  BlockRef() = default;
+  /// Takes over one reference.
+  explicit BlockRef(Allocation* block) noexcept : block_(block) {}
+  BlockRef(const BlockRef& other) noexcept;
+  BlockRef(BlockRef&& other) noexcept : block_(std::exchange(other.block_, nullptr)) {}
+  BlockRef& operator=(BlockRef other) noexcept {
+    std::swap(block_, other.block_);
+    return *this;
+  }
+  ~BlockRef() {
+    if (block_ != nullptr) release(block_);
+  }
+
+  Allocation* get() const noexcept { return block_; }
+
+ private:
+  static void release(Allocation* block) noexcept;
+
+  Allocation* block_ = nullptr;
+};
+
+}  // namespace detail
+
+/// Raw memory from a device's pool. Copies share it, and the last one frees it without waiting.
+///
+/// No queued work uses a new buffer. Its free counts as a use on the stream that was current when
+/// it was made and on the freeing thread's current stream. Declare uses on any other stream to
+/// `Stream::launch` or `StreamAccess`.
+class DEVHAL_API Buffer {
+ public:
+  Buffer() = default;
+  /// Throws OutOfMemoryError.
+  explicit Buffer(std::size_t bytes, Device device = current_device());
+
+  /// An address on the buffer's device; null if the size is 0.
+  void* data() const noexcept;
+  std::size_t size() const noexcept;
+  Device device() const noexcept { return device_; }
+
+ private:
+  friend struct detail::Internals;
+
+  detail::BlockRef block_;
+  Device device_;
+};
+
+/// The bytes of a buffer or a tensor that some work reads or writes.
+class DEVHAL_API Region {
+ public:
+  Region(const Buffer& buffer);
+  /// Throws IndexError if the bytes are not all in the buffer.
+  Region(const Buffer& buffer, std::size_t offset, std::size_t bytes);
+
+ private:
+  friend struct detail::Internals;
+  friend class Tensor;
+
+  Region(detail::BlockRef block, Device device, std::size_t offset, std::size_t bytes)
+      : block_(std::move(block)), device_(device), offset_(offset), bytes_(bytes) {}
+
+  detail::BlockRef block_;
+  Device device_;
+  std::size_t offset_;
+  std::size_t bytes_;
+};
+
+}  // namespace devhal

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "devhal/buffer.h"
+#include "devhal/device.h"
+#include "devhal/event.h"
+#include "devhal/export.h"
+
+namespace devhal {
+
+namespace detail {
+struct StreamHandle;
+}
+
+struct StreamOptions {
+  int priority = 0;       ///< A lower number is more urgent.
+  std::string name = {};  ///< For messages.
+};
+
+/// A queue of work on one device, run in order. Copies are the same stream, and any thread may
+/// use it. Dropping the last copy does not wait: queued work still runs.
+class DEVHAL_API Stream {
+ public:
+  explicit Stream(Device device = current_device(), StreamOptions options = {});
+
+  /// The live stream with this id. Throws ValueError if there is none.
+  static Stream from_id(std::uint64_t id, Device device = current_device());
+  /// Wraps a vendor's stream, which must outlive the work queued through the wrapper.
+  static Stream from_native(std::uintptr_t handle, Device device);
+
+  /// Unique on its device. The default stream's is 0.
+  std::uint64_t id() const;
+  Device device() const;
+  int priority() const;
+  const std::string& name() const;
+  /// The vendor's handle, once the vendor has been given all work queued so far. 0 on CPU.
+  std::uintptr_t native_handle() const;
+
+  /// Whether all queued work is complete.
+  bool query() const;
+  /// Waits for all queued work. Throws DeviceError if some failed, or TimeoutError.
+  void synchronize(Timeout timeout = {}) const;
+
+  Event record_event(Event event = Event()) const;
+  void wait_event(const Event& event) const;
+  /// Makes later work run after all that is queued on `other` so far.
+  void wait_stream(const Stream& other) const;
+
+  /// Runs `function` on the stream's thread, in order, and after other streams' conflicting uses
+  /// of `reads` and `writes`. Those must be host memory, and stay valid until it returns.
+  /// The function may throw, but may not submit work or wait for any.
+  void launch(std::function<void()> function, const std::vector<Region>& reads = {},
+              const std::vector<Region>& writes = {}) const;
+
+  friend bool operator==(const Stream&, const Stream&) = default;
+
+ private:
+  friend struct detail::Internals;
+
+  explicit Stream(std::shared_ptr<detail::StreamHandle> handle) : handle_(std::move(handle)) {}
+
+  std::shared_ptr<detail::StreamHandle> handle_;
+};
+
+DEVHAL_API Stream default_stream(Device device = current_device());
+/// The stream on which this thread's ops for `device` run.
+DEVHAL_API Stream current_stream(Device device = current_device());
+/// Makes the stream this thread's current one for its device. The current device stays.
+DEVHAL_API void set_current_stream(const Stream& stream);
+
+/// Selects a stream and its device for this thread, until the end of the scope.
+class DEVHAL_API StreamGuard {
+ public:
+  explicit StreamGuard(const Stream& stream);
+  ~StreamGuard();
+  StreamGuard(const StreamGuard&) = delete;
+  StreamGuard& operator=(const StreamGuard&) = delete;
+};
+
+/// Orders work that the caller queues on `handle()` during the scope, as if it were an op that
+/// reads and writes the given memory. A CPU stream has no handle: there the constructor waits
+/// for the stream, and the caller does the work itself.
+class DEVHAL_API StreamAccess {
+ public:
+  StreamAccess(Stream stream, std::vector<Region> reads, std::vector<Region> writes);
+  /// Calls `finish`. A failed device shows at the next wait instead.
+  ~StreamAccess();
+  StreamAccess(const StreamAccess&) = delete;
+  StreamAccess& operator=(const StreamAccess&) = delete;
+
+  std::uintptr_t handle() const { return handle_; }
+  /// Ends the access early.
+  void finish();
+
+ private:
+  Stream stream_;
+  std::vector<Region> reads_;
+  std::vector<Region> writes_;
+  std::uintptr_t handle_ = 0;
+  bool open_ = true;
+};
+
+}  // namespace devhal

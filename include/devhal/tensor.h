@@ -1,0 +1,131 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "devhal/buffer.h"
+#include "devhal/detail/small_vector.h"
+#include "devhal/device.h"
+#include "devhal/dtype.h"
+#include "devhal/export.h"
+
+namespace devhal {
+
+namespace detail {
+class DeviceState;
+struct TensorInternals;
+}  // namespace detail
+
+/// Extents, outermost first. At most 64.
+using Shape = detail::SmallVector<std::int64_t, 4>;
+
+/// A number that adapts to the tensor beside it, as Python's numbers do in NumPy 2.
+class Scalar {
+ public:
+  Scalar(bool value) : value_(value) {}
+  template <std::integral T>
+  Scalar(T value) : value_(static_cast<std::int64_t>(value)) {}
+  template <std::floating_point T>
+  Scalar(T value) : value_(static_cast<double>(value)) {}
+
+  const std::variant<bool, std::int64_t, double>& value() const { return value_; }
+
+ private:
+  std::variant<bool, std::int64_t, double> value_;
+};
+
+/// The dtype of a C++ element type.
+template <class T>
+constexpr DType dtype_of() {
+  if constexpr (std::is_same_v<T, float>) return DType::float32;
+  else if constexpr (std::is_same_v<T, double>) return DType::float64;
+  else if constexpr (std::is_same_v<T, std::int8_t>) return DType::int8;
+  else if constexpr (std::is_same_v<T, std::uint8_t>) return DType::uint8;
+  else if constexpr (std::is_same_v<T, std::int32_t>) return DType::int32;
+  else if constexpr (std::is_same_v<T, std::int64_t>) return DType::int64;
+  else static_assert(sizeof(T) == 0, "no dtype has this element type");
+}
+
+/// A C-contiguous array on a device. Copies and views share memory, and `const` applies to the
+/// handle rather than to the elements. Work on it runs on the current stream of its device, after
+/// any conflicting work on other streams.
+class DEVHAL_API Tensor {
+ public:
+  /// Copies host memory. Complete on return.
+  Tensor(const void* data, Shape shape, DType dtype, Device device = current_device());
+  template <class T>
+  Tensor(const std::vector<T>& values, Shape shape, Device device = current_device())
+      : Tensor(values.data(), fitted(std::move(shape), values.size()), dtype_of<T>(), device) {}
+
+  const Shape& shape() const { return shape_; }
+  DType dtype() const { return dtype_; }
+  Device device() const;
+  /// The number of elements.
+  std::int64_t size() const { return size_; }
+  std::size_t nbytes() const { return static_cast<std::size_t>(size_) * itemsize(dtype_); }
+  /// An address on the tensor's device; null if it is empty. Nothing is ordered by asking, so use
+  /// it in `Stream::launch` or under a StreamAccess.
+  void* data() const;
+  template <class T>
+  T* data() const {
+    require_dtype(dtype_of<T>());
+    return static_cast<T*>(data());
+  }
+  operator Region() const;
+
+  /// A view. One extent may be -1.
+  Tensor reshape(Shape shape) const;
+  /// A view of rows [begin, end) of the leading axis. Throws IndexError.
+  Tensor slice(std::int64_t begin, std::int64_t end) const;
+  /// A view of one row. A negative index counts from the end.
+  Tensor operator[](std::int64_t index) const;
+
+  /// A copy on another device, or this same tensor if it is already there.
+  Tensor to(Device device) const;
+  /// Overwrites the elements from any device, casting and broadcasting as NumPy's assignment does.
+  void copy_(const Tensor& source) const;
+  void copy_(Scalar value) const;
+
+  /// Reads on the current stream into `nbytes()` of host memory, and waits for that.
+  void copy_to_host(void* destination) const;
+  template <class T>
+  std::vector<T> to_vector() const {
+    require_dtype(dtype_of<T>());
+    std::vector<T> values(static_cast<std::size_t>(size_));
+    copy_to_host(values.data());
+    return values;
+  }
+
+ private:
+  friend struct detail::TensorInternals;
+
+  Tensor(detail::DeviceState* device, Shape&& shape, std::int64_t size, DType dtype)
+      : device_(device), size_(size), dtype_(dtype), shape_(std::move(shape)) {}
+
+  static Shape fitted(Shape shape, std::size_t size);
+  void require_dtype(DType dtype) const;
+
+  detail::BlockRef block_;
+  detail::DeviceState* device_;
+  std::size_t offset_ = 0;
+  std::int64_t size_;
+  DType dtype_;
+  Shape shape_;
+};
+
+DEVHAL_API Tensor empty(Shape shape, DType dtype = DType::float32,
+                        Device device = current_device());
+DEVHAL_API Tensor full(Shape shape, Scalar value, DType dtype = DType::float32,
+                       Device device = current_device());
+inline Tensor zeros(Shape shape, DType dtype = DType::float32, Device device = current_device()) {
+  return full(std::move(shape), 0, dtype, device);
+}
+inline Tensor ones(Shape shape, DType dtype = DType::float32, Device device = current_device()) {
+  return full(std::move(shape), 1, dtype, device);
+}
+
+}  // namespace devhal

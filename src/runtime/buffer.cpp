@@ -1,0 +1,89 @@
+#include "devhal/buffer.h"
+
+#include "core/text.h"
+#include "runtime/internals.h"
+#include "runtime/registry.h"
+#include "runtime/selection.h"
+#include "runtime/stream_state.h"
+
+namespace devhal {
+namespace detail {
+namespace {
+
+/// Raw memory may be in use by work that did not declare it.
+void fence_raw_uses(Allocation& block) {
+  const auto fence = [&](Point point) {
+    if (!point.complete()) block.history.fence(point);
+  };
+  auto& first = static_cast<StreamState&>(*block.raw_stream);
+  StreamState& last = selected_state(*block.device);
+  fence(last.frontier());
+  if (&first != &last) fence(first.borrowed() ? latest(first) : first.frontier());
+}
+
+}  // namespace
+
+BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream,
+                  Readiness readiness) {
+  device.require_healthy();
+  StreamCache* cache = &stream.device() == &device ? stream.cache() : nullptr;
+  Allocation* block = nullptr;
+  try {
+    block = device.pool().allocate(bytes, cache, readiness);
+  } catch (const FatalDeviceError&) {
+    device.fail_if_fatal(std::current_exception());
+    device.require_healthy();
+    throw;
+  }
+  block->device = &device;
+  block->raw_stream = nullptr;
+  block->references.store(1, std::memory_order_relaxed);
+  return BlockRef(block);
+}
+
+BlockRef::BlockRef(const BlockRef& other) noexcept : block_(other.block_) {
+  if (block_ != nullptr) block_->references.fetch_add(1, std::memory_order_relaxed);
+}
+
+void BlockRef::release(Allocation* block) noexcept {
+  if (block->references.load(std::memory_order_acquire) != 1 &&
+      block->references.fetch_sub(1, std::memory_order_acq_rel) != 1) {
+    return;
+  }
+  if (block->raw_stream != nullptr) fence_raw_uses(*block);
+  block->generation.store(block->generation.load(std::memory_order_relaxed) + 1,
+                          std::memory_order_release);
+  block->device->pool().free(block);
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Buffer::Buffer(std::size_t bytes, Device device) : device_(device) {
+  DeviceState& state = open_device(device);
+  if (bytes == 0) return;
+  StreamState& stream = selected_state(state);
+  block_ = allocate(state, bytes, stream, Readiness::now);
+  block_.get()->raw_stream = &stream;
+}
+
+void* Buffer::data() const noexcept {
+  return block_.get() != nullptr ? block_.get()->address.pointer() : nullptr;
+}
+
+std::size_t Buffer::size() const noexcept {
+  return block_.get() != nullptr ? block_.get()->bytes : 0;
+}
+
+Region::Region(const Buffer& buffer) : Region(buffer, 0, buffer.size()) {}
+
+Region::Region(const Buffer& buffer, std::size_t offset, std::size_t bytes)
+    : Region(Internals::block(buffer), buffer.device(), offset, bytes) {
+  if (offset > buffer.size() || bytes > buffer.size() - offset) {
+    throw IndexError(concat("Region: ", bytes, " bytes at offset ", offset,
+                            " are not within a buffer of ", buffer.size()));
+  }
+}
+
+}  // namespace devhal

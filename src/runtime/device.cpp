@@ -1,0 +1,57 @@
+#include "devhal/device.h"
+
+#include <algorithm>
+
+#include "drivers/table.h"
+#include "runtime/device_state.h"
+#include "runtime/poison.h"
+#include "runtime/registry.h"
+#include "runtime/stream_state.h"
+
+namespace devhal {
+
+using namespace detail;
+
+bool is_available(DeviceType type) {
+  Driver* driver = find_driver(compute_device(type).type());
+  return driver != nullptr && driver->enumerate().count > 0;
+}
+
+bool is_initialized(DeviceType type) {
+  return std::ranges::any_of(open_devices(),
+                             [&](DeviceState* state) { return state->device().type() == type; });
+}
+
+int device_count(DeviceType type) { return require_driver(type).second.count; }
+
+DeviceProperties device_properties(Device device) {
+  device = compute_device(device);
+  return require_counted(device).describe(device.id());
+}
+
+std::vector<std::string> arch_list(DeviceType type) {
+  return require_driver(type).first->arch_list();
+}
+
+void synchronize(Device device, Timeout timeout) {
+  require_host_thread("synchronize");
+  DeviceState& state = open_device(compute_device(device));
+  std::vector<Point> points;
+  for (StreamState* stream : state.streams()) {
+    points.push_back(stream->borrowed() ? latest(*stream) : stream->frontier());
+  }
+  {
+    Wait wait(Wait::Kind::spinning, timeout);
+    for (const Point& point : points) wait_or_time_out("synchronize", point, wait);
+  }
+  if (any_poison()) sweep_poison(work_in_flight);
+  state.require_healthy();
+  report_failures([&](Point follower) {
+    if (&stream_of(follower).device() != &state) return false;
+    const auto waited = std::ranges::find(points, follower.timeline, &Point::timeline);
+    // A stream that is not in the list was dropped and had drained.
+    return waited == points.end() ? follower.complete() : follower.seq <= waited->seq;
+  });
+}
+
+}  // namespace devhal

@@ -1,0 +1,190 @@
+#include "runtime/device_state.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/text.h"
+#include "runtime/internals.h"
+#include "runtime/stream_state.h"
+#include "runtime/wait.h"
+
+namespace devhal::detail {
+namespace {
+
+PoolHooks pool_hooks() {
+  PoolHooks hooks;
+  hooks.collect_garbage = [] {
+    if (const Frontend* front = frontend()) front->collect_garbage();
+  };
+  hooks.run_blocking = [](const std::function<void()>& step) {
+    const Unlocked unlocked;
+    step();
+  };
+  return hooks;
+}
+
+}  // namespace
+
+StreamHandle::~StreamHandle() {
+  state.device().forget_stream(id);
+  state.close();
+}
+
+DeviceState::DeviceState(Device device, std::unique_ptr<Backend> backend,
+                         const PoolSettings& settings)
+    : device_(device),
+      compute_(*this),
+      backend_(std::move(backend)),
+      memory_(backend_->memory()),
+      pool_(device.str(), memory_, settings, pool_hooks()) {
+  default_stream_ = create_stream({});
+}
+
+DeviceState::DeviceState(Device device, DeviceState& compute, DeviceState* pinner,
+                         const PoolSettings& settings)
+    : device_(device),
+      compute_(compute),
+      pinner_(pinner),
+      memory_(pinner != nullptr ? *pinner->backend().pinned_memory() : compute.memory()),
+      pool_(device.str(), memory_, settings, pool_hooks()) {}
+
+CopyEnd DeviceState::copy_end(Address address, const DeviceState& runner) const {
+  const DeviceType driver = runner.device_.type();
+  if (device_.type() == driver) return {address, CopyEnd::Kind::device, device_.id()};
+  const bool pinned = pinner_ != nullptr && pinner_->device_.type() == driver;
+  return {address, pinned ? CopyEnd::Kind::pinned : CopyEnd::Kind::pageable};
+}
+
+Stream DeviceState::create_stream(StreamOptions options) {
+  require_healthy();
+  std::unique_ptr<Queue> queue = backend_->create_queue(options.priority);
+  return open_stream(std::move(queue), std::move(options), false);
+}
+
+Stream DeviceState::borrow_stream(std::uintptr_t native_handle) {
+  require_healthy();
+  std::unique_ptr<Queue> queue = backend_->borrow_queue(native_handle);
+  if (!queue) throw ValueError(concat("from_native: ", device_.str(), " has no native streams"));
+  return open_stream(std::move(queue), {}, true);
+}
+
+Stream DeviceState::open_stream(std::unique_ptr<Queue> queue, StreamOptions options,
+                                bool borrowed) {
+  StreamState* state = nullptr;
+  std::uint64_t id = 0;
+  {
+    const std::lock_guard lock(mutex_);
+    id = next_id_++;
+    // An old stream's unreported failure must not surface on a new one.
+    const auto spare = std::find_if(spare_.rbegin(), spare_.rend(),
+                                    [](StreamState* old) { return !old->carries_failure(); });
+    if (spare != spare_.rend()) {
+      state = *spare;
+      spare_.erase(std::next(spare).base());
+    }
+  }
+  if (state == nullptr) state = new StreamState(*this);
+  const std::string name = options.name.empty() ? "" : " " + quoted(options.name);
+  state->open(std::move(queue), concat("stream ", id, name, " of ", device_.str()), borrowed);
+  auto handle = std::make_shared<StreamHandle>(*state, id, std::move(options));
+  const std::lock_guard lock(mutex_);
+  active_.insert(state);
+  handles_[id] = handle;
+  return Internals::stream(std::move(handle));
+}
+
+Stream DeviceState::find_stream(std::uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = handles_.find(id);
+  std::shared_ptr<StreamHandle> handle = entry == handles_.end() ? nullptr : entry->second.lock();
+  if (!handle) throw ValueError(concat(device_.str(), " has no stream with the id ", id));
+  return Internals::stream(std::move(handle));
+}
+
+void DeviceState::forget_stream(std::uint64_t id) noexcept {
+  const std::lock_guard lock(mutex_);
+  handles_.erase(id);
+}
+
+void DeviceState::recycle(StreamState& stream) noexcept {
+  const std::lock_guard lock(mutex_);
+  active_.erase(&stream);
+  spare_.push_back(&stream);
+}
+
+std::vector<StreamState*> DeviceState::streams() {
+  const std::lock_guard lock(mutex_);
+  return {active_.begin(), active_.end()};
+}
+
+void DeviceState::upload(Address to, const void* from, std::size_t bytes) {
+  constexpr std::size_t kQuickBytes = std::size_t{256} << 10;
+  if (device_.is_host() && bytes <= kQuickBytes) {
+    std::memcpy(to.pointer(), from, bytes);
+    return;
+  }
+  if (&compute_ != this) return compute_.upload(to, from, bytes);
+
+  // A queue of its own, so that no stream's backlog delays it.
+  require_healthy();
+  const Unlocked unlocked;
+  std::unique_ptr<Queue> queue;
+  if (const std::lock_guard lock(mutex_); !upload_queues_.empty()) {
+    queue = std::move(upload_queues_.back());
+    upload_queues_.pop_back();
+  }
+  std::exception_ptr error;
+  try {
+    if (!queue) queue = backend_->create_queue(0);
+    queue->copy(copy_end(to, *this), {address_of(from), CopyEnd::Kind::pageable}, bytes);
+  } catch (...) {
+    error = std::current_exception();
+    fail_if_fatal(error);
+  }
+  if (queue) {
+    guard([&] { Wait(Wait::Kind::internal).until([&] { return queue->idle(); }); });
+    const std::lock_guard lock(mutex_);
+    upload_queues_.push_back(std::move(queue));
+  }
+  require_healthy();
+  if (error) std::rethrow_exception(error);
+}
+
+bool DeviceState::fail_if_fatal(const std::exception_ptr& error) noexcept {
+  try {
+    std::rethrow_exception(error);
+  } catch (const FatalDeviceError&) {
+    fail(error);
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
+bool DeviceState::guard(const std::function<void()>& call) noexcept {
+  constexpr int kAttempts = 3;
+  for (int attempt = 1; !failed(); ++attempt) {
+    try {
+      call();
+      return true;
+    } catch (...) {
+      const std::exception_ptr error = std::current_exception();
+      if (!fail_if_fatal(error) && attempt == kAttempts) fail(error);
+    }
+  }
+  return false;
+}
+
+void DeviceState::fail(const std::exception_ptr& error) noexcept {
+  std::call_once(failing_, [&] {
+    std::string message = concat(device_.str(), " has failed: ", describe(error));
+    for (const StreamState* stream : streams()) {
+      const std::string ops = stream->ops_in_flight();
+      if (!ops.empty()) message += concat("\nin flight on ", stream->label(), ": ", ops);
+    }
+    fault_ = silent_failure(std::move(message));
+    failed_.store(true, std::memory_order_release);
+  });
+}
+
+}  // namespace devhal::detail

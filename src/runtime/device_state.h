@@ -1,0 +1,100 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_set>
+#include <vector>
+
+#include "core/driver.h"
+#include "devhal/stream.h"
+#include "memory/pool.h"
+#include "runtime/failures.h"
+
+namespace devhal::detail {
+
+class StreamState;
+
+/// What the copies of a public Stream share. Its end closes the stream.
+struct StreamHandle {
+  StreamHandle(StreamState& opened, std::uint64_t number, StreamOptions chosen)
+      : state(opened), id(number), options(std::move(chosen)) {}
+  ~StreamHandle();
+  StreamHandle(const StreamHandle&) = delete;
+  StreamHandle& operator=(const StreamHandle&) = delete;
+
+  StreamState& state;
+  const std::uint64_t id;
+  const StreamOptions options;
+};
+
+/// An open device: its driver's back end, its pool and its streams. It is never destroyed.
+class DeviceState {
+ public:
+  DeviceState(Device device, std::unique_ptr<Backend> backend, const PoolSettings& settings);
+  /// A device that is only memory, such as pinned memory. `compute` runs its ops, and `pinner`
+  /// (if any) is the accelerator whose driver supplies it.
+  DeviceState(Device device, DeviceState& compute, DeviceState* pinner,
+              const PoolSettings& settings);
+
+  Device device() const { return device_; }
+  /// The device whose streams run this one's ops.
+  DeviceState& compute() const { return compute_; }
+  Backend& backend() const { return *compute_.backend_; }
+  MemorySource& memory() const { return memory_; }
+  Pool& pool() { return pool_; }
+  /// An address in this device's memory, as a copy on one of `runner`'s queues must name it.
+  CopyEnd copy_end(Address address, const DeviceState& runner) const;
+
+  const Stream& default_stream() const { return *default_stream_; }
+  Stream create_stream(StreamOptions options);
+  Stream borrow_stream(std::uintptr_t native_handle);
+  Stream find_stream(std::uint64_t id);
+  void forget_stream(std::uint64_t id) noexcept;
+  /// Takes back a stream that is closed and drained.
+  void recycle(StreamState& stream) noexcept;
+  /// The streams that are open or still draining.
+  std::vector<StreamState*> streams();
+
+  /// Copies host memory into a block that no work uses, and returns when that is complete.
+  void upload(Address to, const void* from, std::size_t bytes);
+
+  /// Whether a fatal error has failed the whole device.
+  bool failed() const { return failed_.load(std::memory_order_acquire); }
+  FailurePtr fault() const { return failed() ? fault_ : nullptr; }
+  void require_healthy() const {
+    if (failed()) [[unlikely]] throw DeviceError(fault_->message);
+  }
+  bool fail_if_fatal(const std::exception_ptr& error) noexcept;
+  /// Makes a call that tracks progress, and so has nobody to throw to. An error that is fatal, or
+  /// that persists, fails the device. Returns whether the call was made.
+  bool guard(const std::function<void()>& call) noexcept;
+
+ private:
+  Stream open_stream(std::unique_ptr<Queue> queue, StreamOptions options, bool borrowed);
+  void fail(const std::exception_ptr& error) noexcept;
+
+  const Device device_;
+  DeviceState& compute_;
+  DeviceState* const pinner_ = nullptr;
+  const std::unique_ptr<Backend> backend_;
+  MemorySource& memory_;
+  Pool pool_;
+  std::optional<Stream> default_stream_;
+
+  std::atomic<bool> failed_{false};
+  std::once_flag failing_;
+  FailurePtr fault_;
+
+  std::mutex mutex_;
+  std::uint64_t next_id_ = 0;
+  std::map<std::uint64_t, std::weak_ptr<StreamHandle>> handles_;
+  std::unordered_set<StreamState*> active_;
+  std::vector<StreamState*> spare_;
+  std::vector<std::unique_ptr<Queue>> upload_queues_;
+};
+
+}  // namespace devhal::detail

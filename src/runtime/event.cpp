@@ -1,0 +1,123 @@
+#include "devhal/event.h"
+
+#include <mutex>
+
+#include "core/text.h"
+#include "devhal/stream.h"
+#include "runtime/internals.h"
+#include "runtime/submit.h"
+
+namespace devhal {
+namespace detail {
+
+/// A timed marker, which exists once its point has been issued.
+using Stamp = std::shared_ptr<std::shared_ptr<Marker>>;
+
+struct EventState {
+  struct Record {
+    Point point{nullptr, 0};
+    Stamp stamp;
+  };
+
+  explicit EventState(EventOptions chosen) : options(chosen) {}
+
+  Point point() {
+    const std::lock_guard guard(lock);
+    return latest.point;
+  }
+
+  const EventOptions options;
+  SpinLock lock;
+  Record latest;
+};
+
+namespace {
+
+Point submit_marker(StreamState& stream, const Stamp& stamp) {
+  return stream.submit("record", {}, Dispatch::direct_if_idle,
+                       [stamp](StreamState& self, std::uint64_t seq) {
+                         if (self.synchronous()) {
+                           *stamp = self.queue().record(true);
+                         } else {
+                           self.markers().mark(seq, stamp != nullptr, {}, stamp.get());
+                         }
+                       });
+}
+
+EventState::Record timed_record(EventState& state, const char* which) {
+  const auto refuse = [&](const char* reason) {
+    throw DeviceError(concat("elapsed_time: the ", which, " event ", reason));
+  };
+  std::unique_lock guard(state.lock);
+  EventState::Record record = state.latest;
+  guard.unlock();
+  if (!state.options.enable_timing) refuse("is not timed; make it with enable_timing=True");
+  if (record.point.timeline == nullptr) refuse("was never recorded; call its record() first");
+  if (!record.point.poll()) refuse("is not complete yet; call its synchronize() first");
+  stream_of(record.point).device().require_healthy();
+  if (!*record.stamp) refuse("has no time, because its record failed");
+  return record;
+}
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+Event::Event(EventOptions options) : state_(std::make_shared<EventState>(options)) {}
+
+void Event::record() { record(current_stream()); }
+
+void Event::record(const Stream& stream) {
+  require_host_thread("record");
+  StreamState& state = Internals::state(stream);
+  if (const Point old = state_->point();
+      old.timeline != nullptr && &stream_of(old).device() != &state.device()) {
+    throw ValueError(concat("record: the event belongs to ", stream_of(old).device().device().str(),
+                            " and the stream to ", stream.device().str(), "; use another event"));
+  }
+  EventState::Record record{latest(state), nullptr};
+  if (state_->options.enable_timing) record.stamp = std::make_shared<Stamp::element_type>();
+  if (record.stamp || !state.synchronous()) record.point = submit_marker(state, record.stamp);
+  const std::lock_guard guard(state_->lock);
+  std::swap(state_->latest, record);
+}
+
+void Event::wait() const { wait(current_stream()); }
+
+void Event::wait(const Stream& stream) const {
+  const Point point = state_->point();
+  if (point.timeline != nullptr) Internals::state(stream).submit_wait(point);
+}
+
+bool Event::query() const {
+  const Point point = state_->point();
+  if (point.timeline == nullptr) return true;
+  const bool complete = point.poll();
+  stream_of(point).device().require_healthy();
+  return complete;
+}
+
+void Event::synchronize(Timeout timeout) const {
+  const Wait::Kind kind = state_->options.blocking ? Wait::Kind::sleeping : Wait::Kind::spinning;
+  const Point point = state_->point();
+  if (point.timeline != nullptr) return host_wait("synchronize", point, timeout, kind);
+  const Wait checks_the_timeout(kind, timeout);
+}
+
+double Event::elapsed_time(const Event& end) const {
+  const EventState::Record first = timed_record(*state_, "start");
+  const EventState::Record last = timed_record(*end.state_, "end");
+  const Device from = stream_of(first.point).device().device();
+  const Device to = stream_of(last.point).device().device();
+  if (from != to) {
+    throw ValueError(concat("elapsed_time: the events are on different devices, ", from.str(),
+                            " and ", to.str(), ", which share no clock"));
+  }
+  return (*first.stamp)->elapsed_until(**last.stamp);
+}
+
+EventOptions Event::options() const { return state_->options; }
+bool Event::recorded() const { return state_->point().timeline != nullptr; }
+
+}  // namespace devhal

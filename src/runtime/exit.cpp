@@ -1,0 +1,56 @@
+#include "runtime/exit.h"
+
+#include <cstdlib>
+
+#include "runtime/device_state.h"
+#include "runtime/failures.h"
+#include "runtime/registry.h"
+#include "runtime/stream_state.h"
+
+namespace devhal::detail {
+namespace {
+
+constexpr double kGraceSeconds = 2;
+
+std::atomic<bool> prepared{false};
+
+/// Waits for the work queued so far. Returns whether it completed.
+bool drain(Wait::Kind kind, Timeout timeout) noexcept {
+  try {
+    require_host_thread("exit");
+    Wait wait(kind, timeout);
+    for (const Point& point : work_in_flight()) wait_or_time_out("exit", point, wait);
+    return true;
+  } catch (...) {  // Interrupted, timed out, or a launched function called exit.
+    return false;
+  }
+}
+
+void drop_unstarted_work() {
+  for (DeviceState* device : open_devices()) {
+    for (StreamState* stream : device->streams()) stream->drop_unstarted();
+  }
+}
+
+void at_exit() {
+  if (!prepared) prepare_exit(false);
+  // Whatever still runs, such as a daemon thread's work, must leave the drivers' libraries now.
+  if (work_in_flight().empty()) return;
+  drop_unstarted_work();
+  for (DeviceState* device : open_devices()) device->backend().halt();
+}
+
+}  // namespace
+
+void prepare_exit(bool abrupt) noexcept {
+  prepared = true;
+  if (abrupt || !drain(Wait::Kind::spinning, {})) {
+    drop_unstarted_work();
+    drain(Wait::Kind::sleeping, kGraceSeconds);
+  }
+  print_unseen_failures();
+}
+
+void register_exit_handler() { std::atexit(at_exit); }
+
+}  // namespace devhal::detail

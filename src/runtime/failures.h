@@ -1,0 +1,43 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "core/point.h"
+
+// Failures of queued work, from when they happen until a host wait reports them.
+
+namespace devhal::detail {
+
+struct Failure {
+  std::string message;
+
+  // These two are emptied by the report. The cause may hold tensors alive (through a Python
+  // traceback), which must not last as long as the poison that names this failure.
+  std::exception_ptr cause;
+  SmallVector<Point, 2> followers;  ///< On each stream, the first point that runs after it.
+};
+
+using FailurePtr = std::shared_ptr<Failure>;
+
+/// What an exception says.
+std::string describe(const std::exception_ptr& error);
+
+/// Notes that the work at `point` failed. Call it before the point completes.
+FailurePtr add_failure(Point point, std::string message, std::exception_ptr cause);
+/// A failure that no wait reports, only the poison that it leaves.
+FailurePtr silent_failure(std::string message);
+
+/// Notes that `point`, which is not yet complete, runs after the failure.
+void follow_failure(Failure& failure, Point point);
+/// The same for every failure that `earlier` runs after.
+void follow_failures(Point earlier, Point point);
+
+/// Throws one DeviceError for all unreported failures that have a follower which is `covered`.
+void report_failures(const std::function<bool(Point)>& covered);
+/// Writes all unreported failures to standard error, and forgets them.
+void print_unseen_failures() noexcept;
+
+}  // namespace devhal::detail

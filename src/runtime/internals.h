@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "devhal/buffer.h"
+#include "devhal/stream.h"
+#include "runtime/device_state.h"
+#include "runtime/use.h"
+
+namespace devhal::detail {
+
+/// The way from public handles to what they stand for.
+struct Internals {
+  static StreamState& state(const Stream& stream) { return stream.handle_->state; }
+  static Stream stream(std::shared_ptr<StreamHandle> handle) { return Stream(std::move(handle)); }
+  static const BlockRef& block(const Buffer& buffer) { return buffer.block_; }
+  static Device device(const Region& region) { return region.device_; }
+
+  static void append(UseList& uses, const std::vector<Region>& regions, Access access) {
+    for (const Region& region : regions) {
+      if (region.bytes_ == 0) continue;
+      uses.push_back(make_use(region.block_.get(), region.offset_, region.bytes_, access));
+    }
+  }
+};
+
+/// A block of `bytes` (not 0) from a device's pool, for first use on `stream`.
+BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream, Readiness readiness);
+
+}  // namespace devhal::detail

@@ -1,0 +1,81 @@
+#include "runtime/markers.h"
+
+#include <algorithm>
+
+namespace devhal::detail {
+
+void MarkerLog::attach(Queue* queue, bool may_mark_late) {
+  const std::lock_guard lock(mutex_);
+  queue_ = queue;
+  may_mark_late_ = may_mark_late;
+  entries_.clear();
+}
+
+void MarkerLog::mark(std::uint64_t seq, bool timed, Uses host_writes,
+                     std::shared_ptr<Marker>* result) {
+  constexpr std::size_t kFewestToPrune = 64;
+  const std::lock_guard lock(mutex_);
+  if (entries_.size() >= std::max(prune_at_, kFewestToPrune)) {
+    retire_through(seq);
+    prune_at_ = 2 * entries_.size();
+  }
+  entries_.push_back({seq, queue_->record(timed), {host_writes.begin(), host_writes.end()}});
+  if (result != nullptr) *result = entries_.back().marker;
+}
+
+std::shared_ptr<Marker> MarkerLog::covering(std::uint64_t seq) {
+  const std::lock_guard lock(mutex_);
+  if (completed_.load() >= seq) return nullptr;
+  if (!covers(seq)) mark_late();
+  const auto entry = std::partition_point(entries_.begin(), entries_.end(),
+                                          [&](const Entry& other) { return other.seq < seq; });
+  return entry == entries_.end() ? nullptr : entry->marker;
+}
+
+void MarkerLog::poll(std::uint64_t seq) {
+  const std::lock_guard lock(mutex_);
+  retire_through(seq);
+  if (completed_.load() >= seq || covers(seq)) return;
+  const std::uint64_t issued = issued_.load();
+  if (may_mark_late_ && queue_->idle()) {
+    advance(issued);
+  } else {
+    mark_late();
+  }
+}
+
+void MarkerLog::reach(std::uint64_t seq) {
+  const std::lock_guard lock(mutex_);
+  advance(seq);
+}
+
+void MarkerLog::abandon(const std::function<void(Uses)>& spoil) {
+  const std::lock_guard lock(mutex_);
+  for (const Entry& entry : entries_) spoil(entry.host_writes);
+  entries_.clear();
+  advance(issued_.load());
+}
+
+void MarkerLog::advance(std::uint64_t seq) {
+  if (seq > completed_.load()) completed_.store(seq);
+  while (!entries_.empty() && entries_.front().seq <= seq) entries_.pop_front();
+}
+
+void MarkerLog::retire_through(std::uint64_t seq) {
+  while (completed_.load() < seq && !entries_.empty() && entries_.front().marker->poll()) {
+    advance(entries_.front().seq);
+  }
+}
+
+void MarkerLog::mark_late() {
+  const std::uint64_t issued = issued_.load();
+  if (may_mark_late_) {
+    entries_.push_back({issued, queue_->record(false), {}});
+  } else if (entries_.empty()) {  // Points without a marker gave this queue nothing.
+    advance(issued);
+  } else {
+    entries_.push_back({issued, entries_.back().marker, {}});
+  }
+}
+
+}  // namespace devhal::detail

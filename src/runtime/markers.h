@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "core/driver.h"
+#include "runtime/use.h"
+
+namespace devhal::detail {
+
+/// Follows an asynchronous queue's progress, through the markers that it has been given.
+/// Any thread may call. Driver errors pass through.
+class MarkerLog {
+ public:
+  /// It advances `completed`, and reads in `issued` how much work the queue has been given.
+  MarkerLog(std::atomic<std::uint64_t>& completed, const std::atomic<std::uint64_t>& issued)
+      : completed_(completed), issued_(issued) {}
+
+  /// Follows a new queue, or none. Unless `may_mark_late`, every point must be given a marker.
+  void attach(Queue* queue, bool may_mark_late);
+
+  /// Records a marker for the work up to `seq`, into `result` if that is given. `host_writes` is
+  /// the host memory that the work at `seq` writes.
+  void mark(std::uint64_t seq, bool timed, Uses host_writes = {},
+            std::shared_ptr<Marker>* result = nullptr);
+  /// A marker that covers `seq`, which has been issued. Null if it is known to be complete.
+  std::shared_ptr<Marker> covering(std::uint64_t seq);
+  /// Advances `completed` as far towards `seq`, which has been issued, as the queue has come.
+  void poll(std::uint64_t seq);
+  /// Notes that the work up to `seq` is complete.
+  void reach(std::uint64_t seq);
+
+  /// After a fault: passes on the host memory that unfinished work would have written, and then
+  /// counts all issued work as complete.
+  void abandon(const std::function<void(Uses)>& spoil);
+
+ private:
+  struct Entry {
+    std::uint64_t seq;
+    std::shared_ptr<Marker> marker;
+    std::vector<Use> host_writes;
+  };
+
+  void advance(std::uint64_t seq);
+  void retire_through(std::uint64_t seq);
+  bool covers(std::uint64_t seq) const { return !entries_.empty() && entries_.back().seq >= seq; }
+  void mark_late();
+
+  std::atomic<std::uint64_t>& completed_;
+  const std::atomic<std::uint64_t>& issued_;
+  std::mutex mutex_;
+  Queue* queue_ = nullptr;
+  bool may_mark_late_ = true;
+  std::deque<Entry> entries_;
+  std::size_t prune_at_ = 0;
+};
+
+}  // namespace devhal::detail

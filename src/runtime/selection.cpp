@@ -1,0 +1,128 @@
+// The current device and stream: a thread's guards, else its front end's task, else the defaults.
+
+#include "runtime/selection.h"
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "devhal/detail/frontend.h"
+#include "runtime/internals.h"
+#include "runtime/registry.h"
+#include "runtime/settings.h"
+#include "runtime/wait.h"
+
+namespace devhal {
+namespace detail {
+namespace {
+
+std::atomic<bool> has_default{false};
+std::atomic<Device> default_device;
+
+// A plain pointer, which stays readable for frees from other thread-local and static destructors.
+thread_local Selection* thread_selection = nullptr;
+
+Selection& own_selection() {
+  static const pthread_key_t cleanup = [] {
+    pthread_key_t key{};
+    pthread_key_create(&key, [](void* selection) {
+      thread_selection = nullptr;
+      delete static_cast<Selection*>(selection);
+    });
+    return key;
+  }();
+  if (thread_selection == nullptr) {
+    thread_selection = new Selection;
+    pthread_setspecific(cleanup, thread_selection);
+  }
+  return *thread_selection;
+}
+
+const Selection* task_selection() {
+  const Frontend* front = frontend();
+  return front != nullptr ? front->selection() : nullptr;
+}
+
+}  // namespace
+
+void Selection::enter(Device device) {
+  scopes_.push_back({device_, std::nullopt});
+  device_ = device;
+}
+
+void Selection::enter(const Stream& stream) {
+  const Device device = stream.device();
+  const Stream* outer = this->stream(device);
+  scopes_.push_back({device_, Choice{device, outer ? std::optional(*outer) : std::nullopt}});
+  device_ = device;
+  set_stream(stream);
+}
+
+void Selection::leave() {
+  if (scopes_.empty()) {
+    throw ValueError("a device or stream block was left in a thread or task that did not enter it");
+  }
+  Scope scope = std::move(scopes_.back());
+  scopes_.pop_back();
+  device_ = scope.outer_device;
+  if (scope.outer_stream) choose(std::move(*scope.outer_stream));
+}
+
+void Selection::set_stream(const Stream& stream) { choose({stream.device(), stream}); }
+
+void Selection::choose(Choice choice) {
+  std::erase_if(streams_, [&](const Choice& old) { return old.device == choice.device; });
+  if (choice.stream) streams_.push_back(std::move(choice));
+}
+
+const Stream& selected_stream(DeviceState& device) {
+  const DeviceState& compute = device.compute();
+  if (const Selection* own = thread_selection) {
+    if (const Stream* stream = own->stream(compute.device())) return *stream;
+  }
+  if (const Selection* task = task_selection()) {
+    if (const Stream* stream = task->stream(compute.device())) return *stream;
+  }
+  return compute.default_stream();
+}
+
+StreamState& selected_state(DeviceState& device) {
+  return Internals::state(selected_stream(device));
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+void set_device(Device device) {
+  default_device = device;
+  has_default = true;
+}
+
+Device current_device() {
+  if (const Selection* own = thread_selection; own && own->device()) return *own->device();
+  if (const Selection* task = task_selection(); task && task->device()) return *task->device();
+  if (has_default.load(std::memory_order_acquire)) return default_device.load();
+  static const Device initial = device_from_environment();
+  return initial;
+}
+
+Stream default_stream(Device device) {
+  return open_device(compute_device(device)).default_stream();
+}
+
+Stream current_stream(Device device) {
+  return selected_stream(open_device(compute_device(device)));
+}
+
+void set_current_stream(const Stream& stream) { own_selection().set_stream(stream); }
+
+DeviceGuard::DeviceGuard(Device device) { own_selection().enter(device); }
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor entered a scope.
+DeviceGuard::~DeviceGuard() { own_selection().leave(); }
+
+StreamGuard::StreamGuard(const Stream& stream) { own_selection().enter(stream); }
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor entered a scope.
+StreamGuard::~StreamGuard() { own_selection().leave(); }
+
+}  // namespace devhal

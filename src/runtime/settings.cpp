@@ -1,0 +1,177 @@
+#include "runtime/settings.h"
+
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <map>
+
+#include "core/text.h"
+#include "drivers/table.h"
+#include "runtime/device_state.h"
+#include "runtime/registry.h"
+#include "runtime/wait.h"
+
+namespace devhal {
+namespace detail {
+namespace {
+
+constexpr int kMostThreads = 4096;
+
+struct Chosen {
+  std::mutex mutex;
+  Settings everywhere;
+  std::map<Device, Settings> by_device;
+};
+
+Chosen& chosen() {
+  static auto* const state = new Chosen;
+  return *state;
+}
+
+void overlay(Settings& settings, const Settings& changes) {
+  if (changes.hazards) settings.hazards = changes.hazards;
+  if (changes.memory_limit) settings.memory_limit = changes.memory_limit;
+  if (changes.cache_limit) settings.cache_limit = changes.cache_limit;
+  if (changes.pool) settings.pool = changes.pool;
+  if (changes.threads) settings.threads = changes.threads;
+}
+
+/// The value of an enum whose names, in order, are `names`.
+template <class Enum>
+Enum parse_choice(std::string_view key, std::string_view text,
+                  std::initializer_list<std::string_view> names) {
+  std::string listed;
+  for (const std::string_view& name : names) {
+    if (name == trimmed(text)) return static_cast<Enum>(&name - names.begin());
+    listed += concat(listed.empty() ? "" : ", ", quoted(name));
+  }
+  throw ValueError(concat(key, ": ", quoted(text), " is not one of ", listed));
+}
+
+std::size_t parse_limit(std::string_view key, std::string_view text) {
+  return trimmed(text) == "default" ? Settings::kDefaultLimit : parse_bytes(key, text);
+}
+
+int parse_threads(std::string_view text) {
+  const std::string_view digits = trimmed(text);
+  int threads = -1;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), threads);
+  if (error != std::errc() || end != digits.end() || threads < 0 || threads > kMostThreads) {
+    throw ValueError(concat("threads: ", quoted(text), " is not a count from 1 to ", kMostThreads,
+                            ", or 0 for all usable cores"));
+  }
+  return threads;
+}
+
+/// Calls `read` with a variable's text, if it is set, and names the variable in any error.
+template <class Read>
+void read_variable(const char* variable, Read read) {
+  const char* text = std::getenv(variable);
+  if (text == nullptr || *text == '\0') return;
+  try {
+    read(text);
+  } catch (const ValueError& error) {
+    throw ValueError(concat("the environment variable ", variable, " is wrong: ", error.what()));
+  }
+}
+
+Settings settings_from_environment() {
+  Settings settings;
+  for (const char* variable : {"DEVHAL_HAZARDS", "DEVHAL_MEMORY_LIMIT", "DEVHAL_CACHE_LIMIT",
+                               "DEVHAL_POOL", "DEVHAL_THREADS"}) {
+    const std::string key = lower_case(variable + std::string_view("DEVHAL_").size());
+    read_variable(variable, [&](const char* text) { settings.set(key, text); });
+  }
+  return settings;
+}
+
+/// Applies changes to the pools of open devices: to all of them, or to none.
+void reconfigure_pools(const Settings& changes, std::optional<Device> only) {
+  std::vector<std::pair<DeviceState*, Settings>> before;
+  {
+    const std::lock_guard lock(settings_mutex());
+    for (DeviceState* state : open_devices()) {
+      if (only && *only != state->device()) continue;
+      before.emplace_back(state, settings_for(state->device()));
+    }
+  }
+  for (auto next = before.begin(); next != before.end(); ++next) {
+    Settings settings = next->second;
+    overlay(settings, changes);
+    try {
+      next->first->pool().configure(pool_settings(settings));
+    } catch (...) {
+      for (auto done = before.begin(); done != next; ++done) {
+        done->first->pool().configure(pool_settings(done->second));
+      }
+      throw;
+    }
+  }
+}
+
+}  // namespace
+
+std::mutex& settings_mutex() { return chosen().mutex; }
+
+Settings settings_for(Device device) {
+  Settings settings = settings_from_environment();
+  overlay(settings, chosen().everywhere);
+  const auto own = chosen().by_device.find(device);
+  if (own != chosen().by_device.end()) overlay(settings, own->second);
+  return settings;
+}
+
+PoolSettings pool_settings(const Settings& settings) {
+  PoolSettings pool;
+  pool.kind = settings.pool.value_or(pool.kind);
+  pool.memory_limit = settings.memory_limit.value_or(pool.memory_limit);
+  pool.cache_limit = settings.cache_limit.value_or(pool.cache_limit);
+  return pool;
+}
+
+Device device_from_environment() {
+  Device device;
+  read_variable("DEVHAL_DEVICE", [&](const char* text) { device = Device::parse(text); });
+  return device;
+}
+
+}  // namespace detail
+
+void Settings::set(std::string_view key, std::string_view text) {
+  using namespace detail;
+  if (key == "hazards") {
+    hazards = parse_choice<Hazards>(key, text, {"order"});
+  } else if (key == "memory_limit") {
+    memory_limit = parse_limit(key, text);
+  } else if (key == "cache_limit") {
+    cache_limit = parse_limit(key, text);
+  } else if (key == "pool") {
+    pool = parse_choice<PoolKind>(key, text, {"remap", "segment", "naive", "round", "none"});
+  } else if (key == "threads") {
+    threads = parse_threads(text);
+  } else {
+    throw ValueError(concat(quoted(key), " is not a setting: use hazards, memory_limit, ",
+                            "cache_limit, pool or threads"));
+  }
+}
+
+void configure(const Settings& settings, std::optional<Device> device) {
+  using namespace detail;
+  if (settings.threads) parse_threads(std::to_string(*settings.threads));
+  const Unlocked unlocked;
+  if (settings.pool || settings.memory_limit || settings.cache_limit) {
+    reconfigure_pools(settings, device);
+  }
+
+  const std::lock_guard lock(settings_mutex());
+  Chosen& state = chosen();
+  if (device) overlay(state.by_device[*device], settings);
+  const Settings shared = device ? Settings{.threads = settings.threads} : settings;
+  overlay(state.everywhere, shared);
+  for (auto& [other, own] : state.by_device) overlay(own, shared);
+  if (settings.threads) {
+    for (const DeviceType type : driver_types()) find_driver(type)->set_threads(*settings.threads);
+  }
+}
+
+}  // namespace devhal

@@ -1,0 +1,166 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "core/driver.h"
+#include "core/point.h"
+#include "runtime/markers.h"
+#include "runtime/task_ring.h"
+#include "runtime/use.h"
+#include "runtime/wait.h"
+
+namespace devhal::detail {
+
+class DeviceState;
+class StreamCache;
+
+/// Whether work may be given to the driver by the thread that submits it.
+enum class Dispatch : std::uint8_t {
+  direct_if_idle,  ///< If nothing is held back and it need not wait on the host.
+  stream_thread,
+};
+
+/// A stream: a bounded queue and a lazily started thread, in front of a driver's queue.
+///
+/// Work is *submitted* by the user, *issued* to the driver, and then *complete*. A synchronous
+/// driver completes work by issuing it. With an asynchronous one, the thread holds work back only
+/// behind a host function or a wait that the driver cannot make.
+///
+/// Like any timeline it is never destroyed. Its device opens it again for a later stream.
+class StreamState final : public Timeline {
+ public:
+  explicit StreamState(DeviceState& device);
+
+  /// Begins a new stream. `label` names it in messages.
+  void open(std::unique_ptr<Queue> queue, std::string label, bool borrowed);
+  /// Ends it without waiting. Once drained, it goes back to its device.
+  void close() noexcept;
+
+  DeviceState& device() const { return device_; }
+  StreamCache* cache() const { return cache_; }
+  Queue& queue() const { return *queue_; }
+  bool synchronous() const { return synchronous_; }
+  bool borrowed() const { return borrowed_.load(std::memory_order_relaxed); }
+  std::string label() const;
+
+  // Submitting, in submit.h and stream_state.cpp.
+
+  /// Queues `body(stream, seq)`, after the conflicting uses of other streams. An error from a
+  /// direct call is thrown here; any other is kept for a wait, and poisons what it should write.
+  template <class Body>
+  Point submit(const char* op, Uses uses, Dispatch dispatch, Body&& body);
+  /// Makes later work run after `point`.
+  void submit_wait(Point point);
+  /// A point after all work so far, including any that users queued on the native handle.
+  Point frontier() noexcept;
+  /// Users may now queue work that we do not see.
+  void expose() { exposed_.store(!synchronous_, std::memory_order_relaxed); }
+  /// Skips the work submitted so far that has not started.
+  void drop_unstarted() { drop_through_.store(submitted(), std::memory_order_relaxed); }
+
+  // For bodies.
+
+  /// Gives the point a marker, on an asynchronous queue. A fault before it poisons `host_writes`.
+  void mark(std::uint64_t seq, Uses host_writes = {}) {
+    if (!synchronous_) markers_.mark(seq, false, host_writes);
+  }
+  MarkerLog& markers() { return markers_; }
+  /// Blocks until all that the queue has been given is complete.
+  void drain_queue(std::uint64_t seq);
+
+  // Waiting, in stream_waits.cpp. None of these reports failures.
+
+  bool poll(std::uint64_t seq) noexcept override;
+  void await(std::uint64_t seq) override;
+  /// Whether all work is complete, native work included.
+  bool idle();
+  /// Each returns false if the wait's time runs out.
+  bool wait_issued(std::uint64_t seq, Wait& wait);
+  bool wait_complete(std::uint64_t seq, Wait& wait);
+  /// The latest ops that are not known to be complete, for the report of a fault.
+  std::string ops_in_flight() const;
+
+ private:
+  template <class Body>
+  struct WorkTask;
+  struct WaitTask;
+
+  std::uint64_t issued() const { return issued_.load(std::memory_order_acquire); }
+
+  /// Locks the stream, with room for two tasks.
+  std::unique_lock<SpinLock> lock_for_submit(const char* op);
+  void wait_for_room(std::unique_lock<SpinLock>& lock);
+  /// Trims `waits` and numbers the work. Returns whether the caller is to issue it.
+  bool schedule(Clock& waits, Dispatch dispatch);
+  void remember(const Clock& waits);
+  bool can_issue_now(Point wait) const;
+  void issue_waits(const Clock& waits, std::uint64_t seq) noexcept;
+  void enqueue_waits(Clock&& waits, std::uint64_t seq);
+  void announce(std::uint64_t seq);
+
+  /// Runs a body unless it is to be skipped.
+  template <class Body>
+  void execute(const char* op, Uses uses, std::uint64_t seq, Body& body);
+  /// Returns true, and poisons the outputs, if the work must not run.
+  bool skip(const char* op, Uses uses, std::uint64_t seq);
+  /// Each handles the exception in flight.
+  void keep_error(const char* op, Uses uses, std::uint64_t seq) noexcept;
+  [[noreturn]] void throw_error(const char* op, std::uint64_t seq);
+  void publish(std::uint64_t seq) noexcept { signal_.publish(issued_, seq); }
+
+  void start_thread();
+  void wake_thread();
+  void work();
+  /// Returns false when the stream is closed and empty.
+  bool wait_for_work();
+  void retire() noexcept;
+
+  // Written by whoever issues.
+  Signal signal_;
+  std::atomic<std::uint64_t> issued_if_asynchronous_{0};
+
+  // Constant while the stream is open.
+  alignas(kCacheLine) DeviceState& device_;
+  const bool synchronous_;
+  std::atomic<std::uint64_t>& issued_;
+  StreamCache* const cache_;
+  std::unique_ptr<Queue> queue_;
+  std::unique_ptr<TaskRing> ring_;  ///< Not null while there is a thread.
+  std::atomic<bool> borrowed_{false};
+  std::atomic<bool> exposed_{false};
+  std::atomic<std::uint64_t> drop_through_{0};
+
+  // The submitters', under `lock_`.
+  alignas(kCacheLine) SpinLock lock_;
+  bool closed_ = true;
+  std::uint64_t room_through_ = 0;  ///< Tasks up to this number are known to have a slot.
+  Clock clock_;                     ///< The unsettled points that this stream has waited for.
+  std::atomic<std::uint32_t> asleep_{0};
+
+  alignas(kCacheLine) std::atomic<std::uint64_t> queued_{0};  ///< The last task in the ring.
+
+  alignas(kCacheLine) MarkerLog markers_;
+  struct RecentOp {
+    std::atomic<std::uint64_t> seq{0};
+    std::atomic<const char*> op{nullptr};
+  };
+  std::array<RecentOp, 16> recent_;
+  mutable SpinLock label_lock_;
+  std::string label_;
+};
+
+inline StreamState& stream_of(Point point) { return static_cast<StreamState&>(*point.timeline); }
+
+/// Waits for a point on behalf of the user's `action`, and reports the failures that it covers.
+void host_wait(const char* action, Point point, Timeout timeout = {},
+               Wait::Kind kind = Wait::Kind::spinning);
+/// The same without the report. Throws TimeoutError.
+void wait_or_time_out(const char* action, Point point, Wait& wait);
+
+}  // namespace devhal::detail

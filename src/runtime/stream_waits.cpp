@@ -1,0 +1,117 @@
+// How streams wait for each other, and how the host waits for them.
+
+#include <cstdio>
+
+#include "core/text.h"
+#include "runtime/device_state.h"
+#include "runtime/failures.h"
+#include "runtime/poison.h"
+#include "runtime/registry.h"
+#include "runtime/stream_state.h"
+
+namespace devhal::detail {
+
+bool StreamState::can_issue_now(Point wait) const {
+  if (synchronous_) return false;
+  const StreamState& other = stream_of(wait);
+  return wait.complete() ||
+         (other.issued() >= wait.seq && device_.backend().can_wait_for(other.device_.backend()));
+}
+
+void StreamState::issue_waits(const Clock& waits, std::uint64_t seq) noexcept {
+  for (const Point& point : waits) {
+    StreamState& other = stream_of(point);
+    Wait wait(Wait::Kind::internal);
+    other.wait_issued(point.seq, wait);
+    bool ordered = point.complete();
+    if (!ordered && !other.device_.failed() && can_issue_now(point)) {
+      std::shared_ptr<Marker> marker;
+      ordered = other.device_.guard([&] { marker = other.markers_.covering(point.seq); }) &&
+                (!marker || device_.guard([&] {
+                  queue_->wait(*marker);
+                  if (borrowed()) mark(seq);
+                }));
+    }
+    if (!ordered) other.wait_complete(point.seq, wait);
+    follow_failures(point, {this, seq});
+  }
+}
+
+void StreamState::drain_queue(std::uint64_t seq) {
+  if (synchronous_) return;
+  const std::shared_ptr<Marker> marker = queue_->record(false);
+  Wait(Wait::Kind::internal).until([&] { return marker->poll(); });
+  markers_.reach(seq - 1);
+}
+
+bool StreamState::poll(std::uint64_t seq) noexcept {
+  if (completed() >= seq) return true;
+  if (synchronous_ || issued() < seq) return false;
+  if (!device_.guard([&] { markers_.poll(seq); })) {
+    const FailurePtr fault = device_.fault();
+    markers_.abandon([&](Uses host_writes) { set_poison(host_writes, fault); });
+  }
+  return completed() >= seq;
+}
+
+bool StreamState::idle() {
+  bool done = poll(submitted());
+  if (done && exposed_.load(std::memory_order_relaxed)) {
+    device_.guard([&] { done = queue_->idle(); });
+  }
+  device_.require_healthy();
+  return done;
+}
+
+bool StreamState::wait_issued(std::uint64_t seq, Wait& wait) {
+  return wait.until_reached(issued_, seq, signal_);
+}
+
+bool StreamState::wait_complete(std::uint64_t seq, Wait& wait) {
+  return wait_issued(seq, wait) && wait.until([&] { return poll(seq); });
+}
+
+void StreamState::await(std::uint64_t seq) {
+  if (completed() >= seq) return;
+  require_host_thread("allocating memory that is still in use");
+  Wait wait(Wait::Kind::spinning);
+  wait_complete(seq, wait);
+}
+
+std::string StreamState::ops_in_flight() const {
+  const std::uint64_t last = submitted();
+  std::string names;
+  for (std::uint64_t seq = completed() + 1; seq <= last; ++seq) {
+    const RecentOp& recent = recent_[seq % recent_.size()];
+    const std::uint64_t noted = recent.seq.load(std::memory_order_acquire);
+    if (noted == seq) names += concat(names.empty() ? "" : ", ", recent.op.load());
+    if (noted > seq && names.empty()) names = "...";
+  }
+  return names;
+}
+
+void wait_or_time_out(const char* action, Point point, Wait& wait) {
+  StreamState& stream = stream_of(point);
+  if (stream.wait_complete(point.seq, wait)) return;
+  std::array<char, 32> seconds{};
+  std::snprintf(seconds.data(), seconds.size(), "%g", wait.timeout());
+  throw TimeoutError(concat(action, ": ", stream.label(), " is still busy after ", seconds.data(),
+                            " s; its work goes on, and the wait can be repeated"));
+}
+
+void host_wait(const char* action, Point point, Timeout timeout, Wait::Kind kind) {
+  require_host_thread(action);
+  {
+    Wait wait(kind, timeout);
+    wait_or_time_out(action, point, wait);
+  }
+  if (any_poison()) sweep_poison(work_in_flight);
+  stream_of(point).device().require_healthy();
+  if (point.timeline->carries_failure()) {
+    report_failures([&](Point follower) {
+      return follower.timeline == point.timeline && follower.seq <= point.seq;
+    });
+  }
+}
+
+}  // namespace devhal::detail

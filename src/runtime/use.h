@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "core/allocation.h"
+
+namespace devhal::detail {
+
+/// Bytes that some work reads or writes. It holds no reference: the pool's ordering keeps the
+/// memory valid, and the generation tells this block from later ones with the same record.
+struct Use {
+  Allocation* block;
+  std::uint64_t generation;
+  ByteRange range;
+  Access access;
+
+  Address address() const { return block->address + range.begin; }
+  std::size_t bytes() const { return range.end - range.begin; }
+};
+
+using Uses = std::span<const Use>;
+using UseList = SmallVector<Use, 3>;
+
+inline Use make_use(Allocation* block, std::size_t offset, std::size_t bytes, Access access) {
+  return {block, block->generation.load(std::memory_order_relaxed), {offset, offset + bytes},
+          access};
+}
+
+/// Holds the histories of some work's blocks, all at once, so that two threads cannot each put
+/// their work before the other's.
+class HistoryLock {
+ public:
+  explicit HistoryLock(Uses uses) : uses_(uses) {
+    for (const Use& use : uses) blocks_.push_back(use.block);
+    if (blocks_.size() > 1) {
+      std::sort(blocks_.begin(), blocks_.end(), std::less<>());
+      const Allocation* previous = nullptr;
+      blocks_.erase_if([&](Allocation* block) { return std::exchange(previous, block) == block; });
+    }
+    for (Allocation* block : blocks_) block->lock.lock();
+  }
+  ~HistoryLock() {
+    for (Allocation* block : blocks_) block->lock.unlock();
+  }
+  HistoryLock(const HistoryLock&) = delete;
+  HistoryLock& operator=(const HistoryLock&) = delete;
+
+  void collect(const Timeline* timeline, Clock& waits) const {
+    for (const Use& use : uses_) use.block->history.collect(timeline, use.range, use.access, waits);
+  }
+  void record(Point point) const {
+    for (const Use& use : uses_) use.block->history.record(point, use.range, use.access);
+  }
+
+ private:
+  Uses uses_;
+  SmallVector<Allocation*, 4> blocks_;
+};
+
+}  // namespace devhal::detail

@@ -1,0 +1,127 @@
+#include "runtime/work.h"
+
+#include <array>
+#include <memory>
+
+#include "core/text.h"
+#include "runtime/submit.h"
+
+namespace devhal::detail {
+namespace {
+
+/// A copy of up to this much takes about as long as waking a thread.
+constexpr std::size_t kQuickCopyBytes = std::size_t{64} << 10;
+
+Dispatch direct_if(bool quick) {
+  return quick ? Dispatch::direct_if_idle : Dispatch::stream_thread;
+}
+
+/// A copy into memory that its caller may take back, if the wait for it ends early.
+class HostRead {
+ public:
+  enum class Stage : std::uint8_t { queued, copying, done, failed, cancelled };
+
+  HostRead(void* to, CopyEnd from, std::size_t bytes) : to_(to), from_(from), bytes_(bytes) {}
+
+  void run(StreamState& stream, std::uint64_t seq) {
+    stream.drain_queue(seq);  // Keeps the part that cannot be cancelled short.
+    Stage expected = Stage::queued;
+    if (!stage_.compare_exchange_strong(expected, Stage::copying)) return;
+    try {
+      stream.queue().copy({address_of(to_), CopyEnd::Kind::pageable}, from_, bytes_);
+      stream.drain_queue(seq);
+    } catch (...) {
+      stage_ = Stage::failed;
+      throw;
+    }
+    stage_ = Stage::done;
+  }
+
+  void cancel() {
+    Stage expected = Stage::queued;
+    if (stage_.compare_exchange_strong(expected, Stage::cancelled)) return;
+    const Unlocked unlocked;
+    Wait(Wait::Kind::internal).until([this] { return stage_ != Stage::copying; });
+  }
+
+  bool done() const { return stage_ == Stage::done; }
+
+ private:
+  void* to_;
+  CopyEnd from_;
+  std::size_t bytes_;
+  std::atomic<Stage> stage_{Stage::queued};
+};
+
+[[noreturn]] void throw_poisoned(const char* op, const FailurePtr& failure) {
+  throw DeviceError(concat(op, ": the data was never computed, because ",
+                           failure ? failure->message : "earlier work failed"));
+}
+
+}  // namespace
+
+void submit_kernel(StreamState& stream, const char* op, Uses uses, const Kernel& kernel) {
+  stream.submit(op, uses, direct_if(stream.device().backend().is_quick(kernel)),
+                [kernel](StreamState& self, std::uint64_t) { self.queue().launch(kernel); });
+}
+
+void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& from) {
+  const CopyEnd target = to.block->device->copy_end(to.address(), stream.device());
+  const CopyEnd source = from.block->device->copy_end(from.address(), stream.device());
+  const bool to_host = target.kind != CopyEnd::Kind::device;
+  // A pageable end may block until the queue's earlier work is complete.
+  const bool pageable =
+      target.kind == CopyEnd::Kind::pageable || source.kind == CopyEnd::Kind::pageable;
+  const bool quick = stream.synchronous() ? to.bytes() <= kQuickCopyBytes : !pageable;
+  const std::array uses = {from, to};
+  stream.submit(op, uses, direct_if(quick), [=](StreamState& self, std::uint64_t seq) {
+    self.queue().copy(target, source, to.bytes());
+    self.mark(seq, to_host ? Uses(&to, 1) : Uses());
+  });
+}
+
+void read_to_host(StreamState& stream, const char* op, const Use& from, void* to) {
+  const Uses uses(&from, 1);
+  const bool quick = from.bytes() <= kQuickCopyBytes;
+  // A direct read must not hold the stream while an accelerator catches up.
+  if (quick && !stream.synchronous()) {
+    stream.submit(op, uses, Dispatch::direct_if_idle, OrderOnly{});
+    host_wait(op, stream.frontier());
+  }
+  const CopyEnd source = from.block->device->copy_end(from.address(), stream.device());
+  const auto read = std::make_shared<HostRead>(to, source, from.bytes());
+  const Point point =
+      stream.submit(op, uses, direct_if(quick),
+                    [read](StreamState& self, std::uint64_t seq) { read->run(self, seq); });
+  try {
+    host_wait(op, point);
+  } catch (...) {
+    read->cancel();
+    throw;
+  }
+  if (!read->done()) throw_poisoned(op, find_poison(uses));
+}
+
+void begin_access(StreamState& stream, const char* op, Uses uses) {
+  const Point point = stream.submit(op, uses, Dispatch::direct_if_idle, OrderOnly{});
+  {
+    Wait wait(Wait::Kind::spinning);
+    stream.wait_issued(point.seq, wait);
+  }
+  const FailurePtr poison = any_poison() ? find_poison(uses) : nullptr;
+  if (poison || stream.synchronous()) host_wait(op, point);
+  if (poison) throw_poisoned(op, poison);
+}
+
+void end_access(StreamState& stream, const char* op, Uses uses) {
+  UseList host_writes;
+  for (const Use& use : uses) {
+    if (use.access == Access::write && use.block->device->device().is_host()) {
+      host_writes.push_back(use);
+    }
+  }
+  stream.submit(op, uses, Dispatch::direct_if_idle,
+                [host_writes](StreamState& self, std::uint64_t seq) { self.mark(seq, host_writes); });
+}
+
+}  // namespace devhal::detail

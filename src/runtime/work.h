@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/kernel.h"
+#include "runtime/stream_state.h"
+
+// The kinds of built-in work that a stream runs. `op` names the user's call, and lives for ever.
+
+namespace devhal::detail {
+
+void submit_kernel(StreamState& stream, const char* op, Uses uses, const Kernel& kernel);
+
+/// The two have the same size and do not overlap. Each is in host memory or belongs to the
+/// stream's driver.
+void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& from);
+
+/// Copies bytes to the caller's memory, in the stream's order, and waits for that.
+void read_to_host(StreamState& stream, const char* op, const Use& from, void* to);
+
+/// Gives the driver all that `uses` must run after, so that the caller's own work can follow on
+/// the native queue. With a synchronous driver, all that is then complete. Throws if bytes that
+/// are read are poisoned.
+void begin_access(StreamState& stream, const char* op, Uses uses);
+/// Makes other streams' later uses run after the caller's native work.
+void end_access(StreamState& stream, const char* op, Uses uses);
+
+}  // namespace devhal::detail

@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <array>
+
+#include "core/text.h"
+#include "runtime/selection.h"
+#include "runtime/work.h"
+#include "tensor/internals.h"
+#include "tensor/promotion.h"
+
+namespace devhal {
+namespace detail {
+namespace {
+
+Extents extents(const Operand& operand) {
+  return operand.tensor() != nullptr ? Extents(operand.tensor()->shape()) : Extents();
+}
+
+/// Whether a kernel could read an element of `input` after overwriting it.
+bool clobbers(const Use& output, const Use& input, bool same_layout) {
+  return output.block == input.block && output.range.overlaps(input.range) &&
+         !(same_layout && output.range.begin == input.range.begin);
+}
+
+/// Queues `out = op(operands)`, reading each as `input_dtype`. All shapes broadcast to `out`'s.
+void run(const char* name, Op op, StreamState& stream, const Tensor& out, DType input_dtype,
+         std::span<const Operand> operands) {
+  Kernel kernel;
+  kernel.op = op;
+  kernel.dtype = out.dtype();
+  kernel.input_dtype = input_dtype;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].tensor() != nullptr) continue;
+    kernel.immediate = encode(name, operands[i].scalar(), input_dtype);
+    kernel.immediate_input = static_cast<std::int8_t>(i);
+  }
+  if (out.size() == 0) return;
+
+  const Use output = writing(out);
+  std::array<Use, 3> uses;
+  std::size_t used = 0;
+  std::array<std::optional<Tensor>, 2> copies;
+  Axis flat{out.size(), {0, 0}};
+  bool is_flat = true;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const Tensor* input = operands[i].tensor();
+    if (input == nullptr) continue;
+    const bool whole = input->size() == out.size();
+    Use use = reading(*input);
+    if (input->dtype() != input_dtype ||
+        clobbers(output, use, whole && input->nbytes() == out.nbytes())) [[unlikely]] {
+      copies[i] = converted(name, stream, *input, input_dtype);
+      use = reading(*copies[i]);
+    }
+    kernel.in[i] = use.address();
+    uses[used++] = use;
+    flat.stride[i] = whole ? 1 : 0;
+    is_flat = is_flat && (whole || input->size() == 1);
+  }
+  if (is_flat) {
+    kernel.axes.push_back(flat);
+  } else {
+    const Extents second = operands.size() > 1 ? extents(operands[1]) : Extents();
+    plan_axes(out.shape(), {extents(operands[0]), second}, {1, 1}, kernel.axes);
+  }
+  kernel.out = output.address();
+  uses[used++] = output;
+  submit_kernel(stream, name, {uses.data(), used}, kernel);
+}
+
+DType binary_type(Op op, const Operand& a, const Operand& b) {
+  const Tensor* x = a.tensor();
+  const Tensor* y = b.tensor();
+  if (x != nullptr && y != nullptr) return result_type(op, promote(x->dtype(), y->dtype()));
+  if (x != nullptr) return result_type(op, promote(x->dtype(), b.scalar()));
+  if (y != nullptr) return result_type(op, promote(y->dtype(), a.scalar()));
+  throw TypeError(concat(name(op), ": at least one operand must be a Tensor"));
+}
+
+Shape binary_shape(Op op, const Operand& a, const Operand& b) {
+  if (a.tensor() == nullptr) return b.tensor()->shape();
+  if (b.tensor() == nullptr || a.tensor()->shape() == b.tensor()->shape()) {
+    return a.tensor()->shape();
+  }
+  std::optional<Shape> shape = broadcast(extents(a), extents(b));
+  if (!shape) {
+    throw ValueError(concat(name(op), ": shapes ", format_shape(extents(a)), " and ",
+                            format_shape(extents(b)), " do not broadcast"));
+  }
+  return std::move(*shape);
+}
+
+Tensor binary(Op op, const Operand& a, const Operand& b) {
+  const DType dtype = binary_type(op, a, b);
+  StreamState& stream = stream_for(name(op), a.tensor(), b.tensor());
+  Tensor out = make_result(name(op), binary_shape(op, a, b), dtype, stream);
+  run(name(op), op, stream, out, dtype, std::array{a, b});
+  return out;
+}
+
+const Tensor& in_place(Op op, const Tensor& a, const Operand& b) {
+  const DType dtype = binary_type(op, a, b);
+  StreamState& stream = stream_for(name(op), &a, b.tensor());
+  if (const Shape shape = binary_shape(op, a, b); shape != a.shape()) {
+    throw ValueError(concat(name(op), ": a result of shape ", format_shape(shape),
+                            " cannot be stored in place in the shape ", format_shape(a.shape())));
+  }
+  if (dtype == a.dtype()) {
+    run(name(op), op, stream, a, dtype, std::array{Operand(a), b});
+  } else if (can_store(dtype, a.dtype())) {
+    assign(name(op), stream, a, binary(op, a, b));
+  } else {
+    throw TypeError(concat(name(op), ": a result of ", name(dtype), " cannot be stored in place in ",
+                           name(a.dtype()), "; use the form that makes a new tensor"));
+  }
+  return a;
+}
+
+Tensor unary(Op op, const Tensor& x) {
+  const DType dtype = result_type(op, x.dtype());
+  StreamState& stream = stream_for(name(op), &x);
+  Tensor out = make_result(name(op), x.shape(), dtype, stream);
+  run(name(op), op, stream, out, dtype, std::array{Operand(x)});
+  return out;
+}
+
+}  // namespace
+
+StreamState& stream_for(const char* op, const Tensor* a, const Tensor* b) {
+  DeviceState& device = TensorInternals::device(a != nullptr ? *a : *b).compute();
+  if (a != nullptr && b != nullptr && &TensorInternals::device(*b).compute() != &device) {
+    throw ValueError(concat(op, ": the operands are on different devices, ", a->device().str(),
+                            " and ", b->device().str(), "; move one with to()"));
+  }
+  return selected_state(device);
+}
+
+void assign(const char* op, StreamState& stream, const Tensor& target, Operand source) {
+  const DType dtype = (source.tensor() != nullptr ? *source.tensor() : target).dtype();
+  run(op, Op::cast, stream, target, dtype, {&source, 1});
+}
+
+Tensor converted(const char* op, StreamState& stream, const Tensor& x, DType dtype) {
+  Tensor out = make_result(op, x.shape(), dtype, stream);
+  assign(op, stream, out, x);
+  return out;
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Tensor ops::add(Operand a, Operand b) { return binary(Op::add, a, b); }
+Tensor ops::sub(Operand a, Operand b) { return binary(Op::sub, a, b); }
+Tensor ops::mul(Operand a, Operand b) { return binary(Op::mul, a, b); }
+Tensor ops::div(Operand a, Operand b) { return binary(Op::div, a, b); }
+Tensor ops::maximum(Operand a, Operand b) { return binary(Op::maximum, a, b); }
+
+Tensor ops::neg(const Tensor& x) { return unary(Op::neg, x); }
+Tensor ops::abs(const Tensor& x) { return unary(Op::abs, x); }
+Tensor ops::exp(const Tensor& x) { return unary(Op::exp, x); }
+Tensor ops::relu(const Tensor& x) { return unary(Op::relu, x); }
+
+Tensor ops::cast(const Tensor& x, DType dtype) {
+  return converted("cast", stream_for("cast", &x), x, dtype);
+}
+
+const Tensor& operator+=(const Tensor& a, Operand b) { return in_place(Op::add, a, b); }
+const Tensor& operator-=(const Tensor& a, Operand b) { return in_place(Op::sub, a, b); }
+const Tensor& operator*=(const Tensor& a, Operand b) { return in_place(Op::mul, a, b); }
+const Tensor& operator/=(const Tensor& a, Operand b) { return in_place(Op::div, a, b); }
+
+}  // namespace devhal

@@ -1,0 +1,83 @@
+#include <array>
+
+#include "core/text.h"
+#include "runtime/work.h"
+#include "tensor/internals.h"
+#include "tensor/promotion.h"
+
+namespace devhal {
+
+using namespace detail;
+
+namespace {
+
+/// An operand as a stack of matrices. A vector has no outer axis.
+struct Stack {
+  Stack(const Shape& shape, bool inner_is_last) : is_vector(shape.size() == 1) {
+    const std::size_t rank = shape.size();
+    if (is_vector) {
+      inner = shape[0];
+      return;
+    }
+    inner = shape[rank - (inner_is_last ? 1 : 2)];
+    outer = shape[rank - (inner_is_last ? 2 : 1)];
+    batch = Extents(shape).first(rank - 2);
+  }
+
+  bool is_vector;
+  std::int64_t inner = 1;  ///< The extent that is summed over.
+  std::int64_t outer = 1;
+  Extents batch;
+};
+
+[[noreturn]] void refuse(const Tensor& a, const Tensor& b, const std::string& reason) {
+  throw ValueError(concat("matmul: shapes ", format_shape(a.shape()), " and ",
+                          format_shape(b.shape()), " do not fit: ", reason));
+}
+
+}  // namespace
+
+Tensor ops::matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool transpose_b) {
+  if (a.shape().empty() || b.shape().empty()) refuse(a, b, "a scalar is not a matrix");
+  const Stack left(a.shape(), !transpose_a);
+  const Stack right(b.shape(), transpose_b);
+  if (left.inner != right.inner) refuse(a, b, concat(left.inner, " != ", right.inner));
+  const std::optional<Shape> batch = broadcast(left.batch, right.batch);
+  if (!batch) refuse(a, b, "their batch axes do not broadcast");
+
+  Shape shape = *batch;
+  if (!left.is_vector) shape.push_back(left.outer);
+  if (!right.is_vector) shape.push_back(right.outer);
+  StreamState& stream = stream_for("matmul", &a, &b);
+  const DType dtype = promote(a.dtype(), b.dtype());
+  Tensor out = make_result("matmul", std::move(shape), dtype, stream);
+  if (out.size() == 0 || left.inner == 0) {
+    assign("matmul", stream, out, 0);
+    return out;
+  }
+
+  const AsType x("matmul", stream, a, dtype);
+  const AsType y("matmul", stream, b, dtype);
+  const std::array uses = {reading(*x), reading(*y), writing(out)};
+  Kernel kernel;
+  kernel.op = Op::matmul;
+  kernel.dtype = kernel.input_dtype = dtype;
+  kernel.transpose_a = transpose_a && !left.is_vector;
+  kernel.transpose_b = transpose_b && !right.is_vector;
+  kernel.in = {uses[0].address(), uses[1].address()};
+  kernel.out = uses[2].address();
+  kernel.m = left.outer;
+  kernel.k = left.inner;
+  kernel.n = right.outer;
+  plan_axes(*batch, {left.batch, right.batch}, {kernel.m * kernel.k, kernel.k * kernel.n},
+            kernel.axes);
+  // A stack of matrices times one matrix is a single taller product.
+  if (!kernel.axes.empty() && kernel.axes.back().stride[1] == 0 && !kernel.transpose_a) {
+    kernel.m *= kernel.axes.back().extent;
+    kernel.axes.pop_back();
+  }
+  submit_kernel(stream, "matmul", uses, kernel);
+  return out;
+}
+
+}  // namespace devhal

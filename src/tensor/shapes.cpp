@@ -1,0 +1,78 @@
+#include "tensor/shapes.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "devhal/error.h"
+
+namespace devhal::detail {
+namespace {
+
+constexpr std::size_t kMostDimensions = 64;
+
+/// An extent counted from the innermost axis. Missing axes have 1.
+std::int64_t from_end(Extents shape, std::size_t i) {
+  return i < shape.size() ? shape[shape.size() - 1 - i] : 1;
+}
+
+}  // namespace
+
+std::string format_shape(Extents shape) {
+  std::string text = "(";
+  for (const std::int64_t extent : shape) text += concat(text.size() > 1 ? ", " : "", extent);
+  return text + (shape.size() == 1 ? ",)" : ")");
+}
+
+std::int64_t checked_size(const char* op, Extents shape, DType dtype) {
+  if (shape.size() > kMostDimensions) {
+    throw ValueError(concat(op, ": ", shape.size(), " dimensions are more than ", kMostDimensions));
+  }
+  // As in NumPy, the other extents must fit even beside a 0, so no product of them overflows.
+  auto bytes = static_cast<std::int64_t>(itemsize(dtype));
+  std::int64_t size = 1;
+  for (const std::int64_t extent : shape) {
+    if (extent < 0) {
+      throw ValueError(concat(op, ": the shape ", format_shape(shape), " has a negative extent"));
+    }
+    if (extent != 0 && __builtin_mul_overflow(bytes, extent, &bytes)) {
+      throw ValueError(concat(op, ": the shape ", format_shape(shape), " of ", name(dtype),
+                              " is too large: its size in bytes overflows"));
+    }
+    size *= extent;
+  }
+  return size;
+}
+
+std::optional<Shape> broadcast(Extents a, Extents b) {
+  Shape shape;
+  for (std::size_t i = std::max(a.size(), b.size()); i-- > 0;) {
+    const std::int64_t x = from_end(a, i);
+    const std::int64_t y = from_end(b, i);
+    if (x != y && x != 1 && y != 1) return std::nullopt;
+    shape.push_back(x == 1 ? y : x);
+  }
+  return shape;
+}
+
+void plan_axes(Extents out, std::array<Extents, 2> inputs, std::array<std::int64_t, 2> unit,
+               SmallVector<Axis, 2>& axes) {
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    Axis axis{from_end(out, i), {}};
+    if (axis.extent == 1) continue;
+    bool continues = !axes.empty();
+    for (std::size_t input = 0; input < 2; ++input) {
+      const std::int64_t extent = from_end(inputs[input], i);
+      axis.stride[input] = extent == 1 ? 0 : unit[input];
+      unit[input] *= extent;
+      continues = continues && axis.stride[input] == axes.back().stride[input] * axes.back().extent;
+    }
+    if (continues) {
+      axes.back().extent *= axis.extent;
+    } else {
+      axes.push_back(axis);
+    }
+  }
+  std::reverse(axes.begin(), axes.end());
+}
+
+}  // namespace devhal::detail

@@ -1,0 +1,90 @@
+#include <array>
+#include <bitset>
+
+#include "core/text.h"
+#include "runtime/work.h"
+#include "tensor/internals.h"
+
+namespace devhal {
+
+using namespace detail;
+
+namespace {
+
+using AxisSet = std::bitset<64>;
+
+AxisSet chosen_axes(const Shape& shape, const std::optional<Shape>& axes) {
+  if (!axes) return AxisSet().set();
+  const auto rank = static_cast<std::int64_t>(shape.size());
+  AxisSet chosen;
+  for (const std::int64_t axis : *axes) {
+    if (axis < -rank || axis >= rank) {
+      throw ValueError(concat("sum: the shape ", format_shape(shape), " has no axis ", axis));
+    }
+    const auto index = static_cast<std::size_t>(axis < 0 ? axis + rank : axis);
+    if (chosen[index]) throw ValueError(concat("sum: axis ", axis, " is named twice"));
+    chosen.set(index);
+  }
+  return chosen;
+}
+
+/// Sums a tensor seen as (m, k, n) over k.
+void sum_middle(StreamState& stream, const Tensor& out, const Tensor& x, std::int64_t k,
+                std::int64_t n) {
+  const std::array uses = {reading(x), writing(out)};
+  Kernel kernel;
+  kernel.op = Op::sum;
+  kernel.dtype = out.dtype();
+  kernel.input_dtype = x.dtype();
+  kernel.in[0] = uses[0].address();
+  kernel.out = uses[1].address();
+  kernel.m = out.size() / n;
+  kernel.k = k;
+  kernel.n = n;
+  submit_kernel(stream, "sum", uses, kernel);
+}
+
+/// One pass for each run of neighbouring axes, innermost first.
+void sum_runs(StreamState& stream, const Tensor& out, const Tensor& x, const AxisSet& chosen) {
+  const Shape& shape = x.shape();
+  // Narrow floats keep their partial sums in float32, so that the result is rounded once.
+  const DType wide = itemsize(out.dtype()) == 2 ? DType::float32 : out.dtype();
+  Tensor partial = x;
+  std::int64_t inner = 1;
+  for (std::size_t axis = shape.size(); axis > 0;) {
+    std::int64_t k = 1;
+    for (; axis > 0 && (chosen[axis - 1] || shape[axis - 1] == 1); --axis) k *= shape[axis - 1];
+    if (k > 1) {
+      const std::int64_t left = partial.size() / k;
+      if (left == out.size() && (partial.dtype() == x.dtype() || wide == out.dtype())) {
+        return sum_middle(stream, out, partial, k, inner);
+      }
+      Tensor next = make_result("sum", {left}, wide, stream);
+      sum_middle(stream, next, partial, k, inner);
+      partial = std::move(next);
+    }
+    if (axis > 0) inner *= shape[--axis];
+  }
+  assign("sum", stream, out, partial.reshape(out.shape()));
+}
+
+}  // namespace
+
+Tensor ops::sum(const Tensor& x, const std::optional<Shape>& axes, bool keepdims) {
+  const AxisSet chosen = chosen_axes(x.shape(), axes);
+  Shape shape;
+  for (std::size_t axis = 0; axis < x.shape().size(); ++axis) {
+    if (!chosen[axis] || keepdims) shape.push_back(chosen[axis] ? 1 : x.shape()[axis]);
+  }
+  StreamState& stream = stream_for("sum", &x);
+  const DType dtype = is_floating(x.dtype()) ? x.dtype() : DType::int64;
+  Tensor out = make_result("sum", std::move(shape), dtype, stream);
+  if (x.size() == 0) {
+    assign("sum", stream, out, 0);
+  } else {
+    sum_runs(stream, out, x, chosen);
+  }
+  return out;
+}
+
+}  // namespace devhal

@@ -1,0 +1,108 @@
+// Making tensors and views of them.
+
+#include "devhal/tensor.h"
+
+#include <algorithm>
+
+#include "core/text.h"
+#include "runtime/registry.h"
+#include "runtime/selection.h"
+#include "tensor/internals.h"
+
+namespace devhal {
+
+using namespace detail;
+
+namespace {
+
+Tensor make_on(const char* op, Shape shape, DType dtype, Device device, Readiness readiness) {
+  DeviceState& state = open_device(device);
+  return TensorInternals::make(op, std::move(shape), dtype, state, selected_state(state), readiness);
+}
+
+std::int64_t leading_extent(const Shape& shape) {
+  if (shape.empty()) throw IndexError("a tensor of shape () has no axis to index");
+  return shape[0];
+}
+
+}  // namespace
+
+Tensor::Tensor(const void* data, Shape shape, DType dtype, Device device)
+    : Tensor(make_on("Tensor", std::move(shape), dtype, device, Readiness::now)) {
+  if (size_ == 0) return;
+  if (data == nullptr) throw ValueError("Tensor: the data is null, but the shape is not empty");
+  device_->upload(block_.get()->address, data, nbytes());
+}
+
+Device Tensor::device() const { return device_->device(); }
+
+void* Tensor::data() const {
+  return size_ == 0 ? nullptr : (block_.get()->address + offset_).pointer();
+}
+
+Tensor::operator Region() const { return {block_, device(), offset_, nbytes()}; }
+
+Shape Tensor::fitted(Shape shape, std::size_t size) {
+  if (static_cast<std::size_t>(checked_size("Tensor", shape, DType::uint8)) != size) {
+    throw ValueError(concat("Tensor: ", size, " values do not fill the shape ", format_shape(shape)));
+  }
+  return shape;
+}
+
+void Tensor::require_dtype(DType dtype) const {
+  if (dtype != dtype_) {
+    throw TypeError(concat("the tensor holds ", name(dtype_), ", not ", name(dtype)));
+  }
+}
+
+Tensor Tensor::reshape(Shape shape) const {
+  Tensor view = *this;
+  view.shape_ = shape;
+  std::int64_t* const unknown = std::find(view.shape_.begin(), view.shape_.end(), -1);
+  const bool infer = unknown != view.shape_.end();
+  if (infer) *unknown = 1;
+  const bool valid = std::ranges::all_of(view.shape_, [](std::int64_t n) { return n >= 0; });
+  const std::int64_t known = valid ? checked_size("reshape", view.shape_, dtype_) : 0;
+  if (!valid || (infer ? known == 0 || size_ % known != 0 : known != size_)) {
+    throw ValueError(concat("reshape: the ", size_, " elements of shape ", format_shape(shape_),
+                            " do not fit the shape ", format_shape(shape)));
+  }
+  if (infer) *unknown = size_ / known;
+  return view;
+}
+
+Tensor Tensor::slice(std::int64_t begin, std::int64_t end) const {
+  const std::int64_t rows = leading_extent(shape_);
+  if (begin < 0 || begin > end || end > rows) {
+    throw IndexError(concat("slice: [", begin, ", ", end, ") is not within ", rows, " rows"));
+  }
+  const std::int64_t row = rows == 0 ? 0 : size_ / rows;
+  Tensor view = *this;
+  view.shape_[0] = end - begin;
+  view.size_ = (end - begin) * row;
+  view.offset_ += static_cast<std::size_t>(begin * row) * itemsize(dtype_);
+  return view;
+}
+
+Tensor Tensor::operator[](std::int64_t index) const {
+  const std::int64_t rows = leading_extent(shape_);
+  if (index < -rows || index >= rows) {
+    throw IndexError(concat("index ", index, " is out of bounds for ", rows, " rows"));
+  }
+  if (index < 0) index += rows;
+  Tensor view = slice(index, index + 1);
+  view.shape_ = Shape(shape_.begin() + 1, shape_.end());
+  return view;
+}
+
+Tensor empty(Shape shape, DType dtype, Device device) {
+  return make_on("empty", std::move(shape), dtype, device, Readiness::in_order);
+}
+
+Tensor full(Shape shape, Scalar value, DType dtype, Device device) {
+  Tensor tensor = make_on("full", std::move(shape), dtype, device, Readiness::in_order);
+  assign("full", stream_for("full", &tensor), tensor, value);
+  return tensor;
+}
+
+}  // namespace devhal
