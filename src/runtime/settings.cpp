@@ -36,10 +36,13 @@ void overlay(Settings& settings, const Settings& changes) {
   if (changes.threads) settings.threads = changes.threads;
 }
 
-/// The value of an enum whose names, in order, are `names`.
+bool is_default(std::string_view text) { return trimmed(text) == "default"; }
+
+/// The value of an enum whose names, in order, are `names`. The first is the default.
 template <class Enum>
 Enum parse_choice(std::string_view key, std::string_view text,
                   std::initializer_list<std::string_view> names) {
+  if (is_default(text)) return Enum{};
   std::string listed;
   for (const std::string_view& name : names) {
     if (name == trimmed(text)) return static_cast<Enum>(&name - names.begin());
@@ -49,10 +52,11 @@ Enum parse_choice(std::string_view key, std::string_view text,
 }
 
 std::size_t parse_limit(std::string_view key, std::string_view text) {
-  return trimmed(text) == "default" ? Settings::kDefaultLimit : parse_bytes(key, text);
+  return is_default(text) ? Settings::kDefaultLimit : parse_bytes(key, text);
 }
 
 int parse_threads(std::string_view text) {
+  if (is_default(text)) return 0;
   const std::string_view digits = trimmed(text);
   int threads = -1;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), threads);

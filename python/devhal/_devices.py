@@ -1,0 +1,166 @@
+"""Choosing devices, and asking what they are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+from devhal import _core
+from devhal._core import Context
+
+
+class CurrentDevice(NamedTuple):
+    """What `get_current_device` returns."""
+
+    device_target: str
+    device_id: int
+
+
+@dataclass(frozen=True, repr=False)
+class DeviceProperties:
+    """What a device is. Sizes are bytes, and a field with no meaning for the device is 0.
+
+    On CPU, `multi_processor_count` is the number of cores that this process may use.
+    `free_memory` is 0 until the device has been opened.
+    """
+
+    name: str
+    major: int
+    minor: int
+    is_multi_gpu_board: int
+    is_integrated: int
+    multi_processor_count: int
+    total_memory: int
+    warp_size: int
+    free_memory: int
+
+    def __repr__(self) -> str:
+        values = ((field.name, getattr(self, field.name)) for field in fields(self))
+        shown = (
+            f"{name}={value >> 20}MB" if name.endswith("_memory") else f"{name}={value!r}"
+            for name, value in values
+        )
+        return f"DeviceProperties({', '.join(shown)})"
+
+
+def resolve(call: str, device_target: str | None, device: Context | str | None = None) -> Context:
+    """The device that MindSpore's `device_target` and our `device` name; else the current one."""
+    chosen = _core.as_device(call, device)
+    if device_target is None:
+        return chosen
+    first = _core.from_target(call, device_target)
+    if _core.target_of(chosen) != device_target:
+        if device is not None:
+            raise ValueError(f"{call}: device {chosen} is not of the target {device_target!r}")
+        chosen = first
+    _core.device_count(first)  # Raises if the target is not available.
+    return chosen
+
+
+def _numbered(call: str, device_id: int, device_target: str | None) -> Context:
+    return _core.from_target(call, _core.target_of(resolve(call, device_target)), device_id)
+
+
+def _named(call: str, device_target: object) -> Context:
+    if not isinstance(device_target, str):  # MindSpore raises ValueError for any type here.
+        raise ValueError(f"{call}: {device_target!r} is not a device target, such as 'CPU'")
+    return _core.from_target(call, device_target)
+
+
+def set_device(device_target: str, device_id: int | None = None) -> None:
+    """Set the default device of the process, which every thread sees. It opens nothing."""
+    number = 0 if device_id is None else device_id
+    _core.set_device(_core.from_target("set_device", device_target, number))
+
+
+def get_current_device() -> CurrentDevice:
+    """The target and id of the current device."""
+    device = _core.current_context()
+    return CurrentDevice(_core.target_of(device), device.device_id)
+
+
+def is_available(device_target: str) -> bool:
+    """Whether the target's driver is there and sees a device. It opens nothing."""
+    return _core.is_available(_named("is_available", device_target))
+
+
+def is_initialized(device_target: str) -> bool:
+    """Whether a device of the target has been opened, by a tensor or a stream."""
+    return _core.is_initialized(_named("is_initialized", device_target))
+
+
+def device_count(device_target: str | None = None) -> int:
+    """The number of devices of a target. Raises ValueError, with the reason, if it has none."""
+    return _core.device_count(resolve("device_count", device_target))
+
+
+def get_arch_list(device_target: str | None = None) -> str | None:
+    """The architectures that the target's kernels support, between spaces; None if it has none."""
+    return " ".join(_core.arch_list(resolve("get_arch_list", device_target))) or None
+
+
+def get_device_name(device_id: int, device_target: str | None = None) -> str:
+    """A device's name."""
+    return _core.properties(_numbered("get_device_name", device_id, device_target)).name
+
+
+def get_device_capability(
+    device_id: int, device_target: str | None = None
+) -> tuple[int, int] | None:
+    """A GPU's compute capability, as (major, minor). None for other devices."""
+    found = _core.properties(_numbered("get_device_capability", device_id, device_target))
+    return (found.major, found.minor) if found.major else None
+
+
+def get_device_properties(device_id: int, device_target: str | None = None) -> DeviceProperties:
+    """A device's name, size and shape."""
+    device = _numbered("get_device_properties", device_id, device_target)
+    found = _core.properties(device)
+    is_open = _core.memory_stats(device).page_size != 0
+    free, total = _core.memory_info(device) if is_open else (0, 0)
+    return DeviceProperties(
+        name=found.name,
+        major=found.major,
+        minor=found.minor,
+        is_multi_gpu_board=int(found.is_multi_gpu_board),
+        is_integrated=int(found.is_integrated),
+        multi_processor_count=found.multi_processor_count,
+        total_memory=found.total_memory or total,
+        warp_size=found.warp_size,
+        free_memory=free,
+    )
+
+
+def num_gpus() -> int:
+    """The number of CUDA devices; 0 if there is no driver."""
+    return device_count("GPU") if is_available("GPU") else 0
+
+
+def cpu(device_id: int = 0) -> Context:
+    """A CPU device. Each id is a logical device, with its own streams and statistics."""
+    return Context("cpu", device_id)
+
+
+def cpu_pinned(device_id: int = 0) -> Context:
+    """Host memory that accelerators copy to and from without blocking. Its ops run on cpu(0)."""
+    return Context("cpu_pinned", device_id)
+
+
+def cpu_shared(device_id: int = 0) -> Context:
+    """Host memory that other processes can map. Its ops run on cpu(0)."""
+    return Context("cpu_shared", device_id)
+
+
+def gpu(device_id: int = 0) -> Context:
+    """A CUDA device."""
+    return Context("gpu", device_id)
+
+
+def ascend(device_id: int = 0) -> Context:
+    """An Ascend device."""
+    return Context("ascend", device_id)
+
+
+def opencl(device_id: int = 0) -> Context:
+    """An OpenCL device."""
+    return Context("opencl", device_id)

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "bindings.h"
+#include "devhal/tensor.h"
+
+// Reads Python arguments, with errors that name the call, the argument and what it got.
+
+namespace devhal::python {
+
+template <std::size_t N>
+struct Annotation {
+  constexpr Annotation(const char (&literal)[N]) { std::copy_n(literal, N, text); }
+  char text[N]{};
+};
+
+/// Any object, which the function checks itself. Signatures and stubs show the annotation.
+template <Annotation>
+struct Annotated : nb::handle {
+  Annotated() = default;
+  Annotated(nb::handle object) : nb::handle(object) {}
+};
+
+/// A result of that annotation.
+template <Annotation>
+struct Returned {
+  nb::object object;
+};
+
+using IntArg = Annotated<"typing.SupportsIndex">;
+using BoolArg = Annotated<"bool">;
+using TextArg = Annotated<"str">;
+using TimeoutArg = Annotated<"float">;
+using DeviceArg = Annotated<"Context | str">;
+using DTypeArg = Annotated<"DType | numpy.typing.DTypeLike">;
+using ShapeArg = Annotated<"typing.SupportsIndex | collections.abc.Sequence[typing.SupportsIndex]">;
+using TensorArg = Annotated<"Tensor">;
+using Array = Returned<"numpy.typing.NDArray[typing.Any]">;
+using OperandArg = Annotated<"Tensor | float | numpy.generic | numpy.typing.NDArray[typing.Any]">;
+
+[[noreturn]] void wrong_type(const char* call, const char* argument, const char* expected,
+                             nb::handle value);
+
+/// An instance of a bound class.
+template <class T>
+T& as(const char* call, const char* argument, const char* expected, nb::handle value) {
+  if (!nb::isinstance<T>(value) || !nb::inst_ready(value)) {
+    wrong_type(call, argument, expected, value);
+  }
+  return *nb::inst_ptr<T>(value);
+}
+
+/// Anything with `__index__`, but not a bool.
+std::int64_t as_integer(const char* call, const char* argument, nb::handle value);
+int as_int(const char* call, const char* argument, nb::handle value);
+bool as_bool(const char* call, const char* argument, nb::handle value);
+std::string as_text(const char* call, const char* argument, nb::handle value);
+/// An integer, or a sequence of them.
+Shape as_shape(const char* call, const char* argument, nb::handle value);
+Timeout as_timeout(const char* call, nb::handle value);
+/// None is the current device.
+Device as_device(const char* call, nb::handle value);
+
+nb::tuple to_tuple(const Shape& shape);
+
+}  // namespace devhal::python
+
+namespace nanobind::detail {
+
+template <devhal::python::Annotation Text>
+struct type_caster<devhal::python::Annotated<Text>> {
+  NB_TYPE_CASTER(devhal::python::Annotated<Text>, const_name(Text.text))
+
+  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    value = source;
+    return true;
+  }
+};
+
+template <devhal::python::Annotation Text>
+struct type_caster<devhal::python::Returned<Text>> {
+  NB_TYPE_CASTER(devhal::python::Returned<Text>, const_name(Text.text))
+
+  static handle from_cpp(const Value& source, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    return source.object.inc_ref();
+  }
+};
+
+}  // namespace nanobind::detail

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace devhal::python {
+
+namespace nb = nanobind;
+
+void bind_errors(nb::module_& module);
+void bind_interpreter(nb::module_& module);
+void bind_devices(nb::module_& module);
+void bind_dtypes(nb::module_& module);
+void bind_tensor(nb::module_& module);
+void bind_ops(nb::module_& module);
+void bind_streams(nb::module_& module);
+void bind_memory(nb::module_& module);
+
+}  // namespace devhal::python

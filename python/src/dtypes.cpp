@@ -1,0 +1,95 @@
+#include "dtypes.h"
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "arguments.h"
+#include "devhal/error.h"
+
+namespace devhal::python {
+
+using namespace nb::literals;
+
+namespace {
+
+// These references are never dropped. The GIL guards them.
+std::array<PyObject*, kDTypes.size()> objects{};
+std::array<PyObject*, kDTypes.size()> storage_dtypes{};
+PyObject* numpy_module = nullptr;
+
+std::optional<DType> from_name(std::string_view text) {
+  for (const DType dtype : kDTypes) {
+    if (text == name(dtype)) return dtype;
+  }
+  return std::nullopt;
+}
+
+std::optional<DType> read_dtype(nb::handle value) {
+  if (nb::isinstance<DTypeObject>(value)) return nb::cast<DTypeObject>(value).value;
+  if (value.is_none()) return std::nullopt;
+  if (PyUnicode_Check(value.ptr())) {
+    if (const auto named = from_name(as_text("dtype", "dtype", value))) return named;
+  }
+  try {
+    return from_numpy_dtype(numpy().attr("dtype")(value));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    return std::nullopt;
+  }
+}
+
+const char* attribute_name(DType dtype) { return dtype == DType::bool_ ? "bool_" : name(dtype); }
+
+}  // namespace
+
+nb::handle numpy() {
+  if (numpy_module == nullptr) numpy_module = nb::module_::import_("numpy").release().ptr();
+  return numpy_module;
+}
+
+DType as_dtype(const char* call, nb::handle value) {
+  if (const std::optional<DType> dtype = read_dtype(value)) return *dtype;
+  std::string names;
+  for (const DType dtype : kDTypes) names += (names.empty() ? "" : ", ") + std::string(name(dtype));
+  throw TypeError(std::string(call) + ": " + nb::repr(value).c_str() +
+                  " is not a supported dtype; use one of " + names);
+}
+
+nb::handle dtype_object(DType dtype) { return objects[static_cast<std::size_t>(dtype)]; }
+
+nb::handle storage_dtype(DType dtype) {
+  PyObject*& cached = storage_dtypes[static_cast<std::size_t>(dtype)];
+  if (cached == nullptr) {
+    cached = numpy().attr("dtype")(dtype == DType::bfloat16 ? "uint16" : name(dtype)).release().ptr();
+  }
+  return cached;
+}
+
+std::optional<DType> from_numpy_dtype(nb::handle dtype) {
+  for (const DType ours : kDTypes) {
+    if (ours != DType::bfloat16 && dtype.is(storage_dtype(ours))) return ours;
+  }
+  return from_name(nb::str(dtype.attr("name")).c_str());  // Slow: NumPy computes it in Python.
+}
+
+void bind_dtypes(nb::module_& module) {
+  nb::class_<DTypeObject>(module, "DType", "An element type. It equals NumPy's of the same name.")
+      .def_prop_ro("name", [](DTypeObject self) { return name(self.value); }, "NumPy's name for it.")
+      .def_prop_ro(
+          "itemsize", [](DTypeObject self) { return itemsize(self.value); }, "Bytes per element.")
+      .def(
+          "__eq__", [](DTypeObject self, nb::handle other) { return read_dtype(other) == self.value; },
+          "other"_a.none())
+      .def("__hash__", [](DTypeObject self) { return static_cast<int>(self.value); })
+      .def("__reduce__", [](DTypeObject self) { return attribute_name(self.value); })
+      .def("__str__", [](DTypeObject self) { return name(self.value); })
+      .def("__repr__",
+           [](DTypeObject self) { return nb::str("devhal.{}").format(attribute_name(self.value)); });
+  for (const DType dtype : kDTypes) {
+    objects[static_cast<std::size_t>(dtype)] = nb::cast(DTypeObject{dtype}).release().ptr();
+    module.attr(attribute_name(dtype)) = dtype_object(dtype);
+  }
+}
+
+}  // namespace devhal::python

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "bindings.h"
+#include "devhal/dtype.h"
+
+namespace devhal::python {
+
+/// NumPy, imported at first use.
+nb::handle numpy();
+
+/// Ours, or anything that `numpy.dtype` reads as one of ours. Throws TypeError.
+DType as_dtype(const char* call, nb::handle value);
+/// The package's one object for a dtype.
+nb::handle dtype_object(DType dtype);
+
+/// The NumPy dtype with the same bits: uint16 for bfloat16.
+nb::handle storage_dtype(DType dtype);
+/// The match for a NumPy dtype of either byte order, if there is one.
+std::optional<DType> from_numpy_dtype(nb::handle dtype);
+
+/// The class of the dtype objects.
+struct DTypeObject {
+  DType value;
+};
+
+}  // namespace devhal::python

@@ -1,0 +1,83 @@
+#include "errors.h"
+
+#include <cstring>
+
+#include "devhal/error.h"
+
+namespace devhal::python {
+namespace {
+
+PyObject* device_error = nullptr;
+PyObject* out_of_memory_error = nullptr;
+
+PyObject* python_type(const std::exception& error) {
+  if (dynamic_cast<const OutOfMemoryError*>(&error)) return out_of_memory_error;
+  if (dynamic_cast<const DeviceError*>(&error)) return device_error;
+  if (dynamic_cast<const ValueError*>(&error)) return PyExc_ValueError;
+  if (dynamic_cast<const TypeError*>(&error)) return PyExc_TypeError;
+  if (dynamic_cast<const IndexError*>(&error)) return PyExc_IndexError;
+  if (dynamic_cast<const OverflowError*>(&error)) return PyExc_OverflowError;
+  if (dynamic_cast<const TimeoutError*>(&error)) return PyExc_TimeoutError;
+  if (dynamic_cast<const std::bad_alloc*>(&error)) return PyExc_MemoryError;
+  return PyExc_RuntimeError;
+}
+
+nb::object to_python(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const nb::python_error& raised) {
+    return nb::borrow(raised.value());
+  } catch (const FunctionError& raised) {
+    return nb::borrow(raised.exception());
+  } catch (const std::exception& thrown) {
+    const char* text = thrown.what();
+    const auto size = static_cast<Py_ssize_t>(std::strlen(text));
+    nb::object exception =
+        nb::handle(python_type(thrown))(nb::steal(PyUnicode_DecodeUTF8(text, size, "replace")));
+    const auto* failure = dynamic_cast<const DeviceError*>(&thrown);
+    if (failure != nullptr && failure->cause()) {
+      PyException_SetCause(exception.ptr(), to_python(failure->cause()).release().ptr());
+    }
+    return exception;
+  } catch (...) {
+    return nb::handle(PyExc_RuntimeError)("a C++ exception that is not a std::exception");
+  }
+}
+
+PyObject* add_exception(nb::module_& module, const char* name, const char* doc, nb::handle bases) {
+  const std::string qualified = std::string("devhal._core.") + name;
+  PyObject* type = PyErr_NewExceptionWithDoc(qualified.c_str(), doc, bases.ptr(), nullptr);
+  if (type == nullptr) throw nb::python_error();
+  module.attr(name) = nb::handle(type);
+  return type;
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(bugprone-exception-escape): calls into Python throw only python_error.
+void set_python_error(const std::exception_ptr& error) noexcept {
+  try {
+    const nb::object exception = to_python(error);
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  } catch (nb::python_error& failure) {
+    failure.restore();
+  }
+}
+
+void bind_errors(nb::module_& module) {
+  device_error = add_exception(
+      module, "DeviceError", "Queued work failed, or a device cannot do what was asked.",
+      PyExc_RuntimeError);
+  out_of_memory_error =
+      add_exception(module, "OutOfMemoryError", "A device's pool cannot supply a block.",
+                    nb::make_tuple(nb::handle(device_error), nb::handle(PyExc_MemoryError)));
+  nb::register_exception_translator([](const std::exception_ptr& error, void* /*payload*/) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const Error&) {
+      set_python_error(error);
+    }
+  });
+}
+
+}  // namespace devhal::python

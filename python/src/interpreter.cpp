@@ -1,0 +1,130 @@
+#include "interpreter.h"
+
+#include <cxxabi.h>
+#include <unistd.h>
+
+#include <atomic>
+
+namespace devhal::python {
+namespace {
+
+using detail::Selection;
+
+PyObject* selection_variable = nullptr;
+/// Spares programs that never select anything the look-up.
+std::atomic<bool> ever_selected{false};
+
+bool running() { return Py_IsInitialized() != 0; }
+bool holds_gil() { return running() && PyGILState_Check() != 0; }
+
+/// Up to 3.13, Python ends a thread that wants the GIL after shutdown has begun by unwinding it,
+/// which would abort the process in the first `noexcept` frame.
+template <class Step>
+auto or_sleep(Step step) noexcept {
+  try {
+    return step();
+  } catch (const abi::__forced_unwind&) {
+    for (;;) pause();
+  }
+}
+
+/// Keeps a thread's Python state between calls, as making one costs more than most calls.
+class Attachment {
+ public:
+  Attachment() {
+    if (PyGILState_GetThisThreadState() != nullptr) return;
+    or_sleep(PyGILState_Ensure);
+    state_ = PyEval_SaveThread();
+  }
+  ~Attachment() {
+    if (state_ == nullptr || !running()) return;
+    or_sleep([this] {
+      PyEval_RestoreThread(state_);
+      PyGILState_Release(PyGILState_UNLOCKED);
+    });
+  }
+  Attachment(const Attachment&) = delete;
+  Attachment& operator=(const Attachment&) = delete;
+
+ private:
+  PyThreadState* state_ = nullptr;
+};
+
+const Selection* task_selection() noexcept {
+  if (!ever_selected.load(std::memory_order_relaxed) || !holds_gil()) return nullptr;
+  PyObject* capsule = nullptr;
+  if (PyContextVar_Get(selection_variable, nullptr, &capsule) != 0 || capsule == nullptr) {
+    return nullptr;
+  }
+  const void* selection = PyCapsule_GetPointer(capsule, nullptr);
+  Py_DECREF(capsule);  // The context keeps it.
+  return static_cast<const Selection*>(selection);
+}
+
+bool is_python_thread() { return running() && PyGILState_GetThisThreadState() != nullptr; }
+
+constexpr detail::Frontend kFrontend{
+    .selection = task_selection,
+    .unlock = []() noexcept -> void* { return holds_gil() ? PyEval_SaveThread() : nullptr; },
+    .relock =
+        [](void* state) noexcept {
+          or_sleep([state] { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); });
+        },
+    .check_interrupt =
+        [] {
+          if (!is_python_thread()) return;
+          with_gil([] {
+            if (PyErr_CheckSignals() != 0) throw nb::python_error();
+          });
+        },
+    .collect_garbage =
+        [] {
+          // Unlike PyGC_Collect, this works while automatic collection is off.
+          if (is_python_thread()) with_gil([] { nb::module_::import_("gc").attr("collect")(); });
+        },
+};
+
+}  // namespace
+
+bool with_gil(const std::function<void()>& body) {
+  if (!running()) return false;
+  thread_local const Attachment attachment;
+  struct Held {
+    PyGILState_STATE before = or_sleep(PyGILState_Ensure);
+    ~Held() { PyGILState_Release(before); }
+  } const held;
+  body();
+  return true;
+}
+
+PyObject* call_guarded(nb::handle function, nb::handle arguments) noexcept {
+  return or_sleep([&] { return PyObject_Call(function.ptr(), arguments.ptr(), nullptr); });
+}
+
+SharedObject share(nb::object object) {
+  return {object.release().ptr(), [](PyObject* pointer) {
+            with_gil([pointer] { or_sleep([pointer] { Py_DecRef(pointer); }); });
+          }};
+}
+
+void change_selection(const std::function<void(Selection&)>& change) {
+  const Selection* current = task_selection();
+  auto changed = current ? std::make_unique<Selection>(*current) : std::make_unique<Selection>();
+  change(*changed);
+  const nb::object capsule = nb::steal(PyCapsule_New(changed.get(), nullptr, [](PyObject* self) {
+    delete static_cast<Selection*>(PyCapsule_GetPointer(self, nullptr));
+  }));
+  if (!capsule) throw nb::python_error();
+  changed.release();  // NOLINT(bugprone-unused-return-value): the capsule owns it.
+  ever_selected = true;
+  if (!nb::steal(PyContextVar_Set(selection_variable, capsule.ptr()))) throw nb::python_error();
+}
+
+void bind_interpreter(nb::module_& module) {
+  selection_variable = PyContextVar_New("devhal.selection", nullptr);
+  if (selection_variable == nullptr) throw nb::python_error();
+  detail::install_frontend(&kFrontend);
+  module.def("prepare_exit", &detail::prepare_exit, nb::arg("abrupt"));
+}
+
+}  // namespace devhal::python

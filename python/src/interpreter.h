@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "bindings.h"
+#include "devhal/detail/frontend.h"
+
+// How the runtime's threads and waits live with the GIL, tasks and the interpreter's exit.
+
+namespace devhal::python {
+
+/// Runs `body` with the GIL, from any thread. Returns false instead if Python has shut down.
+bool with_gil(const std::function<void()>& body);
+
+/// A call that returns null for an exception. If Python shuts down meanwhile and ends this thread,
+/// the thread sleeps instead of unwinding through the runtime.
+PyObject* call_guarded(nb::handle function, nb::handle arguments) noexcept;
+
+/// A reference that any thread may drop.
+using SharedObject = std::shared_ptr<PyObject>;
+SharedObject share(nb::object object);
+
+/// Changes the running task's selection, leaving that of the tasks which share it.
+void change_selection(const std::function<void(detail::Selection&)>& change);
+
+}  // namespace devhal::python

@@ -1,0 +1,124 @@
+#include "launch.h"
+
+#include <memory>
+#include <vector>
+
+#include "arrays.h"
+#include "devhal/error.h"
+#include "errors.h"
+#include "operands.h"
+
+namespace devhal::python {
+
+using namespace nb::literals;
+
+namespace {
+
+using TensorsArg = Annotated<"Tensor | collections.abc.Iterable[Tensor]">;
+
+std::vector<Tensor> as_tensors(const char* call, const char* argument, nb::handle value) {
+  if (const Tensor* only = tensor_in(value)) return {*only};
+  if (!nb::isinstance<nb::iterable>(value)) wrong_type(call, argument, "a list of Tensors", value);
+  std::vector<Tensor> tensors;
+  for (const nb::handle item : value) {
+    const Tensor* tensor = tensor_in(item);
+    if (tensor == nullptr) wrong_type(call, argument, "Tensors", item);
+    tensors.push_back(*tensor);
+  }
+  return tensors;
+}
+
+std::vector<Region> regions(const std::vector<Tensor>& tensors) {
+  return {tensors.begin(), tensors.end()};
+}
+
+/// "load raised KeyError: 'x'". The user's objects may fail even at this.
+std::string describe(nb::handle function, nb::handle exception) {
+  const std::string type = Py_TYPE(exception.ptr())->tp_name;
+  try {
+    const nb::object name = nb::getattr(function, "__qualname__", nb::str("the function"));
+    const nb::object text = nb::str("{} raised {}: {}").format(name, type.c_str(), exception);
+    return nb::bytes(text.attr("encode")("utf-8", "backslashreplace")).c_str();
+  } catch (const nb::python_error&) {
+    return "the function raised " + type;
+  }
+}
+
+struct PythonCall {
+  void operator()() {
+    if (!with_gil([this] { call(); })) throw DeviceError("Python has shut down");
+  }
+
+  void call() {
+    const SharedObject callable = std::move(function);  // Dropped while the GIL is still held.
+    try {
+      nb::list views;
+      for (const Tensor& tensor : reads) views.append(view_of(tensor, false));
+      for (const Tensor& tensor : writes) views.append(view_of(tensor, true));
+      const nb::object result = nb::steal(call_guarded(callable.get(), nb::tuple(views)));
+      if (!result) throw nb::python_error();
+      if (PyCoro_CheckExact(result.ptr())) {
+        result.attr("close")();
+        throw TypeError("a stream cannot await an async function; launch a plain one");
+      }
+    } catch (const nb::python_error& error) {
+      throw FunctionError(describe(callable.get(), error.value()), share(nb::borrow(error.value())));
+    }
+  }
+
+  SharedObject function;
+  std::vector<Tensor> reads;
+  std::vector<Tensor> writes;
+};
+
+void launch(const Stream& stream, Annotated<"collections.abc.Callable[..., object]"> function,
+            TensorsArg reads, TensorsArg writes) {
+  if (PyCallable_Check(function.ptr()) == 0) wrong_type("launch", "fn", "callable", function);
+  PythonCall call{share(nb::borrow(function)), as_tensors("launch", "reads", reads),
+                  as_tensors("launch", "writes", writes)};
+  const std::vector<Region> read = regions(call.reads);
+  const std::vector<Region> written = regions(call.writes);
+  stream.launch(std::move(call), read, written);
+}
+
+/// The `with` block that `Stream.access` returns.
+struct AccessBlock {
+  Stream stream;
+  std::vector<Region> reads;
+  std::vector<Region> writes;
+  std::shared_ptr<StreamAccess> open;
+};
+
+}  // namespace
+
+void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
+  nb::class_<AccessBlock>(module, "Access", "What `Stream.access` returns, for use in `with`.")
+      .def("__enter__",
+           [](AccessBlock& self) {
+             if (self.open) throw ValueError("access: this block is already open");
+             self.open = std::make_shared<StreamAccess>(self.stream, self.reads, self.writes);
+             return self.open->handle();
+           })
+      .def("__exit__", [](AccessBlock& self, const nb::args&) {
+        if (const auto open = std::exchange(self.open, nullptr)) open->finish();
+      });
+
+  stream
+      .def("launch", launch, "fn"_a, "reads"_a = nb::tuple(), "writes"_a = nb::tuple(),
+           "Run `fn` on the stream's thread, in order; return at once.\n\n"
+           "`fn` gets NumPy views that share the tensors' memory, with no copy: the reads\n"
+           "(read-only), then the writes. bfloat16 comes as its bits, in uint16. `fn` may not\n"
+           "submit work or wait for any. If it raises, so does the first wait that covers it.")
+      .def(
+          "access",
+          [](const Stream& self, TensorsArg reads, TensorsArg writes) {
+            return AccessBlock{self, regions(as_tensors("access", "reads", reads)),
+                               regions(as_tensors("access", "writes", writes)), nullptr};
+          },
+          "reads"_a = nb::tuple(), "writes"_a = nb::tuple(),
+          "Order native work: `with stream.access(reads, writes) as handle:`.\n\n"
+          "Work that the block queues on `handle` is ordered like an op on those tensors. On CPU\n"
+          "the handle is 0: entering waits for the stream, and the block does the work itself.");
+}
+
+}  // namespace devhal::python

@@ -1,0 +1,16 @@
+#include "bindings.h"
+
+NB_MODULE(_core, module) {
+  using namespace devhal::python;
+  module.doc() = "The compiled part of devhal. Use the names that the package exports.";
+  module.attr("__version__") = DEVHAL_VERSION;
+  nb::set_leak_warnings(false);  // Objects that are alive at exit are no fault.
+  bind_errors(module);
+  bind_interpreter(module);
+  bind_devices(module);
+  bind_dtypes(module);
+  bind_tensor(module);
+  bind_ops(module);
+  bind_streams(module);
+  bind_memory(module);
+}

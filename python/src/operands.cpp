@@ -1,0 +1,112 @@
+#include "operands.h"
+
+#include <string>
+
+#include "arguments.h"
+#include "arrays.h"
+#include "devhal/error.h"
+#include "errors.h"
+
+namespace devhal::python {
+namespace {
+
+using InPlaceOp = const Tensor& (*)(const Tensor&, Operand);
+
+nb::object or_not_implemented(nb::object result) {
+  return result ? std::move(result) : nb::not_implemented();
+}
+
+template <BinaryOp Op>
+nb::object forward(nb::handle a, nb::handle b) {
+  return or_not_implemented(try_binary(Op, a, b));
+}
+
+template <InPlaceOp Op>
+nb::object in_place(nb::handle a, nb::handle b) {
+  const Tensor* target = tensor_in(a);
+  if (target == nullptr) return nb::not_implemented();
+  const OtherOperand other(b, *target);
+  if (!other) return nb::not_implemented();
+  Op(*target, *other);
+  return nb::borrow(a);
+}
+
+Tensor product(Operand a, Operand b) {
+  if (a.tensor() == nullptr || b.tensor() == nullptr) {
+    throw TypeError("matmul: a number is not a matrix; use * to scale");
+  }
+  return ops::matmul(*a.tensor(), *b.tensor());
+}
+
+using Operator = nb::object (*)(nb::handle, nb::handle);
+
+template <Operator Apply>
+PyObject* slot(PyObject* a, PyObject* b) noexcept {
+  try {
+    return Apply(a, b).release().ptr();
+  } catch (...) {
+    set_python_error(std::current_exception());
+    return nullptr;
+  }
+}
+
+/// Defines the methods, for stubs and subclasses. The type's own slot then skips their dispatch,
+/// which would be a fifth of a tiny op.
+template <Operator Apply>
+void define(nb::class_<Tensor>& tensor, binaryfunc PyNumberMethods::* member, const char* name,
+            const char* reflected = nullptr) {
+  using Result = Returned<"Tensor">;
+  tensor.def(name, [](nb::handle self, OperandArg other) { return Result{Apply(self, other)}; },
+             nb::is_operator());
+  if (reflected != nullptr) {
+    tensor.def(
+        reflected, [](nb::handle self, OperandArg other) { return Result{Apply(other, self)}; },
+        nb::is_operator());
+  }
+  tensor_type->tp_as_number->*member = slot<Apply>;
+}
+
+}  // namespace
+
+std::optional<Scalar> as_scalar(nb::handle value, DType beside) {
+  if (PyBool_Check(value.ptr())) return value.ptr() == Py_True;
+  if (PyFloat_Check(value.ptr()) && (PyFloat_CheckExact(value.ptr()) || !is_numpy(value))) {
+    return PyFloat_AS_DOUBLE(value.ptr());
+  }
+  if (!PyLong_Check(value.ptr())) return std::nullopt;
+  int overflow = 0;
+  const std::int64_t whole = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+  if (overflow == 0) return whole;
+  if (!is_floating(beside)) {
+    throw OverflowError(std::string("a Python integer is out of bounds for ") + name(beside));
+  }
+  const double real = PyLong_AsDouble(value.ptr());
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return real;
+}
+
+void OtherOperand::convert(nb::handle value, const Tensor& beside) {
+  if (const std::optional<Scalar> scalar = as_scalar(value, beside.dtype())) {
+    operand_ = *scalar;
+  } else if (is_numpy(value)) {
+    copy_ = from_data("operand", value, std::nullopt, beside.device());
+    operand_ = *copy_;
+  }
+}
+
+void bind_operators(nb::class_<Tensor>& tensor) {
+  using Slots = PyNumberMethods;
+  define<forward<ops::add>>(tensor, &Slots::nb_add, "__add__", "__radd__");
+  define<forward<ops::sub>>(tensor, &Slots::nb_subtract, "__sub__", "__rsub__");
+  define<forward<ops::mul>>(tensor, &Slots::nb_multiply, "__mul__", "__rmul__");
+  define<forward<ops::div>>(tensor, &Slots::nb_true_divide, "__truediv__", "__rtruediv__");
+  define<forward<product>>(tensor, &Slots::nb_matrix_multiply, "__matmul__", "__rmatmul__");
+  define<in_place<(operator+=)>>(tensor, &Slots::nb_inplace_add, "__iadd__");
+  define<in_place<(operator-=)>>(tensor, &Slots::nb_inplace_subtract, "__isub__");
+  define<in_place<(operator*=)>>(tensor, &Slots::nb_inplace_multiply, "__imul__");
+  define<in_place<(operator/=)>>(tensor, &Slots::nb_inplace_true_divide, "__itruediv__");
+  tensor.def("__neg__", &ops::neg).def("__abs__", &ops::abs);
+  tensor.attr("__array_priority__") = 1000;  // So that `array + tensor` comes here.
+}
+
+}  // namespace devhal::python

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+
+#include "bindings.h"
+#include "devhal/ops.h"
+
+namespace devhal::python {
+
+/// The class Tensor, once it is bound.
+inline PyTypeObject* tensor_type = nullptr;
+
+/// Null if the object is no tensor.
+inline const Tensor* tensor_in(nb::handle value) {
+  const bool is_tensor = PyObject_TypeCheck(value.ptr(), tensor_type) && nb::inst_ready(value);
+  return is_tensor ? nb::inst_ptr<Tensor>(value) : nullptr;
+}
+
+inline nb::object wrap(Tensor&& tensor) {
+  nb::object object = nb::inst_alloc(reinterpret_cast<PyObject*>(tensor_type));
+  new (nb::inst_ptr<Tensor>(object)) Tensor(std::move(tensor));
+  nb::inst_mark_ready(object);
+  return object;
+}
+
+/// One of Python's own numbers. An integer beyond int64 needs a floating dtype `beside` it.
+std::optional<Scalar> as_scalar(nb::handle value, DType beside);
+
+/// The other argument of an op on a tensor. NumPy's values are copied to that tensor's device.
+class OtherOperand {
+ public:
+  OtherOperand(nb::handle value, const Tensor& beside) {
+    if (const Tensor* tensor = tensor_in(value)) {
+      operand_ = *tensor;
+    } else {
+      convert(value, beside);
+    }
+  }
+  OtherOperand(const OtherOperand&) = delete;
+  OtherOperand& operator=(const OtherOperand&) = delete;
+
+  /// False if the value is no tensor, number or NumPy value.
+  explicit operator bool() const { return operand_.has_value(); }
+  const Operand& operator*() const { return *operand_; }
+
+ private:
+  void convert(nb::handle value, const Tensor& beside);
+
+  std::optional<Tensor> copy_;
+  std::optional<Operand> operand_;
+};
+
+using BinaryOp = Tensor (*)(Operand, Operand);
+
+/// `op(a, b)`, or a null object unless one is a tensor and the other an operand.
+inline nb::object try_binary(BinaryOp op, nb::handle a, nb::handle b) {
+  if (const Tensor* left = tensor_in(a)) {
+    if (const OtherOperand right(b, *left); right) return wrap(op(*left, *right));
+  } else if (const Tensor* right = tensor_in(b)) {
+    if (const OtherOperand other(a, *right); other) return wrap(op(*other, *right));
+  }
+  return {};
+}
+
+/// Adds the arithmetic operators to the class Tensor.
+void bind_operators(nb::class_<Tensor>& tensor);
+
+}  // namespace devhal::python

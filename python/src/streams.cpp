@@ -1,0 +1,200 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+
+#include "devhal/error.h"
+#include "interpreter.h"
+#include "launch.h"
+
+namespace devhal::python {
+
+using namespace nb::literals;
+
+namespace {
+
+using StreamArg = Annotated<"Stream">;
+using EventArg = Annotated<"Event">;
+
+Stream stream_or_current(const char* call, nb::handle stream) {
+  return stream.is_none() ? current_stream() : as<Stream>(call, "stream", "a Stream", stream);
+}
+
+Stream construct(nb::handle priority, nb::handle device, nb::handle name, nb::handle id) {
+  StreamOptions options{as_int("Stream", "priority", priority)};
+  if (!name.is_none()) options.name = as_text("Stream", "name", name);
+  const Device target = as_device("Stream", device);
+  if (id.is_none()) return Stream(target, std::move(options));
+  const std::int64_t number = as_integer("Stream", "stream_id", id);
+  if (number < 0) throw ValueError("Stream: stream_id cannot be negative");
+  return Stream::from_id(static_cast<std::uint64_t>(number), target);
+}
+
+Stream from_native(Annotated<"object"> handle, DeviceArg device) {
+  nb::object number = nb::borrow(handle);
+  if (nb::hasattr(handle, "__cuda_stream__")) {
+    const nb::object protocol = handle.attr("__cuda_stream__");
+    number = (PyCallable_Check(protocol.ptr()) != 0 ? protocol() : protocol)[1];
+  }
+  const std::int64_t value = as_integer("from_native", "handle", number);
+  if (value < 0) throw ValueError("from_native: the handle cannot be negative");
+  return Stream::from_native(static_cast<std::uintptr_t>(value), as_device("from_native", device));
+}
+
+void bind_event(nb::class_<Event>& event) {
+  event
+      .def(
+          "__init__",
+          [](Event* self, BoolArg timing, BoolArg blocking) {
+            new (self) Event({as_bool("Event", "enable_timing", timing),
+                              as_bool("Event", "blocking", blocking)});
+          },
+          "enable_timing"_a = false, "blocking"_a = false,
+          "With `blocking`, `synchronize` sleeps at once; otherwise it spins briefly first.")
+      .def(
+          "record",
+          [](Event& self, StreamArg stream) { self.record(stream_or_current("record", stream)); },
+          "stream"_a = nb::none(), "Capture the work queued so far on a stream, or the current one.")
+      .def(
+          "wait",
+          [](const Event& self, StreamArg stream) { self.wait(stream_or_current("wait", stream)); },
+          "stream"_a = nb::none(),
+          "Make a stream's later work run after the latest record. The host does not wait.")
+      .def("query", &Event::query, "Whether the captured work is complete.")
+      .def(
+          "synchronize",
+          [](const Event& self, TimeoutArg timeout) {
+            self.synchronize(as_timeout("synchronize", timeout));
+          },
+          "timeout"_a = nb::none(),
+          "Wait for the captured work. After `timeout` seconds, raise TimeoutError.")
+      .def(
+          "elapsed_time",
+          [](const Event& self, EventArg end) {
+            return self.elapsed_time(as<Event>("elapsed_time", "end_event", "an Event", end));
+          },
+          "end_event"_a,
+          "Signed milliseconds from this event to another. Both must be timed and complete.")
+      .def("__repr__", [](const Event& self) {
+        return nb::str("Event(enable_timing={:d}, blocking:{:d}, is_created:{:d})")
+            .format(self.options().enable_timing, self.options().blocking, self.recorded());
+      });
+}
+
+void bind_identity(nb::class_<Stream>& stream) {
+  stream.def_prop_ro("id", &Stream::id, "Unique on its device. The default stream's is 0.")
+      .def_prop_ro("device", &Stream::device, "Where its work runs.")
+      .def_prop_ro(
+          "device_name", [](const Stream& self) { return self.device().target(); },
+          "The device's target, such as 'CPU'.")
+      .def_prop_ro(
+          "device_id", [](const Stream& self) { return self.device().id(); }, "The device's id.")
+      .def_prop_ro("priority", &Stream::priority, "A lower number is more urgent.")
+      .def_prop_ro("name", &Stream::name, "The name that messages use, or ''.")
+      .def(
+          "__eq__",
+          [](const Stream& self, nb::handle other) {
+            return nb::isinstance<Stream>(other) && self == nb::cast<const Stream&>(other);
+          },
+          "other"_a.none())
+      .def("__hash__",
+           [](const Stream& self) { return nb::hash(nb::make_tuple(self.id(), self.device().id())); })
+      .def("__repr__", [](const Stream& self) {
+        return nb::str("Stream(device_name={}, device_id:{}, stream id:{})")
+            .format(self.device().target(), self.device().id(), self.id());
+      });
+}
+
+void bind_native(nb::class_<Stream>& stream) {
+  stream
+      .def_prop_ro("native_handle", &Stream::native_handle,
+                   "The vendor's handle, once it has been given all queued work. 0 on CPU.")
+      .def_static("from_native", from_native, "handle"_a, "device"_a = nb::none(),
+                  "Wrap a vendor's stream: its handle, or an object with `__cuda_stream__`.\n\n"
+                  "The owner must keep it alive for as long as work is queued through the wrapper.")
+      .def(
+          "__cuda_stream__",
+          [](const Stream& self) {
+            if (self.device().type() != DeviceType::gpu) {
+              throw TypeError("a stream of " + self.device().str() + " is not a CUDA stream");
+            }
+            return std::pair(0, self.native_handle());
+          },
+          "The protocol's version, and the native handle.");
+}
+
+void bind_ordering(nb::class_<Stream>& stream) {
+  stream.def("query", &Stream::query, "Whether all queued work is complete.")
+      .def(
+          "synchronize",
+          [](const Stream& self, TimeoutArg timeout) {
+            self.synchronize(as_timeout("synchronize", timeout));
+          },
+          "timeout"_a = nb::none(),
+          "Wait for all queued work. After `timeout` seconds, raise TimeoutError.")
+      .def(
+          "record_event",
+          [](const Stream& self, EventArg event) {
+            if (event.is_none()) return Returned<"Event">{nb::cast(self.record_event())};
+            as<Event>("record_event", "event", "an Event", event).record(self);
+            return Returned<"Event">{nb::borrow(event)};
+          },
+          "event"_a = nb::none(), "Record an event, or a new untimed one, and return it.")
+      .def(
+          "wait_event",
+          [](const Stream& self, EventArg event) {
+            self.wait_event(as<Event>("wait_event", "event", "an Event", event));
+          },
+          "event"_a, "Make later work run after the event's latest record.")
+      .def(
+          "wait_stream",
+          [](const Stream& self, StreamArg other) {
+            self.wait_stream(as<Stream>("wait_stream", "stream", "a Stream", other));
+          },
+          "stream"_a, "Make later work run after all that is queued on another stream so far.")
+      .def("__enter__",
+           [](nb::handle_t<Stream> self) {
+             const Stream& chosen = as<Stream>("with", "self", "a Stream", self);
+             change_selection([&](detail::Selection& selection) { selection.enter(chosen); });
+             return self;
+           })
+      .def("__exit__",
+           [](const Stream&, const nb::args&) { change_selection(&detail::Selection::leave); });
+}
+
+}  // namespace
+
+void bind_streams(nb::module_& module) {
+  nb::class_<Event> event(module, "Event",
+                          "A place in a stream, to wait for or to time.\n\n"
+                          "An event that was never recorded is complete.");
+  nb::class_<Stream> stream(module, "Stream",
+                            "A queue of work on one device, run in order.\n\n"
+                            "`with stream:` selects it and its device, for this thread or task.");
+  bind_event(event);
+  stream.def(
+      "__init__",
+      [](Stream* self, IntArg priority, DeviceArg device, TextArg name, IntArg id) {
+        new (self) Stream(construct(priority, device, name, id));
+      },
+      "priority"_a = 0, nb::kw_only(), "device"_a = nb::none(), "name"_a = nb::none(),
+      "stream_id"_a = nb::none(),
+      "A lower priority number is more urgent. `stream_id` wraps an existing stream.");
+  bind_identity(stream);
+  bind_native(stream);
+  bind_ordering(stream);
+  bind_launch(module, stream);
+
+  module.def("current_stream", &current_stream);
+  module.def("default_stream", &default_stream);
+  module.def("set_current_stream", [](const Stream& chosen) {
+    change_selection([&](detail::Selection& selection) { selection.set_stream(chosen); });
+  });
+  module.def(
+      "synchronize",
+      [](Device device, TimeoutArg timeout) {
+        synchronize(device, as_timeout("synchronize", timeout));
+      },
+      "device"_a, "timeout"_a.none());
+}
+
+}  // namespace devhal::python

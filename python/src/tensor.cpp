@@ -1,0 +1,203 @@
+#include <string>
+
+#include "arguments.h"
+#include "arrays.h"
+#include "devhal/detail/exchange.h"
+#include "devhal/error.h"
+#include "dtypes.h"
+#include "operands.h"
+
+namespace devhal::python {
+
+using namespace nb::literals;
+
+namespace {
+
+using DataArg = Annotated<"Tensor | numpy.typing.ArrayLike">;
+using KeyArg = Annotated<"typing.SupportsIndex | slice | types.EllipsisType">;
+
+Tensor construct(nb::handle data, nb::handle dtype_argument, nb::handle device_argument) {
+  std::optional<DType> dtype;
+  if (!dtype_argument.is_none()) dtype = as_dtype("Tensor", dtype_argument);
+  const Device device = as_device("Tensor", device_argument);
+  const Tensor* source = tensor_in(data);
+  if (source == nullptr) return from_data("Tensor", data, dtype, device);
+  Tensor copy = empty(source->shape(), dtype.value_or(source->dtype()), device);
+  copy.copy_(*source);
+  return copy;
+}
+
+void overwrite(const Tensor& target, nb::handle source) {
+  if (const Tensor* tensor = tensor_in(source)) return target.copy_(*tensor);
+  if (const auto scalar = as_scalar(source, target.dtype())) return target.copy_(*scalar);
+  target.copy_(from_data("copy_", source, target.dtype(), target.device()));
+}
+
+Tensor select(const Tensor& tensor, nb::handle key) {
+  if (key.ptr() == Py_Ellipsis) return tensor;
+  if (PySlice_Check(key.ptr())) {
+    Py_ssize_t begin = 0;
+    Py_ssize_t end = 0;
+    Py_ssize_t step = 0;
+    if (PySlice_Unpack(key.ptr(), &begin, &end, &step) != 0) throw nb::python_error();
+    if (step != 1) throw ValueError("a slice's step must be 1, since tensors are contiguous");
+    const Py_ssize_t rows = tensor.shape().empty() ? 0 : tensor.shape()[0];
+    const Py_ssize_t count = PySlice_AdjustIndices(rows, &begin, &end, step);
+    return tensor.slice(begin, begin + count);
+  }
+  if (PyBool_Check(key.ptr()) || !PyIndex_Check(key.ptr())) {
+    wrong_type("Tensor", "an index", "an int or a slice of the leading axis", key);
+  }
+  const Py_ssize_t index = PyNumber_AsSsize_t(key.ptr(), PyExc_IndexError);
+  if (index == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return tensor[index];
+}
+
+nb::object export_array(const Tensor& tensor, nb::handle dtype, nb::handle copy) {
+  const bool must_share = copy.ptr() == Py_False;
+  if (must_share && tensor.dtype() == DType::bfloat16) {
+    throw ValueError("NumPy has no bfloat16, so it gets a float32 copy; drop copy=False");
+  }
+  if (copy.ptr() == Py_True || tensor.dtype() == DType::bfloat16) {
+    return numpy().attr("asarray")(to_array(tensor), dtype);
+  }
+  detail::export_to_host(tensor);
+  const nb::object view = view_of(tensor, true);
+  return must_share ? numpy().attr("asarray")(view, dtype, "copy"_a = false)
+                    : numpy().attr("asarray")(view, dtype);
+}
+
+nb::object only_element(const Tensor& tensor) {
+  if (tensor.size() != 1) {
+    throw ValueError("only a tensor of one element converts to a Python value; this one has " +
+                     std::to_string(tensor.size()));
+  }
+  return to_array(tensor).attr("item")();
+}
+
+nb::str represent(const Tensor& tensor) {
+  const nb::object values =
+      numpy().attr("array2string")(to_array(tensor), "separator"_a = ", ", "prefix"_a = "Tensor(");
+  const nb::str shape =
+      tensor.size() == 0 ? nb::str(", shape={}").format(to_tuple(tensor.shape())) : nb::str("");
+  return nb::str("Tensor({}{}, dtype={}, device='{}')")
+      .format(values, shape, name(tensor.dtype()), tensor.device().str().c_str());
+}
+
+void bind_attributes(nb::class_<Tensor>& tensor) {
+  tensor
+      .def_prop_ro(
+          "shape",
+          [](const Tensor& self) { return Returned<"tuple[int, ...]">{to_tuple(self.shape())}; },
+          "The extents, outermost first.")
+      .def_prop_ro(
+          "dtype",
+          [](const Tensor& self) { return Returned<"DType">{nb::borrow(dtype_object(self.dtype()))}; },
+          "The element type.")
+      .def_prop_ro("device", &Tensor::device, "Where the memory is.")
+      .def_prop_ro(
+          "ndim", [](const Tensor& self) { return self.shape().size(); }, "The number of axes.")
+      .def_prop_ro("size", &Tensor::size, "The number of elements.")
+      .def_prop_ro("nbytes", &Tensor::nbytes, "The size of the elements, in bytes.")
+      .def(
+          "data_ptr",
+          [](const Tensor& self) { return reinterpret_cast<std::uintptr_t>(self.data()); },
+          "The address on its device. Asking orders nothing: use it under `Stream.access`.")
+      .def("__len__", [](const Tensor& self) {
+        if (self.shape().empty()) throw TypeError("a tensor of shape () has no len()");
+        return self.shape()[0];
+      });
+}
+
+void bind_reading(nb::class_<Tensor>& tensor) {
+  for (const char* method : {"asnumpy", "numpy"}) {
+    tensor.def(
+        method, [](const Tensor& self) { return Array{to_array(self)}; },
+        "Copy the values into a new NumPy array.\n\n"
+        "It reads on the current stream, then waits. bfloat16 becomes float32.");
+  }
+  tensor
+      .def(
+          "__array__",
+          [](const Tensor& self, Annotated<"numpy.typing.DTypeLike"> dtype, BoolArg copy) {
+            return Array{export_array(self, dtype, copy)};
+          },
+          "dtype"_a = nb::none(), "copy"_a = nb::none(),
+          "Share host memory with NumPy, with no copy, once all queued uses are complete.\n\n"
+          "Later work is not ordered with the array. bfloat16 gives a float32 copy.")
+      .def("__bool__", [](const Tensor& self) { return nb::bool_(only_element(self)); })
+      .def("__int__", [](const Tensor& self) { return nb::int_(only_element(self)); })
+      .def("__float__", [](const Tensor& self) { return nb::float_(only_element(self)); })
+      .def("__str__", [](const Tensor& self) { return nb::str(nb::handle(to_array(self))); })
+      .def("__format__",
+           [](const Tensor& self, const nb::str& format) {
+             return nb::str(to_array(self).attr("__format__")(format));
+           })
+      .def("__repr__", represent);
+}
+
+void bind_views(nb::class_<Tensor>& tensor) {
+  tensor
+      .def(
+          "reshape",
+          [](const Tensor& self, const nb::args& shape) {
+            return self.reshape(
+                as_shape("reshape", "shape", shape.size() == 1 ? shape[0] : nb::handle(shape)));
+          },
+          "shape"_a, "A view with another shape, which shares memory. One extent may be -1.")
+      .def(
+          "__getitem__", [](const Tensor& self, KeyArg key) { return select(self, key); },
+          "A view of a row, or of a slice of the leading axis, which shares memory.")
+      .def(
+          "__setitem__",
+          [](const Tensor& self, KeyArg key, DataArg value) { overwrite(select(self, key), value); },
+          "Copy values into a row or a slice, as `copy_` does.")
+      .def("__iter__", [](nb::handle_t<Tensor> self) {
+        nb::len(self);
+        return Returned<"collections.abc.Iterator[Tensor]">{nb::steal(PySeqIter_New(self.ptr()))};
+      });
+}
+
+}  // namespace
+
+void bind_tensor(nb::module_& module) {
+  bind_arrays(module);
+  nb::class_<Tensor> tensor(module, "Tensor", nb::pooled(),
+                            "A C-contiguous array on a device.\n\n"
+                            "Work on it runs on its device's current stream, after any conflicting\n"
+                            "work on other streams.");
+  tensor_type = reinterpret_cast<PyTypeObject*>(tensor.ptr());
+  tensor
+      .def(
+          "__init__",
+          [](Tensor* self, DataArg data, DTypeArg dtype, DeviceArg device) {
+            new (self) Tensor(construct(data, dtype, device));
+          },
+          "data"_a, "dtype"_a = nb::none(), nb::kw_only(), "device"_a = nb::none(),
+          "Copy an array, a tensor, a number or nested lists. The data is free on return.\n\n"
+          "Arrays keep their dtype. Python's floats become float32 and its integers int64.")
+      .def(
+          "to",
+          [](nb::handle_t<Tensor> self, DeviceArg device) {
+            const Tensor& source = as<Tensor>("to", "self", "a Tensor", self);
+            const Device target = as_device("to", device);
+            return Returned<"Tensor">{target == source.device() ? nb::borrow(self)
+                                                                : wrap(source.to(target))};
+          },
+          "device"_a, "A copy on another device, or this tensor if it is already there.")
+      .def(
+          "copy_",
+          [](nb::handle_t<Tensor> self, DataArg source) {
+            overwrite(as<Tensor>("copy_", "self", "a Tensor", self), source);
+            return self;
+          },
+          "src"_a,
+          "Copy values in from any device, casting and broadcasting; return this tensor.\n\n"
+          "An array is free on return.");
+  bind_attributes(tensor);
+  bind_reading(tensor);
+  bind_views(tensor);
+  bind_operators(tensor);
+}
+
+}  // namespace devhal::python
