@@ -1,0 +1,80 @@
+# Each target installs what it needs: Python packages into $(VENV), Debian packages through apt.
+
+PYTHON ?= python3
+VENV ?= .venv
+# The Python that runs the benchmarks' peers. It needs NumPy, and PyTorch and MLX to include them.
+PEERS ?= $(VENV)/bin/python
+CMAKE_ARGS ?=
+
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+export CMAKE_ARGS
+BIN := $(VENV)/bin
+
+.PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench clean
+.NOTPARALLEL:
+
+help: ## List the targets
+	@sed -n 's/^\([a-z -]*\):.*## \(.*\)/\1|\2/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "  %-14s %s\n", $$1, $$2}'
+
+$(VENV)/.made:
+	scripts/make-venv $(PYTHON) $(VENV)
+	touch $@
+
+.PRECIOUS: $(VENV)/.has-%
+$(VENV)/.has-%: requirements/%.txt $(VENV)/.made
+	$(BIN)/python -m pip install --quiet -r $<
+	touch $@
+
+install: $(VENV)/.has-build ## Build the package and install it into the virtual environment
+	@echo "Building devhal; the first build takes a few minutes."
+	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --force-reinstall \
+	  --config-settings=build-dir=build/package .
+
+# The file's name reaches the program through the environment, so the shell never reads it.
+demo: export DEMO_INPUT := $(value INPUT)
+demo: install ## Run a multi-stream pipeline, on INPUT=file.npy if that is given
+	$(BIN)/python examples/pipeline.py $${DEMO_INPUT:+-- "$$DEMO_INPUT"}
+
+test: test-cpp test-python ## Run all tests
+
+define build_and_test
+	scripts/need-packages libgtest-dev pkg-config ccache
+	cmake --preset $(1) --log-level=WARNING $(CMAKE_ARGS)
+	cmake --build --preset $(1) --parallel $$(nproc)
+	ctest --preset $(1) --parallel $$(nproc)
+endef
+
+test-cpp: $(VENV)/.has-build
+	$(call build_and_test,release)
+
+test-python: install $(VENV)/.has-test
+	$(BIN)/python -m pytest -q
+
+asan tsan: $(VENV)/.has-build ## Run the C++ tests under the sanitizers
+	$(call build_and_test,$@)
+
+test-package: $(VENV)/.has-build ## Check that the package installs and works outside the checkout
+	scripts/check-package $(PYTHON)
+
+SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.c')
+
+lint: install $(VENV)/.has-lint ## Run the linters and mypy
+	scripts/need-packages libgtest-dev libtbb-dev
+	@clang-format --dry-run --Werror $(SOURCES)
+	ruff check . && ruff format --check .
+	mypy --package devhal && MYPYPATH=benchmarks mypy examples benchmarks
+	cmake --preset lint --log-level=WARNING -DPython_EXECUTABLE=$(abspath $(BIN))/python
+	scripts/tidy build/lint
+
+format: $(VENV)/.has-lint ## Format the source
+	@clang-format -i $(SOURCES)
+	ruff check --fix-only --quiet . && ruff format --quiet .
+
+bench: install ## Compare speed with NumPy, PyTorch, MLX and oneTBB; see docs/performance.md
+	scripts/need-packages libtbb-dev
+	cmake --preset bench --log-level=WARNING
+	cmake --build --preset bench --target streams_benchmark
+	$(BIN)/python benchmarks/compare.py --peers $(PEERS) --native build/bench/bin/streams_benchmark
+
+clean: ## Remove the builds and the virtual environment
+	rm -rf build dist $(VENV)
