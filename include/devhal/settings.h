@@ -34,7 +34,8 @@ struct DEVHAL_API Settings {
   std::optional<PoolKind> pool = {};
   std::optional<int> threads = {};  ///< CPU threads that compute at once, in the whole process.
 
-  /// Sets a field from text, as in `set("memory_limit", "2GiB")` or `set("pool", "default")`. Throws ValueError.
+  /// Sets a field from text, as in `set("memory_limit", "2GiB")` or `set("pool", "default")`.
+  /// Throws ValueError.
   void set(std::string_view key, std::string_view text);
 };
 

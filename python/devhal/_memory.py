@@ -51,37 +51,51 @@ def memory_summary(device_target: str | None = None, *, device: Context | str | 
     return _core.memory_summary(resolve("memory_summary", device_target, device))
 
 
-def memory_allocated(device_target: str | None = None, *, device: Context | str | None = None) -> int:
+def memory_allocated(
+    device_target: str | None = None, *, device: Context | str | None = None
+) -> int:
     """What live tensors hold, each rounded up to 512."""
     return _core.memory_stats(resolve("memory_allocated", device_target, device)).allocated
 
 
-def memory_reserved(device_target: str | None = None, *, device: Context | str | None = None) -> int:
+def memory_reserved(
+    device_target: str | None = None, *, device: Context | str | None = None
+) -> int:
     """All that the pool holds from the system."""
     return _core.memory_stats(resolve("memory_reserved", device_target, device)).reserved
 
 
-def max_memory_allocated(device_target: str | None = None, *, device: Context | str | None = None) -> int:
+def max_memory_allocated(
+    device_target: str | None = None, *, device: Context | str | None = None
+) -> int:
     """The peak of `memory_allocated` since the last reset."""
     return _core.memory_stats(resolve("max_memory_allocated", device_target, device)).peak_allocated
 
 
-def max_memory_reserved(device_target: str | None = None, *, device: Context | str | None = None) -> int:
+def max_memory_reserved(
+    device_target: str | None = None, *, device: Context | str | None = None
+) -> int:
     """The peak of `memory_reserved` since the last reset."""
     return _core.memory_stats(resolve("max_memory_reserved", device_target, device)).peak_reserved
 
 
-def reset_max_memory_allocated(device_target: str | None = None, *, device: Context | str | None = None) -> None:
+def reset_max_memory_allocated(
+    device_target: str | None = None, *, device: Context | str | None = None
+) -> None:
     """Set the peak of `memory_allocated` to its current value."""
     _core.reset_peak_allocated(resolve("reset_max_memory_allocated", device_target, device))
 
 
-def reset_max_memory_reserved(device_target: str | None = None, *, device: Context | str | None = None) -> None:
+def reset_max_memory_reserved(
+    device_target: str | None = None, *, device: Context | str | None = None
+) -> None:
     """Set the peak of `memory_reserved` to its current value."""
     _core.reset_peak_reserved(resolve("reset_max_memory_reserved", device_target, device))
 
 
-def reset_peak_memory_stats(device_target: str | None = None, *, device: Context | str | None = None) -> None:
+def reset_peak_memory_stats(
+    device_target: str | None = None, *, device: Context | str | None = None
+) -> None:
     """Set both peaks to their current values."""
     chosen = resolve("reset_peak_memory_stats", device_target, device)
     _core.reset_peak_allocated(chosen)
@@ -93,7 +107,9 @@ def empty_cache(device_target: str | None = None, *, device: Context | str | Non
     resolve("empty_cache", device_target, device).empty_cache()
 
 
-def memory_info(device_target: str | None = None, *, device: Context | str | None = None) -> tuple[int, int]:
+def memory_info(
+    device_target: str | None = None, *, device: Context | str | None = None
+) -> tuple[int, int]:
     """A device's free and total memory, as its driver sees them. It opens the device."""
     return _core.memory_info(resolve("memory_info", device_target, device))
 

@@ -44,5 +44,7 @@ def configure(
         ("pool", pool, (str,)),
         ("threads", threads, (Integral,)),
     ]
-    changes = [(key, _as_text(key, value, kinds)) for key, value, kinds in given if value is not ...]
+    changes = [
+        (key, _as_text(key, value, kinds)) for key, value, kinds in given if value is not ...
+    ]
     _core.configure(changes, None if device is None else _core.as_device("configure", device))

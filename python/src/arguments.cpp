@@ -27,8 +27,8 @@ std::int64_t as_integer(const char* call, const char* argument, nb::handle value
 int as_int(const char* call, const char* argument, nb::handle value) {
   const std::int64_t number = as_integer(call, argument, value);
   if (!std::in_range<int>(number)) {
-    throw ValueError(std::string(call) + ": " + argument + " is out of range: " +
-                     std::to_string(number));
+    throw ValueError(std::string(call) + ": " + argument +
+                     " is out of range: " + std::to_string(number));
   }
   return static_cast<int>(number);
 }

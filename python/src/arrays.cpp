@@ -78,7 +78,8 @@ DType settle_dtype(const char* call, nb::handle data, nb::handle array,
                    std::optional<DType> asked) {
   const nb::object found = array.attr("dtype");
   const std::optional<DType> own = from_numpy_dtype(found);
-  if (own) return asked.value_or(own == DType::float64 && is_plain_python(data) ? DType::float32 : *own);
+  if (own)
+    return asked.value_or(own == DType::float64 && is_plain_python(data) ? DType::float32 : *own);
 
   const std::string name = nb::str(found).c_str();
   if (std::strchr("iuf", nb::str(found.attr("kind")).c_str()[0]) == nullptr) {

@@ -27,7 +27,9 @@ void bind_context(nb::module_& module) {
                      "Making or selecting one opens nothing and does not check that it exists.")
       .def(
           "__init__",
-          [](Device* self, DeviceArg type, IntArg id) { new (self) Device(make_context(type, id)); },
+          [](Device* self, DeviceArg type, IntArg id) {
+            new (self) Device(make_context(type, id));
+          },
           "device_type"_a, "device_id"_a = 0)
       .def_prop_ro("device_type", &Device::type_name, "Such as 'cpu', 'gpu' or 'cpu_pinned'.")
       .def_prop_ro(

@@ -61,7 +61,8 @@ nb::handle dtype_object(DType dtype) { return objects[static_cast<std::size_t>(d
 nb::handle storage_dtype(DType dtype) {
   PyObject*& cached = storage_dtypes[static_cast<std::size_t>(dtype)];
   if (cached == nullptr) {
-    cached = numpy().attr("dtype")(dtype == DType::bfloat16 ? "uint16" : name(dtype)).release().ptr();
+    cached =
+        numpy().attr("dtype")(dtype == DType::bfloat16 ? "uint16" : name(dtype)).release().ptr();
   }
   return cached;
 }
@@ -75,17 +76,20 @@ std::optional<DType> from_numpy_dtype(nb::handle dtype) {
 
 void bind_dtypes(nb::module_& module) {
   nb::class_<DTypeObject>(module, "DType", "An element type. It equals NumPy's of the same name.")
-      .def_prop_ro("name", [](DTypeObject self) { return name(self.value); }, "NumPy's name for it.")
+      .def_prop_ro(
+          "name", [](DTypeObject self) { return name(self.value); }, "NumPy's name for it.")
       .def_prop_ro(
           "itemsize", [](DTypeObject self) { return itemsize(self.value); }, "Bytes per element.")
       .def(
-          "__eq__", [](DTypeObject self, nb::handle other) { return read_dtype(other) == self.value; },
+          "__eq__",
+          [](DTypeObject self, nb::handle other) { return read_dtype(other) == self.value; },
           "other"_a.none())
       .def("__hash__", [](DTypeObject self) { return static_cast<int>(self.value); })
       .def("__reduce__", [](DTypeObject self) { return attribute_name(self.value); })
       .def("__str__", [](DTypeObject self) { return name(self.value); })
-      .def("__repr__",
-           [](DTypeObject self) { return nb::str("devhal.{}").format(attribute_name(self.value)); });
+      .def("__repr__", [](DTypeObject self) {
+        return nb::str("devhal.{}").format(attribute_name(self.value));
+      });
   for (const DType dtype : kDTypes) {
     objects[static_cast<std::size_t>(dtype)] = nb::cast(DTypeObject{dtype}).release().ptr();
     module.attr(attribute_name(dtype)) = dtype_object(dtype);

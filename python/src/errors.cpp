@@ -65,9 +65,9 @@ void set_python_error(const std::exception_ptr& error) noexcept {
 }
 
 void bind_errors(nb::module_& module) {
-  device_error = add_exception(
-      module, "DeviceError", "Queued work failed, or a device cannot do what was asked.",
-      PyExc_RuntimeError);
+  device_error = add_exception(module, "DeviceError",
+                               "Queued work failed, or a device cannot do what was asked.",
+                               PyExc_RuntimeError);
   out_of_memory_error =
       add_exception(module, "OutOfMemoryError", "A device's pool cannot supply a block.",
                     nb::make_tuple(nb::handle(device_error), nb::handle(PyExc_MemoryError)));

@@ -62,7 +62,8 @@ struct PythonCall {
         throw TypeError("a stream cannot await an async function; launch a plain one");
       }
     } catch (const nb::python_error& error) {
-      throw FunctionError(describe(callable.get(), error.value()), share(nb::borrow(error.value())));
+      throw FunctionError(describe(callable.get(), error.value()),
+                          share(nb::borrow(error.value())));
     }
   }
 

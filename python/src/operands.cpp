@@ -56,8 +56,9 @@ template <Operator Apply>
 void define(nb::class_<Tensor>& tensor, binaryfunc PyNumberMethods::* member, const char* name,
             const char* reflected = nullptr) {
   using Result = Returned<"Tensor">;
-  tensor.def(name, [](nb::handle self, OperandArg other) { return Result{Apply(self, other)}; },
-             nb::is_operator());
+  tensor.def(
+      name, [](nb::handle self, OperandArg other) { return Result{Apply(self, other)}; },
+      nb::is_operator());
   if (reflected != nullptr) {
     tensor.def(
         reflected, [](nb::handle self, OperandArg other) { return Result{Apply(other, self)}; },

@@ -53,7 +53,8 @@ void bind_event(nb::class_<Event>& event) {
       .def(
           "record",
           [](Event& self, StreamArg stream) { self.record(stream_or_current("record", stream)); },
-          "stream"_a = nb::none(), "Capture the work queued so far on a stream, or the current one.")
+          "stream"_a = nb::none(),
+          "Capture the work queued so far on a stream, or the current one.")
       .def(
           "wait",
           [](const Event& self, StreamArg stream) { self.wait(stream_or_current("wait", stream)); },
@@ -97,7 +98,9 @@ void bind_identity(nb::class_<Stream>& stream) {
           },
           "other"_a.none())
       .def("__hash__",
-           [](const Stream& self) { return nb::hash(nb::make_tuple(self.id(), self.device().id())); })
+           [](const Stream& self) {
+             return nb::hash(nb::make_tuple(self.id(), self.device().id()));
+           })
       .def("__repr__", [](const Stream& self) {
         return nb::str("Stream(device_name={}, device_id:{}, stream id:{})")
             .format(self.device().target(), self.device().id(), self.id());

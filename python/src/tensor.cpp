@@ -92,7 +92,9 @@ void bind_attributes(nb::class_<Tensor>& tensor) {
           "The extents, outermost first.")
       .def_prop_ro(
           "dtype",
-          [](const Tensor& self) { return Returned<"DType">{nb::borrow(dtype_object(self.dtype()))}; },
+          [](const Tensor& self) {
+            return Returned<"DType">{nb::borrow(dtype_object(self.dtype()))};
+          },
           "The element type.")
       .def_prop_ro("device", &Tensor::device, "Where the memory is.")
       .def_prop_ro(
@@ -150,7 +152,9 @@ void bind_views(nb::class_<Tensor>& tensor) {
           "A view of a row, or of a slice of the leading axis, which shares memory.")
       .def(
           "__setitem__",
-          [](const Tensor& self, KeyArg key, DataArg value) { overwrite(select(self, key), value); },
+          [](const Tensor& self, KeyArg key, DataArg value) {
+            overwrite(select(self, key), value);
+          },
           "Copy values into a row or a slice, as `copy_` does.")
       .def("__iter__", [](nb::handle_t<Tensor> self) {
         nb::len(self);
@@ -162,10 +166,11 @@ void bind_views(nb::class_<Tensor>& tensor) {
 
 void bind_tensor(nb::module_& module) {
   bind_arrays(module);
-  nb::class_<Tensor> tensor(module, "Tensor", nb::pooled(),
-                            "A C-contiguous array on a device.\n\n"
-                            "Work on it runs on its device's current stream, after any conflicting\n"
-                            "work on other streams.");
+  nb::class_<Tensor> tensor(
+      module, "Tensor", nb::pooled(),
+      "A C-contiguous array on a device.\n\n"
+      "Work on it runs on its device's current stream, after any conflicting\n"
+      "work on other streams.");
   tensor_type = reinterpret_cast<PyTypeObject*>(tensor.ptr());
   tensor
       .def(

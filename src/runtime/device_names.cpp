@@ -58,7 +58,8 @@ Device Device::parse(std::string_view text) {
     valid = valid && error == std::errc() && rest == (lower[split] == '(' ? ")" : "");
   }
   if (!valid) {
-    throw ValueError(concat(quoted(text), " is not a device: use cpu, cpu_pinned, cpu_shared, gpu, ",
+    throw ValueError(concat(quoted(text),
+                            " is not a device: use cpu, cpu_pinned, cpu_shared, gpu, ",
                             "ascend or opencl, with an optional id as in 'gpu:1'"));
   }
   return {names->type, id};

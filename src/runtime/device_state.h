@@ -66,7 +66,8 @@ class DeviceState {
   bool failed() const { return failed_.load(std::memory_order_acquire); }
   FailurePtr fault() const { return failed() ? fault_ : nullptr; }
   void require_healthy() const {
-    if (failed()) [[unlikely]] throw DeviceError(fault_->message);
+    if (failed()) [[unlikely]]
+      throw DeviceError(fault_->message);
   }
   bool fail_if_fatal(const std::exception_ptr& error) noexcept;
   /// Makes a call that tracks progress, and so has nobody to throw to. An error that is fatal, or

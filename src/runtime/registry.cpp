@@ -111,8 +111,8 @@ std::vector<Point> work_in_flight() {
 std::pair<Driver*, Driver::Census> require_driver(DeviceType type) {
   const Device device = compute_device(type);
   Driver* driver = find_driver(device.type());
-  Driver::Census census =
-      driver != nullptr ? driver->enumerate() : Driver::Census{0, "this build has no driver for it"};
+  Driver::Census census = driver != nullptr ? driver->enumerate()
+                                            : Driver::Census{0, "this build has no driver for it"};
   if (census.count == 0) {
     throw ValueError(concat(device.target(), " is not available: ", census.note));
   }

@@ -40,15 +40,18 @@ void StreamState::execute(const char* op, Uses uses, std::uint64_t seq, Body& bo
   if constexpr (std::is_same_v<Body, OrderOnly>) return;
   const bool troubled =
       any_poison() || device_.failed() || seq <= drop_through_.load(std::memory_order_relaxed);
-  if (troubled && skip(op, uses, seq)) [[unlikely]] return;
+  if (troubled && skip(op, uses, seq)) [[unlikely]]
+    return;
   if (!synchronous_) {
     RecentOp& recent = recent_[seq % recent_.size()];
     recent.op.store(op, std::memory_order_relaxed);
     recent.seq.store(seq, std::memory_order_release);
   }
   body(*this, seq);
-  if (borrowed()) [[unlikely]] mark(seq);  // Its owner may destroy it before we could ask.
-  if (troubled) [[unlikely]] set_poison(uses, nullptr);
+  if (borrowed()) [[unlikely]]
+    mark(seq);  // Its owner may destroy it before we could ask.
+  if (troubled) [[unlikely]]
+    set_poison(uses, nullptr);
 }
 
 template <class Body>
@@ -97,7 +100,8 @@ inline bool StreamState::schedule(Clock& waits, Dispatch dispatch) {
     waits.erase_if([this](Point wait) { return clock_.covers(wait); });
     for (const Point& wait : waits) direct = direct && can_issue_now(wait);
   }
-  if (!direct && !ring_) [[unlikely]] start_thread();
+  if (!direct && !ring_) [[unlikely]]
+    start_thread();
   if (!waits.empty()) remember(waits);
   submitted_.store(last + (waits.empty() ? 1 : 2), std::memory_order_release);
   return direct;
@@ -111,7 +115,8 @@ inline void StreamState::remember(const Clock& waits) {
 
 inline void StreamState::announce(std::uint64_t seq) {
   queued_.store(seq, std::memory_order_release);
-  if (asleep_.load(std::memory_order_relaxed) != 0) [[unlikely]] wake_thread();
+  if (asleep_.load(std::memory_order_relaxed) != 0) [[unlikely]]
+    wake_thread();
 }
 
 }  // namespace devhal::detail

@@ -23,8 +23,8 @@ using Uses = std::span<const Use>;
 using UseList = SmallVector<Use, 3>;
 
 inline Use make_use(Allocation* block, std::size_t offset, std::size_t bytes, Access access) {
-  return {block, block->generation.load(std::memory_order_relaxed), {offset, offset + bytes},
-          access};
+  return {
+      block, block->generation.load(std::memory_order_relaxed), {offset, offset + bytes}, access};
 }
 
 /// Holds the histories of some work's blocks, all at once, so that two threads cannot each put

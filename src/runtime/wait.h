@@ -34,7 +34,8 @@ class Signal {
  public:
   void publish(std::atomic<std::uint64_t>& counter, std::uint64_t value) {
     counter.store(value);
-    if (value >= wanted_.load()) [[unlikely]] wake();
+    if (value >= wanted_.load()) [[unlikely]]
+      wake();
   }
   /// May return early.
   void sleep(const std::atomic<std::uint64_t>& counter, std::uint64_t target,

@@ -120,8 +120,9 @@ void end_access(StreamState& stream, const char* op, Uses uses) {
       host_writes.push_back(use);
     }
   }
-  stream.submit(op, uses, Dispatch::direct_if_idle,
-                [host_writes](StreamState& self, std::uint64_t seq) { self.mark(seq, host_writes); });
+  stream.submit(
+      op, uses, Dispatch::direct_if_idle,
+      [host_writes](StreamState& self, std::uint64_t seq) { self.mark(seq, host_writes); });
 }
 
 }  // namespace devhal::detail

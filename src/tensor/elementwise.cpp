@@ -109,8 +109,9 @@ const Tensor& in_place(Op op, const Tensor& a, const Operand& b) {
   } else if (can_store(dtype, a.dtype())) {
     assign(name(op), stream, a, binary(op, a, b));
   } else {
-    throw TypeError(concat(name(op), ": a result of ", name(dtype), " cannot be stored in place in ",
-                           name(a.dtype()), "; use the form that makes a new tensor"));
+    throw TypeError(concat(name(op), ": a result of ", name(dtype),
+                           " cannot be stored in place in ", name(a.dtype()),
+                           "; use the form that makes a new tensor"));
   }
   return a;
 }

@@ -34,7 +34,8 @@ std::array<std::byte, 8> encode_integer(const char* op, const Scalar& number, DT
   if (const double* real = std::get_if<double>(&number.value())) {
     if (!(*real >= -0x1p63 && *real < 0x1p63)) refuse(*real);
   }
-  const auto whole = std::visit([](auto x) { return static_cast<std::int64_t>(x); }, number.value());
+  const auto whole =
+      std::visit([](auto x) { return static_cast<std::int64_t>(x); }, number.value());
   if (!std::in_range<T>(whole)) refuse(whole);
   return bytes_of(static_cast<T>(whole));
 }

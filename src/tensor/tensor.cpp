@@ -17,7 +17,8 @@ namespace {
 
 Tensor make_on(const char* op, Shape shape, DType dtype, Device device, Readiness readiness) {
   DeviceState& state = open_device(device);
-  return TensorInternals::make(op, std::move(shape), dtype, state, selected_state(state), readiness);
+  return TensorInternals::make(op, std::move(shape), dtype, state, selected_state(state),
+                               readiness);
 }
 
 std::int64_t leading_extent(const Shape& shape) {
@@ -44,7 +45,8 @@ Tensor::operator Region() const { return {block_, device(), offset_, nbytes()}; 
 
 Shape Tensor::fitted(Shape shape, std::size_t size) {
   if (static_cast<std::size_t>(checked_size("Tensor", shape, DType::uint8)) != size) {
-    throw ValueError(concat("Tensor: ", size, " values do not fill the shape ", format_shape(shape)));
+    throw ValueError(
+        concat("Tensor: ", size, " values do not fill the shape ", format_shape(shape)));
   }
   return shape;
 }

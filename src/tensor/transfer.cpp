@@ -60,7 +60,8 @@ void Tensor::copy_(const Tensor& source) const {
   if (verbatim && same_block && offset_ == source.offset_) return;
 
   if (verbatim && !same_block && within_reach(device(), source.device())) {
-    submit_copy(copying_stream(*device_, *source.device_), "copy_", writing(*this), reading(source));
+    submit_copy(copying_stream(*device_, *source.device_), "copy_", writing(*this),
+                reading(source));
   } else if (&device_->compute() == &source.device_->compute()) {
     assign("copy_", selected_state(*device_), *this, source);
   } else {
@@ -78,8 +79,8 @@ void Tensor::copy_to_host(void* destination) const {
 
 void* detail::export_to_host(const Tensor& tensor) {
   if (!tensor.device().is_host()) {
-    throw ValueError(concat("memory on ", tensor.device().str(), " cannot be shared with the host; ",
-                            "asnumpy() makes a copy"));
+    throw ValueError(concat("memory on ", tensor.device().str(),
+                            " cannot be shared with the host; ", "asnumpy() makes a copy"));
   }
   if (tensor.size() != 0) {
     begin_access(selected_state(TensorInternals::device(tensor)), "exporting a tensor",
