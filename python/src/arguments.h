@@ -19,17 +19,17 @@ struct Annotation {
 };
 
 /// Any object, which the function checks itself. Signatures and stubs show the annotation.
-template <Annotation>
-struct Annotated : nb::handle {
-  Annotated() = default;
-  Annotated(nb::handle object) : nb::handle(object) {}
+template <Annotation Text, class Base = nb::handle>
+struct Annotated : Base {
+  static constexpr auto Name = nb::detail::const_name(Text.text);
+  static bool check_(nb::handle /*value*/) { return true; }
+
+  using Base::Base;
+  Annotated(Base value) : Base(std::move(value)) {}
 };
 
-/// A result of that annotation.
-template <Annotation>
-struct Returned {
-  nb::object object;
-};
+template <Annotation Text>
+using Returned = Annotated<Text, nb::object>;
 
 using IntArg = Annotated<"typing.SupportsIndex">;
 using BoolArg = Annotated<"bool">;
@@ -68,27 +68,3 @@ Device as_device(const char* call, nb::handle value);
 nb::tuple to_tuple(const Shape& shape);
 
 }  // namespace devhal::python
-
-namespace nanobind::detail {
-
-template <devhal::python::Annotation Text>
-struct type_caster<devhal::python::Annotated<Text>> {
-  NB_TYPE_CASTER(devhal::python::Annotated<Text>, const_name(Text.text))
-
-  bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
-    value = source;
-    return true;
-  }
-};
-
-template <devhal::python::Annotation Text>
-struct type_caster<devhal::python::Returned<Text>> {
-  NB_TYPE_CASTER(devhal::python::Returned<Text>, const_name(Text.text))
-
-  static handle from_cpp(const Value& source, rv_policy /*policy*/,
-                         cleanup_list* /*cleanup*/) noexcept {
-    return source.object.inc_ref();
-  }
-};
-
-}  // namespace nanobind::detail

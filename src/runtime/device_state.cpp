@@ -84,7 +84,7 @@ Stream DeviceState::open_stream(std::unique_ptr<Queue> queue, StreamOptions opti
     }
   }
   if (state == nullptr) state = new StreamState(*this);
-  const std::string name = options.name.empty() ? "" : " " + quoted(options.name);
+  const std::string name = options.name.empty() ? "" : concat(" ", quoted(options.name));
   state->open(std::move(queue), concat("stream ", id, name, " of ", device_.str()), borrowed);
   auto handle = std::make_shared<StreamHandle>(*state, id, std::move(options));
   const std::lock_guard lock(mutex_);
