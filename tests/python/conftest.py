@@ -1,0 +1,40 @@
+import contextvars
+import gc
+import os
+
+import pytest
+
+import devhal
+from support import DEVICE, PATIENCE, TARGET
+
+
+@pytest.fixture(autouse=True)
+def on_the_test_device():
+    """Starts on the test device, and fails a test that leaves work stuck or an error unseen."""
+    devhal.set_device(TARGET)
+    yield
+    for device in (DEVICE, devhal.cpu()):
+        devhal.synchronize(device=device, timeout=PATIENCE)
+
+
+@pytest.fixture
+def allocated():
+    """Gives the bytes allocated on the test device since the test began."""
+    gc.collect()
+    before = devhal.memory_allocated()
+    return lambda: devhal.memory_allocated() - before
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Keeps one test's `set_cur_stream` from the next."""
+    test = pyfuncitem.obj
+    pyfuncitem.obj = lambda **arguments: contextvars.copy_context().run(test, **arguments)
+    return (yield)
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter.stats.get("skipped"):
+        reporter.write_line("\nCI allows no skipped test.")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
