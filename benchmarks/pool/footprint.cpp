@@ -1,0 +1,127 @@
+#include <cstdio>
+#include <functional>
+
+#include "devhal/error.h"
+#include "replay/replay.h"
+#include "replay/simulated_memory.h"
+#include "tables.h"
+#include "torch_model.h"
+#include "workloads.h"
+
+namespace devhal::bench {
+namespace {
+
+using namespace detail;
+
+constexpr std::size_t kMiB = std::size_t{1} << 20;
+
+/// The peak reserved bytes under a limit, or nothing if the trace does not finish.
+using Contender = std::function<std::optional<std::size_t>(const Trace&, std::size_t)>;
+
+Contender pool(PoolKind kind) {
+  return [kind](const Trace& trace, std::size_t limit) -> std::optional<std::size_t> {
+    try {
+      return replay(trace, {.memory_limit = limit, .pool = kind}, true).peak_reserved;
+    } catch (const OutOfMemoryError&) {
+      return {};
+    }
+  };
+}
+
+Contender torch_model(bool expandable) {
+  return [expandable](const Trace& trace, std::size_t limit) {
+    return torch_model_peak(trace, expandable, limit);
+  };
+}
+
+/// By bisection, which is approximate: a higher limit can fail where a lower one does not.
+std::size_t least_limit(const Contender& contender, const Trace& trace, std::size_t enough) {
+  for (std::size_t short_of = trace.peak_live(); enough - short_of > kMiB;) {
+    const std::size_t middle = (short_of + enough) / 2;
+    (contender(trace, middle) ? enough : short_of) = middle;
+  }
+  return enough;
+}
+
+/// Counts the calls that would enter the kernel or the driver.
+class CountedMemory final : public MemorySource, private VirtualMemory {
+ public:
+  Traits traits() const override { return inner_->traits(); }
+  MemoryInfo info() override { return counted().info(); }
+  std::uintptr_t allocate(std::size_t bytes) override { return counted().allocate(bytes); }
+  void release(std::uintptr_t at, std::size_t n) noexcept override { counted().release(at, n); }
+  VirtualMemory* virtual_memory() override { return this; }
+
+  std::size_t calls = 0;
+  std::size_t moved = 0;
+
+ private:
+  MemorySource& counted() {
+    ++calls;
+    return *inner_;
+  }
+  VirtualMemory& pages() { return *counted().virtual_memory(); }
+
+  std::uintptr_t reserve(std::size_t n) override { return pages().reserve(n); }
+  void unreserve(std::uintptr_t at, std::size_t n) noexcept override { pages().unreserve(at, n); }
+  bool map(std::uintptr_t at, std::size_t n) override { return pages().map(at, n); }
+  void unmap(std::uintptr_t at, std::size_t n) noexcept override { pages().unmap(at, n); }
+  std::size_t move(std::uintptr_t from, std::uintptr_t to, std::size_t n) override {
+    moved += n;
+    return pages().move(from, to, n);
+  }
+
+  std::unique_ptr<MemorySource> inner_ = make_simulated_memory({}, std::size_t{1} << 44, true);
+};
+
+double over_live(std::size_t bytes, const Trace& trace) {
+  return mebibytes(bytes) / mebibytes(trace.peak_live());
+}
+
+}  // namespace
+
+void print_footprint(const std::vector<std::string>& traces) {
+  std::puts(
+      "Peak reserved over peak live, and in brackets the least limit that suffices.\n\n"
+      "| Trace | Live, MiB | Target | remap | segment | naive | round | PyTorch model "
+      "| Expandable model |\n|---|---|---|---|---|---|---|---|---|");
+  for (const std::string& name : traces) {
+    const Trace trace = load_trace(name);
+    std::printf("| %s | %.0f | %.3f |", base_name(name).c_str(), mebibytes(trace.peak_live()),
+                1.03 + over_live(16 * kMiB, trace));
+    for (const Contender& contender :
+         {pool(PoolKind::remap), pool(PoolKind::segment), pool(PoolKind::naive),
+          pool(PoolKind::round), torch_model(false), torch_model(true)}) {
+      const std::size_t peak = contender(trace, std::size_t{1} << 44).value();
+      std::printf(" %.3f (%.2f) |", over_live(peak, trace),
+                  over_live(least_limit(contender, trace, peak), trace));
+    }
+    std::puts("");
+  }
+}
+
+void print_settling(const std::vector<std::string>& traces) {
+  constexpr int kMostRuns = 300;
+  constexpr int kQuietRuns = 20;
+  std::puts(
+      "| Trace | First run: reserved over live | Pages moved | Runs until no driver call "
+      "| Then: reserved over live |\n|---|---|---|---|---|");
+  for (const std::string& name : traces) {
+    const Trace trace = load_trace(name);
+    CountedMemory memory;
+    Pool pool("simulated", memory, {});
+    play(trace, pool, false);
+    std::printf("| %s | %.3f | %zu |", base_name(name).c_str(),
+                over_live(pool.stats().peak_reserved, trace), memory.moved / (2 * kMiB));
+    int last_busy = 1;
+    for (int run = 2; run <= last_busy + kQuietRuns && last_busy < kMostRuns; ++run) {
+      memory.calls = 0;
+      play(trace, pool, false);
+      if (memory.calls != 0) last_busy = run;
+    }
+    std::printf(" %s%d | %.3f |\n", last_busy >= kMostRuns ? "over " : "", last_busy,
+                over_live(pool.stats().peak_reserved, trace));
+  }
+}
+
+}  // namespace devhal::bench

@@ -1,0 +1,120 @@
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <barrier>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <random>
+#include <stdexcept>
+#include <thread>
+
+#include "drivers/cpu/memory/host_memory.h"
+#include "memory/pool.h"
+#include "tables.h"
+
+namespace devhal::bench {
+namespace {
+
+using namespace detail;
+
+/// Each step frees a random live block and allocates one of a log-uniform size.
+struct Mix {
+  const char* name;
+  double smallest;
+  double largest;
+  std::size_t live;
+};
+
+constexpr std::array<Mix, 4> kMixes{{{"64 B to 4 KiB", 64, 0x1p12, 100},
+                                     {"64 B to 64 KiB", 64, 0x1p16, 100},
+                                     {"64 B to 1 MiB", 64, 0x1p20, 100},
+                                     {"1 to 32 MiB", 0x1p20, 0x1p25, 30}}};
+
+class IdleStream final : public Timeline {
+  bool poll(std::uint64_t) noexcept override { return true; }
+  void await(std::uint64_t) override {}
+};
+
+/// Nanoseconds for each pair, in the median round of the slowest thread.
+template <class Allocate, class Free>
+double time_pairs(const Mix& mix, std::size_t live, int threads, Allocate allocate, Free free) {
+  constexpr std::size_t kSteps = 1 << 14;
+  constexpr int kWarmRounds = 60;
+  constexpr int kRounds = 61;
+  std::barrier start(threads);
+  std::vector<double> medians(static_cast<std::size_t>(threads));
+  const auto work = [&](std::size_t thread) {
+    std::mt19937_64 random(thread);
+    std::vector<std::pair<std::uint32_t, std::uint32_t>> steps(kSteps);
+    for (auto& [slot, bytes] : steps) {
+      const double place = std::uniform_real_distribution()(random);
+      slot = static_cast<std::uint32_t>(random() % live);
+      bytes =
+          static_cast<std::uint32_t>(mix.smallest * std::pow(mix.largest / mix.smallest, place));
+    }
+    std::vector<decltype(allocate(thread, 1))> blocks(live);
+    for (std::size_t i = 0; i < live; ++i) blocks[i] = allocate(thread, steps[i].second);
+    std::vector<double> times;
+    for (int round = -kWarmRounds; round < kRounds; ++round) {
+      start.arrive_and_wait();
+      const auto begin = std::chrono::steady_clock::now();
+      for (const auto& [slot, bytes] : steps) {
+        free(blocks[slot]);
+        blocks[slot] = allocate(thread, bytes);
+      }
+      const std::chrono::duration<double, std::nano> time =
+          std::chrono::steady_clock::now() - begin;
+      if (round >= 0) times.push_back(time.count() / kSteps);
+    }
+    for (auto& block : blocks) free(block);
+    std::sort(times.begin(), times.end());
+    medians[thread] = times[kRounds / 2];
+  };
+  {
+    std::vector<std::jthread> team;
+    team.reserve(medians.size());
+    for (std::size_t thread = 0; thread < medians.size(); ++thread) team.emplace_back(work, thread);
+  }
+  return *std::max_element(medians.begin(), medians.end());
+}
+
+double time_pool(const Mix& mix, std::size_t live, int threads) {
+  const auto memory = cpu::make_host_memory();
+  std::array<IdleStream, 2> streams;
+  Pool pool("the host", *memory, {});
+  const std::array caches{&pool.make_cache(streams[0]), &pool.make_cache(streams[1])};
+  return time_pairs(
+      mix, live, threads,
+      [&](std::size_t thread, std::size_t bytes) {
+        return pool.allocate(bytes, caches[thread], Readiness::in_order);
+      },
+      [&](Allocation* block) { pool.free(block); });
+}
+
+double time_mimalloc(const Mix& mix, std::size_t live, int threads) {
+  static void* const library = dlopen("libmimalloc.so.2", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) throw std::runtime_error(dlerror());
+  auto* allocate = reinterpret_cast<void* (*)(std::size_t)>(dlsym(library, "mi_malloc"));
+  auto* free = reinterpret_cast<void (*)(void*)>(dlsym(library, "mi_free"));
+  return time_pairs(
+      mix, live, threads, [=](std::size_t, std::size_t bytes) { return allocate(bytes); }, free);
+}
+
+}  // namespace
+
+void print_pairs() {
+  std::puts(
+      "| Sizes | Live blocks | mimalloc, ns | Pool, ns | Over mimalloc | 10x the blocks, over 1x "
+      "| 2 threads, over 1 |\n|---|---|---|---|---|---|---|");
+  for (const Mix& mix : kMixes) {
+    const double peer = time_mimalloc(mix, mix.live, 1);
+    const double own = time_pool(mix, mix.live, 1);
+    std::printf("| %s | %zu | %.1f | %.1f | %.2f | %.2f | %.2f |\n", mix.name, mix.live, peer, own,
+                own / peer, time_pool(mix, 10 * mix.live, 1) / own,
+                time_pool(mix, mix.live, 2) / own);
+  }
+}
+
+}  // namespace devhal::bench

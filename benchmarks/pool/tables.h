@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace devhal::bench {
+
+// Each prints Markdown tables.
+
+/// Peak reserved on simulated memory, beside the other kinds and the models of PyTorch.
+void print_footprint(const std::vector<std::string>& traces);
+/// How long a trace must be repeated until the pool makes no more driver calls.
+void print_settling(const std::vector<std::string>& traces);
+/// Time and resident size on real memory, beside the C allocators. One process for each cell.
+void print_resident(const std::vector<std::string>& traces);
+/// One cell of that table.
+void print_resident_cell(const std::string& allocator, const std::string& trace);
+/// Warm allocate and free, beside mimalloc.
+void print_pairs();
+
+inline double mebibytes(std::size_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+inline std::string base_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+}  // namespace devhal::bench
