@@ -60,13 +60,13 @@ Bytes Rig::read(Address from, std::size_t bytes) {
   return result;
 }
 
-Bytes Rig::run(const Case& what) {
-  // One image holds the operands, each at an odd multiple of its element size, with filler between.
+Bytes Rig::run(const Case& what, bool aligned) {
+  // One image holds the operands, with filler between.
   constexpr std::size_t kGap = 256;
   constexpr std::byte kFiller{0xfd};
   Bytes image;
   const auto place = [&](const Bytes& operand, DType dtype) {
-    const std::size_t offset = (image.size() / kGap + 2) * kGap + itemsize(dtype);
+    const std::size_t offset = (image.size() / kGap + 2) * kGap + (aligned ? 0 : itemsize(dtype));
     image.resize(offset + operand.size() + kGap, kFiller);
     if (!operand.empty()) std::memcpy(&image[offset], operand.data(), operand.size());
     return offset;
@@ -92,6 +92,10 @@ Bytes Rig::run(const Case& what) {
   return {&after[out], &after[out] + size};
 }
 
-std::string Rig::check(const Case& what) { return what.difference(run(what), what.expected()); }
+std::string Rig::check(const Case& what) {
+  const Bytes expected = what.expected();
+  const std::string difference = what.difference(run(what), expected);
+  return difference.empty() ? what.difference(run(what, true), expected) : difference;
+}
 
 }  // namespace devhal::test

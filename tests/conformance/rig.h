@@ -37,10 +37,10 @@ class Rig {
   /// Waits for the queue.
   void finish() { await(*queue_->record(false)); }
 
-  /// Runs a case at addresses that are aligned to the element only. Throws if it changes anything
-  /// but its output.
-  Bytes run(const Case& what);
-  /// Runs a case. Returns how the result differs from the reference's, or "".
+  /// Runs a case at addresses that are aligned to the element only, or else to 256 bytes. Throws
+  /// if it changes anything but its output.
+  Bytes run(const Case& what, bool aligned = false);
+  /// Runs a case both ways. Returns how the result differs from the reference's, or "".
   std::string check(const Case& what);
 
  private:

@@ -293,7 +293,8 @@ TEST_F(Conformance, ElementwiseOpsAreRightOnSpecialValues) {
 }
 
 TEST_F(Conformance, EveryPatternOfBroadcastingMatchesTheReference) {
-  const std::vector<Shape> shapes = {{2, 3}, {5, 67}, {301, 3}, {3, 70, 2}, {41, 2, 3, 2}};
+  const std::vector<Shape> shapes = {{2, 3},     {5, 67},    {301, 3},
+                                     {3, 70, 2}, {3, 2, 48}, {41, 2, 3, 2}};
   std::size_t turn = 0;
   for (const Shape& out : shapes) {
     // A bit for each axis of each input says whether it is broadcast.
@@ -314,6 +315,16 @@ TEST_F(Conformance, EveryPatternOfBroadcastingMatchesTheReference) {
                           {1, 2, 1, 2, 1, 2, 1, 2, 1, 2}));
 }
 
+TEST_F(Conformance, BroadcastsOverManyAxesMatchTheReference) {
+  Shape a, b;
+  for (int axis = 0; axis < 17; ++axis) {
+    a.push_back(1 + axis % 2);
+    b.push_back(2 - axis % 2);
+  }
+  expect(elementwise_case(Op::sub, DType::int32, Shape(17, 2), a, b));
+  expect(elementwise_case(Op::sub, DType::int8, {601, 1001}, {601, 1}, {1, 1001}));
+}
+
 TEST_F(Conformance, EveryCastMatchesTheReference) {
   for (const DType to : kDTypes) {
     for (const DType from : kDTypes) {
@@ -327,9 +338,9 @@ TEST_F(Conformance, EveryCastMatchesTheReference) {
 }
 
 TEST_F(Conformance, SumsMatchTheReference) {
-  const std::vector<Shape> shapes = {{1, 1, 1},    {1, 7, 1},    {1, 5003, 1}, {67, 3, 1},
-                                     {5, 1100, 1}, {3, 1, 5},    {1, 2100, 3}, {1, 300, 37},
-                                     {4, 19, 70},  {3, 130, 33}, {33, 2, 2}};
+  const std::vector<Shape> shapes = {
+      {1, 1, 1},    {1, 7, 1},   {1, 5003, 1}, {67, 3, 1}, {5, 1100, 1}, {3, 1, 5},   {1, 2100, 3},
+      {1, 300, 37}, {4, 19, 70}, {3, 130, 33}, {33, 2, 2}, {3, 8208, 1}, {1, 2, 9000}};
   for (const DType input : kDTypes) {
     for (const DType dtype : sum_dtypes(input)) {
       for (const Shape& shape : shapes)
