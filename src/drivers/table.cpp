@@ -4,6 +4,7 @@
 #include <array>
 
 #include "drivers/cpu/driver.h"
+#include "drivers/cuda/driver.h"
 
 namespace devhal::detail {
 namespace {
@@ -21,6 +22,7 @@ struct Row {
 
 constexpr std::array kTable = {
     Row{DeviceType::cpu, immortal<cpu::make_driver>},
+    Row{DeviceType::gpu, immortal<cuda::make_driver>},
 };
 
 constexpr auto kTypes = [] {

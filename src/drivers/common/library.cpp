@@ -1,0 +1,81 @@
+#include "drivers/common/library.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+#include "core/text.h"
+#include "devhal/error.h"
+
+namespace devhal::detail {
+
+std::optional<Library> Library::open(const std::string& file, std::string* why) {
+  if (void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) return Library(handle);
+  const char* error = dlerror();
+  if (why != nullptr) *why = error != nullptr ? error : file;
+  return {};
+}
+
+std::optional<Library> Library::loaded(const std::string& name) {
+  if (void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_NOLOAD)) return Library(handle);
+  return {};
+}
+
+std::string Library::path() const {
+  const link_map* map = nullptr;
+  return dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : "";
+}
+
+void* Library::find(const char* symbol) const { return dlsym(handle_, symbol); }
+
+void* Library::require(const char* symbol) const {
+  if (void* address = find(symbol)) return address;
+  throw DeviceError(concat(path(), " has no function ", symbol, "; install a newer version"));
+}
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::vector<std::string> split(const std::string& text, char separator) {
+  std::vector<std::string> parts(1);
+  for (const char c : text) {
+    if (c == separator) {
+      parts.emplace_back();
+    } else {
+      parts.back() += c;
+    }
+  }
+  return parts;
+}
+
+std::vector<std::string> package_folders() {
+  std::vector<std::string> folders;
+  Dl_info self{};
+  if (dladdr(reinterpret_cast<void*>(&package_folders), &self) != 0) {
+    std::string_view path = self.dli_fname;
+    for (int level = 0; level < 3 && path.find('/') != path.npos; ++level) {
+      path = path.substr(0, path.rfind('/'));
+      if (level > 0) folders.emplace_back(path);  // PACKAGES/devhal/lib/libdevhal.so
+    }
+  }
+  const auto add_site = [](dl_phdr_info* object, std::size_t, void* result) {
+    auto& found = *static_cast<std::vector<std::string>*>(result);
+    const std::string_view path = object->dlpi_name;
+    for (const std::string_view site : {"/site-packages/", "/dist-packages/"}) {
+      const std::size_t at = path.rfind(site);
+      if (at == path.npos) continue;
+      const std::string_view folder = path.substr(0, at + site.size() - 1);
+      if (std::find(found.begin(), found.end(), folder) == found.end()) found.emplace_back(folder);
+    }
+    return 0;
+  };
+  dl_iterate_phdr(add_site, &folders);
+  return folders;
+}
+
+}  // namespace devhal::detail

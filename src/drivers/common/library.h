@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace devhal::detail {
+
+/// A function of a vendor's library that returns a status, of which 0 means success.
+template <class Signature>
+struct Function;
+
+template <class Status, class... Arguments>
+struct Function<Status(Arguments...)> {
+  const char* name;
+  /// For callers that handle the status themselves.
+  Status (*attempt)(Arguments...) = nullptr;
+
+  /// On failure calls `throw_failure(name, status)`, which is declared beside the status type.
+  void operator()(Arguments... arguments) const {
+    if (const Status status = attempt(arguments...); status != Status{}) [[unlikely]]
+      throw_failure(name, status);
+  }
+};
+
+/// A vendor's shared library, found at run time. It is never unloaded.
+class Library {
+ public:
+  /// Takes a path, or a name for the system's loader. On failure, `why` gets the loader's words.
+  static std::optional<Library> open(const std::string& file, std::string* why = nullptr);
+  /// The library of this name that the process has loaded already, if any.
+  static std::optional<Library> loaded(const std::string& name);
+
+  /// The file that it came from.
+  std::string path() const;
+  /// Null if there is no such symbol.
+  void* find(const char* symbol) const;
+
+  /// Throws DeviceError if there is no such symbol.
+  template <class Signature>
+  void bind(Function<Signature>& function) const {
+    function.attempt = reinterpret_cast<Signature*>(require(function.name));
+  }
+
+ private:
+  explicit Library(void* handle) : handle_(handle) {}
+  void* require(const char* symbol) const;
+
+  void* handle_;
+};
+
+/// The value of an environment variable, or "".
+std::string environment(const char* name);
+
+/// The parts of `text` between separators, empty ones included.
+std::vector<std::string> split(const std::string& text, char separator);
+
+/// Folders in which pip may have put a vendor's wheels: those above this library, and those from
+/// which the process has loaded Python extensions.
+std::vector<std::string> package_folders();
+
+}  // namespace devhal::detail

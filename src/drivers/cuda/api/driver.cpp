@@ -1,0 +1,118 @@
+#include "drivers/cuda/api/driver.h"
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "core/driver.h"
+#include "core/text.h"
+
+namespace devhal::detail::cuda::cu {
+namespace {
+
+constexpr int kOldestVersion = 12000;
+
+std::atomic<bool> forked{false};
+
+Api load() {
+  // Plain libcuda.so may be the toolkit's stub, which only serves the linker.
+  std::string why;
+  const std::optional<Library> found = Library::open("libcuda.so.1", &why);
+  if (!found) {
+    throw DeviceError(concat("no NVIDIA driver was found (", why,
+                             "); install one, or give the container access to the GPU"));
+  }
+  const Library& library = *found;
+  Api api;
+  library.bind(api.cuDriverGetVersion);
+  if (api.cuDriverGetVersion.attempt(&api.version) != Result::success) {
+    throw DeviceError(concat(library.path(), " is a stub, not a working NVIDIA driver; install ",
+                             "the driver, and take the stub's folder off LD_LIBRARY_PATH"));
+  }
+  if (api.version < kOldestVersion) {
+    throw DeviceError(concat("the NVIDIA driver supports only CUDA ", api.version / 1000, ".",
+                             api.version % 1000 / 10,
+                             ", and 12.0 is needed; update it to release 525 or later"));
+  }
+  DEVHAL_CUDA_FUNCTIONS(DEVHAL_BIND_FUNCTION)
+  return api;
+}
+
+bool ruins_context(Result result) {
+  switch (result) {
+    case Result::ecc_uncorrectable:
+    case Result::nvlink_uncorrectable:
+    case Result::contained:
+    case Result::illegal_address:
+    case Result::launch_timeout:
+    case Result::context_is_destroyed:
+    case Result::failed_assert:
+    case Result::hardware_stack_error:
+    case Result::illegal_instruction:
+    case Result::misaligned_address:
+    case Result::invalid_address_space:
+    case Result::invalid_pc:
+    case Result::launch_failed:
+    case Result::tensor_memory_leak:
+    case Result::mps_client_terminated:
+    case Result::external_device: return true;
+    default: return false;
+  }
+}
+
+constexpr const char* kForkAdvice =
+    "CUDA was initialized before this process was forked, and cannot work in the child; fork "
+    "before the first use of a GPU, or start processes with the 'spawn' method";
+
+const char* advice(Result result) {
+  switch (result) {
+    case Result::out_of_memory:
+      return "the GPU is out of memory; call empty_cache(), or set a lower memory_limit";
+    case Result::not_initialized: return kForkAdvice;
+    case Result::stub_library: return "libcuda.so.1 is the toolkit's stub; install the driver";
+    case Result::device_unavailable:
+      return "the GPU is reserved for another process; see its compute mode in nvidia-smi";
+    case Result::no_device:
+      return "the driver sees no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES";
+    case Result::unsupported_ptx_version:
+      return "NVRTC is newer than the driver; update the driver";
+    case Result::system_not_ready: return "the system is not ready; start nvidia-fabricmanager";
+    case Result::system_driver_mismatch:
+      return "the driver's library and kernel module differ in version; reboot, or reinstall it";
+    case Result::compat_not_supported:
+      return "this GPU cannot use CUDA's compatibility package; remove it, or update the driver";
+    default: return nullptr;
+  }
+}
+
+}  // namespace
+
+const Api& api() {
+  static const Api loaded = load();
+  return loaded;
+}
+
+void initialize() {
+  if (spoiled_by_fork()) throw DeviceError(kForkAdvice);
+  api().cuInit(0);
+  [[maybe_unused]] static const int watching =
+      pthread_atfork(nullptr, nullptr, [] { forked = true; });
+}
+
+bool spoiled_by_fork() { return forked.load(std::memory_order_relaxed); }
+
+void throw_failure(const char* call, Result result) {
+  const char* name = nullptr;
+  api().cuGetErrorName.attempt(result, &name);
+  const std::string what = concat(call, " gave ", name != nullptr ? name : "an error", " (",
+                                  static_cast<unsigned>(result), ")");
+  if (ruins_context(result)) {
+    throw FatalDeviceError(concat(
+        what, ": earlier work on this GPU, of any library, has faulted. CUDA cannot recover; ",
+        "restart the process, under compute-sanitizer to find the kernel"));
+  }
+  const char* remedy = advice(result);
+  throw DeviceError(remedy != nullptr ? concat(remedy, " (", what, ")") : what);
+}
+
+}  // namespace devhal::detail::cuda::cu

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/kernel.h"
+#include "drivers/cuda/api/nvrtc.h"
+#include "drivers/cuda/disk_cache.h"
+
+namespace devhal::detail::cuda {
+
+/// Which of the kernels in kernels/.
+struct KernelId {
+  Op op;
+  DType out;
+  DType in;
+
+  /// "devhal_add_float32_float32"
+  std::string symbol() const;
+  /// The line of source that defines it.
+  std::string definition() const;
+};
+
+/// Turns kernels into what `cuModuleLoadData` takes, with NVRTC. Any thread may call.
+class Compiler {
+ public:
+  explicit Compiler(const Library& nvrtc);
+  /// The one for the installed driver. Throws DeviceError if NVRTC is missing.
+  static const Compiler& installed();
+
+  /// The compute capabilities that it knows, as 86 for 8.6, in rising order.
+  const std::vector<int>& capabilities() const { return capabilities_; }
+
+  /// Machine code, which any driver of NVRTC's major version or later runs; or PTX, for a GPU
+  /// that is newer than NVRTC. Throws DeviceError.
+  std::string compile(const std::string& definitions, int capability) const;
+  /// The same for one kernel, from the disk cache if it is there.
+  std::string image(KernelId kernel, int capability) const;
+
+ private:
+  std::string target(int capability) const;
+
+  nvrtc::Api api_;
+  std::string version_;
+  std::vector<int> capabilities_;
+  std::string identity_;  ///< Of the compiler and the source.
+  DiskCache cache_;
+};
+
+}  // namespace devhal::detail::cuda

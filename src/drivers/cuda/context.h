@@ -1,0 +1,84 @@
+#pragma once
+
+#include <exception>
+
+#include "devhal/device.h"
+#include "drivers/cuda/api/driver.h"
+
+namespace devhal::detail::cuda {
+
+/// Initializes CUDA, but creates no context.
+DeviceProperties describe_gpu(int id);
+
+/// A reference to a device's primary context, which PyTorch, CuPy and CUDA's runtime share.
+class Context {
+ public:
+  explicit Context(int id);
+  ~Context();
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  int id() const { return id_; }
+  cu::Device device() const { return device_; }
+  cu::Context handle() const { return handle_; }
+  const DeviceProperties& properties() const { return properties_; }
+  /// 86 for compute capability 8.6.
+  int capability() const { return 10 * properties_.major + properties_.minor; }
+  int attribute(cu::Attribute which) const;
+
+ private:
+  int id_;
+  DeviceProperties properties_;
+  cu::Device device_;
+  cu::Context handle_ = nullptr;
+};
+
+/// Spans every use of NVIDIA's libraries that `halt_calls` must see.
+class Call {
+ public:
+  Call();
+  ~Call();
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+};
+
+/// Waits for other threads to leave their calls. Any that begins another sleeps for ever.
+void halt_calls() noexcept;
+
+/// Makes a context current, and puts back what the thread had.
+class Current {
+ public:
+  explicit Current(const Context& context);
+  ~Current();
+
+  const cu::Api* operator->() const { return &api_; }
+
+ protected:
+  Call call_;
+  const cu::Api& api_;
+  bool pushed_ = false;
+};
+
+/// The same, for allocating, loading and polling. While any thread captures a graph, CUDA bans
+/// those on all others, and ruins the capture, unless they declare that they are no part of it.
+class CurrentBesideCapture : public Current {
+ public:
+  explicit CurrentBesideCapture(const Context& context);
+  ~CurrentBesideCapture();
+
+ private:
+  cu::CaptureMode mode_ = cu::CaptureMode::relaxed;
+};
+
+/// Runs `step(api)` to give something back. That fails only after a fault, a fork or CUDA's own
+/// exit handler, when there is nothing left to do.
+template <class Step>
+void clean_up(const Context& context, Step step) noexcept {
+  try {
+    const CurrentBesideCapture cuda(context);
+    step(cu::api());
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+}  // namespace devhal::detail::cuda

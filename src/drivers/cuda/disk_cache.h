@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace devhal::detail::cuda {
+
+/// Sixteen hexadecimal digits that tell texts apart. It is no defence against forgery.
+std::string fingerprint(std::string_view text);
+
+/// Compiled kernels, kept between runs and shared between processes. A folder that cannot be
+/// written, or a damaged file, costs only the time to compile again.
+class DiskCache {
+ public:
+  /// In DEVHAL_CUDA_CACHE, else under the user's cache folder.
+  DiskCache();
+
+  std::optional<std::string> read(const std::string& key) const;
+  void write(const std::string& key, const std::string& contents) const;
+
+ private:
+  std::string folder_;  ///< Empty if there is none.
+};
+
+}  // namespace devhal::detail::cuda

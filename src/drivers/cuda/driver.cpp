@@ -1,0 +1,63 @@
+#include "drivers/cuda/driver.h"
+
+#include "core/text.h"
+#include "drivers/cuda/census.h"
+#include "drivers/cuda/queue.h"
+
+namespace devhal::detail::cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int id) : gpu_(Gpu::open(id)) {}
+
+  bool synchronous() const override { return false; }
+  bool is_quick(const Kernel& kernel) const override {
+    if (Blas::handles(kernel)) return gpu_->blas.warm(kernel.dtype);
+    return gpu_->modules.find({kernel.op, kernel.dtype, kernel.input_dtype}) != nullptr;
+  }
+  bool can_wait_for(const Backend& other) const override {
+    return dynamic_cast<const CudaBackend*>(&other) != nullptr;
+  }
+
+  MemorySource& memory() override { return gpu_->memory; }
+  MemorySource* pinned_memory() override { return &gpu_->pinned; }
+
+  std::unique_ptr<Queue> create_queue(int priority) override {
+    return cuda::create_queue(*gpu_, priority);
+  }
+  std::unique_ptr<Queue> borrow_queue(std::uintptr_t handle) override {
+    return cuda::borrow_queue(*gpu_, handle);
+  }
+
+  void halt() noexcept override { halt_calls(); }
+
+ private:
+  std::shared_ptr<Gpu> gpu_;
+};
+
+class CudaDriver final : public Driver {
+ public:
+  Census enumerate() override { return take_census(); }
+  DeviceProperties describe(int id) override { return describe_gpu(id); }
+  std::unique_ptr<Backend> open(int id) override { return std::make_unique<CudaBackend>(id); }
+
+  /// Kernels are compiled when they are first used, so these are the ones that NVRTC knows.
+  std::vector<std::string> arch_list() override {
+    std::vector<std::string> names;
+    try {
+      for (const int capability : Compiler::installed().capabilities()) {
+        names.push_back(concat("sm_", capability));
+      }
+    } catch (const DeviceError&) {
+      return {};
+    }
+    return names;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Driver> make_driver() { return std::make_unique<CudaDriver>(); }
+
+}  // namespace devhal::detail::cuda

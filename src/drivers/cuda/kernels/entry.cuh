@@ -1,0 +1,38 @@
+#pragma once
+
+#include "elementwise.cuh"
+#include "matmul.cuh"
+#include "sum.cuh"
+
+namespace devhal::detail::cuda::kernels {
+
+template <Op>
+struct ArgumentsOf {
+  using type = ElementwiseArguments;
+};
+template <>
+struct ArgumentsOf<Op::sum> {
+  using type = SumArguments;
+};
+template <>
+struct ArgumentsOf<Op::matmul> {
+  using type = MatmulArguments;
+};
+
+}  // namespace devhal::detail::cuda::kernels
+
+// Arguments that are indexed at run time would otherwise be copied for each thread.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+#define DEVHAL_IN_PLACE __grid_constant__
+#else
+#define DEVHAL_IN_PLACE
+#endif
+
+/// Defines the kernel devhal_OP_OUT_IN.
+#define DEVHAL_KERNEL(op, out, in)                                                   \
+  namespace devhal::detail::cuda::kernels {                                          \
+  extern "C" __global__ void __launch_bounds__(kThreads) devhal_##op##_##out##_##in( \
+      const DEVHAL_IN_PLACE ArgumentsOf<Op::op>::type args) {                        \
+    run<Op::op, Type::out, Type::in>(args);                                          \
+  }                                                                                  \
+  }

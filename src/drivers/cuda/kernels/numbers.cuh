@@ -1,0 +1,154 @@
+#pragma once
+
+#include "arguments.h"
+#include "hardware.cuh"
+
+// The arithmetic of single elements, as core/kernel.h lays it down.
+
+namespace devhal::detail::cuda::kernels {
+
+enum class Type { boolean, int8, uint8, int32, int64, float16, bfloat16, float32, float64 };
+enum class Op { cast, neg, abs, exp, relu, add, sub, mul, div, maximum, sum, matmul };
+
+/// How a type is stored, and what it is computed in. Integers compute unsigned, so they wrap.
+template <class InMemory, class InRegisters>
+struct Forms {
+  using Stored = InMemory;
+  using Computed = InRegisters;
+};
+
+// clang-format off
+template <Type> struct FormsOf;
+template <> struct FormsOf<Type::boolean> : Forms<unsigned char, unsigned> {};
+template <> struct FormsOf<Type::int8> : Forms<signed char, unsigned> {};
+template <> struct FormsOf<Type::uint8> : Forms<unsigned char, unsigned> {};
+template <> struct FormsOf<Type::int32> : Forms<int, unsigned> {};
+template <> struct FormsOf<Type::int64> : Forms<long long, unsigned long long> {};
+template <> struct FormsOf<Type::float16> : Forms<unsigned short, float> {};
+template <> struct FormsOf<Type::bfloat16> : Forms<unsigned short, float> {};
+template <> struct FormsOf<Type::float32> : Forms<float, float> {};
+template <> struct FormsOf<Type::float64> : Forms<double, double> {};
+// clang-format on
+
+template <Type T>
+using Stored = typename FormsOf<T>::Stored;
+template <Type T>
+using Computed = typename FormsOf<T>::Computed;
+template <Type T>
+inline constexpr bool kIsFloat = T >= Type::float16;
+template <Type T>
+inline constexpr bool kIsHalf = T == Type::float16 || T == Type::bfloat16;
+
+/// N elements that one instruction loads or stores.
+template <Type T, int N>
+struct alignas(N * sizeof(Stored<T>)) Pack {
+  Stored<T> element[N];
+};
+
+template <Type T, int N = 1>
+__device__ __forceinline__ Pack<T, N>& pack_at(const char* base, Index element) {
+  return at<Pack<T, N>>(base + element * Index{sizeof(Stored<T>)});
+}
+
+/// The number that an element stands for.
+template <Type T>
+__device__ __forceinline__ auto value_of(Stored<T> x) {
+  if constexpr (T == Type::float16) {
+    return from_float16(x);
+  } else if constexpr (T == Type::bfloat16) {
+    return __uint_as_float(static_cast<unsigned>(x) << 16);
+  } else {
+    return x;
+  }
+}
+
+template <Type T>
+__device__ __forceinline__ Stored<T> to_stored(Computed<T> x) {
+  if constexpr (T == Type::boolean) {
+    return x != 0;
+  } else if constexpr (T == Type::float16) {
+    return to_float16(x);
+  } else if constexpr (T == Type::bfloat16) {
+    const unsigned bits = __float_as_uint(x);
+    return (x != x ? bits | 0x400000U : bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16;
+  } else {
+    return static_cast<Stored<T>>(x);
+  }
+}
+
+// Narrowing to an odd last bit wherever something is lost lets a later narrowing round as if it
+// were the only one.
+
+__device__ __forceinline__ float narrow_to_odd(double x) {
+  const auto nearest = static_cast<float>(x);
+  if (nearest == x || x != x) return nearest;
+  const bool beyond = x > 0 ? nearest > x : nearest < x;
+  return __uint_as_float((__float_as_uint(nearest) - (beyond ? 1U : 0U)) | 1U);
+}
+
+__device__ __forceinline__ float narrow_to_odd(long long x) {
+  const bool too_long = x >= (1LL << 53) || x < -(1LL << 53);
+  if (too_long && (x & 0x7ff) != 0) x = (x & ~0x7ffLL) | 0x800;
+  return narrow_to_odd(static_cast<double>(x));
+}
+
+template <class Integer, class Float>
+__device__ __forceinline__ Integer truncate_and_clamp(Float x) {
+  constexpr auto kMost = static_cast<Integer>(~0ULL >> (65 - 8 * sizeof(Integer)));
+  constexpr auto kLeast = static_cast<Float>(-kMost - 1);
+  if (x != x) return 0;
+  if (x >= -kLeast) return kMost;
+  return static_cast<Integer>(x < kLeast ? kLeast : x);
+}
+
+template <Type Out, Type In>
+__device__ __forceinline__ Stored<Out> convert(Stored<In> element) {
+  [[maybe_unused]] const auto x = value_of<In>(element);
+  if constexpr (Out == In) {
+    return element;
+  } else if constexpr (Out == Type::boolean) {
+    return x != 0;
+  } else if constexpr (kIsHalf<Out> && In == Type::int32) {
+    return to_stored<Out>(narrow_to_odd(static_cast<double>(x)));
+  } else if constexpr (kIsHalf<Out> && sizeof(x) == 8) {
+    return to_stored<Out>(narrow_to_odd(x));
+  } else if constexpr (kIsFloat<In> && Out == Type::int64) {
+    return truncate_and_clamp<long long>(x);
+  } else if constexpr (kIsFloat<In> && !kIsFloat<Out>) {
+    return static_cast<Stored<Out>>(truncate_and_clamp<int>(x));
+  } else {
+    return to_stored<Out>(static_cast<Computed<Out>>(x));
+  }
+}
+
+template <Op kOp, Type T>
+__device__ __forceinline__ Stored<T> compute(Stored<T> a, [[maybe_unused]] Stored<T> b) {
+  const auto x = value_of<T>(a);
+  [[maybe_unused]] const auto y = value_of<T>(b);
+  [[maybe_unused]] const auto u = static_cast<Computed<T>>(x);
+  [[maybe_unused]] const auto v = static_cast<Computed<T>>(y);
+  if constexpr (kOp == Op::neg) {
+    return to_stored<T>(-u);
+  } else if constexpr (kOp == Op::abs) {
+    return x > 0 ? a : to_stored<T>(x == 0 ? 0 : -u);
+  } else if constexpr (kOp == Op::exp && T == Type::float64) {
+    return ::exp(x);
+  } else if constexpr (kOp == Op::exp) {
+    return to_stored<T>(::expf(x));
+  } else if constexpr (kOp == Op::relu) {
+    return x <= 0 ? Stored<T>{} : a;
+  } else if constexpr (kOp == Op::add) {
+    return to_stored<T>(u + v);
+  } else if constexpr (kOp == Op::sub) {
+    return to_stored<T>(u - v);
+  } else if constexpr (kOp == Op::mul) {
+    return to_stored<T>(u * v);
+  } else if constexpr (kOp == Op::div) {
+    return to_stored<T>(u / v);
+  } else {
+    static_assert(kOp == Op::maximum);
+    return x > y || x != x ? a : b;
+  }
+}
+
+}  // namespace devhal::detail::cuda::kernels

@@ -1,0 +1,181 @@
+#include "drivers/cuda/queue.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/text.h"
+
+namespace devhal::detail::cuda {
+namespace {
+
+using Kind = CopyEnd::Kind;
+
+class StreamQueue : public Queue {
+ public:
+  StreamQueue(Gpu& gpu, cu::Stream stream)
+      : gpu_(gpu), stream_(stream), equipment_(gpu.take_equipment()) {}
+  ~StreamQueue() override { gpu_.equipment.give(std::move(equipment_)); }
+
+  void launch(const Kernel& kernel) override {
+    if (Blas::handles(kernel)) {
+      return gpu_.blas.multiply(stream_, equipment_->blas_workspace, kernel);
+    }
+    const Current cuda(gpu_.context);
+    equipment_->launcher.launch(stream_, kernel);
+  }
+
+  void copy(CopyEnd to, CopyEnd from, std::size_t bytes) override {
+    const cu::Pointer target = to.address.flat();
+    const cu::Pointer source = from.address.flat();
+    if (to.kind != Kind::device && from.kind != Kind::device) {
+      throw DeviceError("a GPU's stream cannot copy from host memory to host memory");
+    }
+    if (from.kind == Kind::pageable) {
+      return equipment_->staging.upload(stream_, target, from.address.pointer(), bytes);
+    }
+    if (to.kind == Kind::pageable) {
+      return equipment_->staging.download(stream_, to.address.pointer(), source, bytes);
+    }
+    const Current cuda(gpu_.context);
+    if (from.kind != Kind::device || from.device_id == gpu_.context.id()) {
+      return cuda->cuMemcpyAsync(target, source, bytes, stream_);
+    }
+    const std::shared_ptr<Gpu> peer = Gpu::open(from.device_id);
+    peer->memory.share_with(gpu_.context);
+    gpu_.memory.share_with(peer->context);  // CUDA chooses which of the two does the copy.
+    cuda->cuMemcpyPeerAsync(target, gpu_.context.handle(), source, peer->context.handle(), bytes,
+                            stream_);
+  }
+
+  bool idle() override {
+    const CurrentBesideCapture cuda(gpu_.context);
+    return cu::succeeds<cu::Result::not_ready>(cuda->cuStreamQuery, stream_);
+  }
+
+  std::shared_ptr<Marker> record(bool timed) override { return gpu_.events.record(stream_, timed); }
+
+  void wait(Marker& marker) override {
+    Current(gpu_.context)->cuStreamWaitEvent(stream_, Events::event_of(marker), 0);
+  }
+
+  std::uintptr_t native_handle() const override {
+    return reinterpret_cast<std::uintptr_t>(stream_);
+  }
+
+ protected:
+  Gpu& gpu_;
+  cu::Stream stream_;
+
+ private:
+  std::unique_ptr<Equipment> equipment_;
+};
+
+class OwnQueue final : public StreamQueue {
+ public:
+  using StreamQueue::StreamQueue;
+  ~OwnQueue() override {
+    clean_up(gpu_.context, [&](const cu::Api& api) { api.cuStreamDestroy_v2(stream_); });
+  }
+};
+
+/// Its owner may capture it into a graph at any time. A graph would replay our work long after the
+/// memory had gone to other uses, so work is then refused, and nothing else touches the stream.
+class BorrowedQueue final : public StreamQueue {
+ public:
+  BorrowedQueue(Gpu& gpu, cu::Stream stream) : StreamQueue(gpu, stream) {
+    refuse_capture();
+    latest_ = StreamQueue::record(false);
+  }
+
+  void launch(const Kernel& kernel) override {
+    refuse_capture();
+    StreamQueue::launch(kernel);
+  }
+
+  void copy(CopyEnd to, CopyEnd from, std::size_t bytes) override {
+    refuse_capture();
+    StreamQueue::copy(to, from, bytes);
+  }
+
+  bool idle() override { return capturing() ? latest()->poll() : StreamQueue::idle(); }
+
+  std::shared_ptr<Marker> record(bool timed) override {
+    if (timed) refuse_capture();
+    if (!timed && capturing()) return latest();  // The runtime marks all of its work here.
+    const std::lock_guard lock(mutex_);
+    return latest_ = StreamQueue::record(timed);
+  }
+
+  void wait(Marker& marker) override {
+    capturing() ? block_until_complete(marker) : StreamQueue::wait(marker);
+  }
+
+ private:
+  bool capturing() const {
+    const Current cuda(gpu_.context);
+    auto status = cu::CaptureStatus::none;
+    const bool usable = cu::succeeds<cu::Result::stream_capture_implicit>(cuda->cuStreamIsCapturing,
+                                                                          stream_, &status);
+    return !usable || status != cu::CaptureStatus::none;
+  }
+
+  void refuse_capture() const {
+    if (!capturing()) return;
+    throw DeviceError(
+        "the stream is being captured into a CUDA graph, which devhal's work cannot join; end the "
+        "capture first, or use another stream");
+  }
+
+  std::shared_ptr<Marker> latest() {
+    const std::lock_guard lock(mutex_);
+    return latest_;
+  }
+
+  std::mutex mutex_;
+  std::shared_ptr<Marker> latest_;
+};
+
+/// CUDA follows a handle unchecked, so a number that is plainly no pointer must not reach it.
+bool points_at_memory(std::uintptr_t handle) {
+  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  return handle % alignof(void*) == 0 &&
+         msync(reinterpret_cast<void*>(handle / page * page), page, MS_ASYNC) == 0;
+}
+
+}  // namespace
+
+std::unique_ptr<Queue> create_queue(Gpu& gpu, int priority) {
+  const CurrentBesideCapture cuda(gpu.context);
+  int least = 0;
+  int most_urgent = 0;
+  cuda->cuCtxGetStreamPriorityRange(&least, &most_urgent);
+  cu::Stream stream = nullptr;
+  cuda->cuStreamCreateWithPriority(&stream, cu::kStreamNonBlocking,
+                                   std::clamp(priority, most_urgent, least));
+  return std::make_unique<OwnQueue>(gpu, stream);
+}
+
+std::unique_ptr<Queue> borrow_queue(Gpu& gpu, std::uintptr_t handle) {
+  if (handle == cu::kPerThreadStream) {
+    throw ValueError(
+        "from_native: the handle 2 names a different stream on each thread; pass a "
+        "stream that was created, or 0 for the default stream");
+  }
+  if (handle == 0) handle = cu::kLegacyStream;
+  const Current cuda(gpu.context);
+  const auto stream = reinterpret_cast<cu::Stream>(handle);
+  cu::Context owner = nullptr;
+  if (handle == cu::kLegacyStream || points_at_memory(handle)) {
+    cuda->cuStreamGetCtx.attempt(stream, &owner);
+  }
+  if (owner != gpu.context.handle()) {
+    throw ValueError(concat("from_native: the handle ", handle, " is not a CUDA stream",
+                            owner == nullptr ? "" : concat(" of gpu:", gpu.context.id())));
+  }
+  return std::make_unique<BorrowedQueue>(gpu, stream);
+}
+
+}  // namespace devhal::detail::cuda
