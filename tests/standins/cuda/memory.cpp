@@ -1,0 +1,181 @@
+// Allocations, virtual memory and copies.
+
+#include "standins/common/memory.h"
+
+#include <cstring>
+
+#include "standins/cuda/state.h"
+
+using namespace standin;
+using namespace standin::cuda;
+
+namespace {
+
+int device_at(const CUmemLocation& location) {
+  require(location.type == CU_MEM_LOCATION_TYPE_DEVICE, "the location is not a device");
+  return context_of(location.id).device;
+}
+
+int device_for(const CUmemAllocationProp& properties) {
+  refuse_unless(setting("VIRTUAL_MEMORY", 1) != 0, CUDA_ERROR_NOT_SUPPORTED);
+  const decltype(properties.allocFlags) no_flags{};
+  require(properties.type == CU_MEM_ALLOCATION_TYPE_PINNED &&
+              properties.win32HandleMetaData == nullptr &&
+              std::memcmp(&properties.allocFlags, &no_flags, sizeof no_flags) == 0,
+          "the properties are not those of plain device memory");
+  return device_at(properties.location);
+}
+
+/// Queues a copy between memory that CUDA knows, each end as one device sees it.
+void queue_copy(Queue& queue, int to_device, CUdeviceptr to, int from_device, CUdeviceptr from,
+                size_t bytes) {
+  require(to + bytes <= from || from + bytes <= to, "the ends of the copy overlap");
+  const auto lease = std::make_shared<Lease>();
+  std::byte* target = lease->resolve(to_device, to, bytes);
+  const std::byte* source = lease->resolve(from_device, from, bytes);
+  queue.push("copy", [lease, target, source, bytes] { std::memcpy(target, source, bytes); });
+}
+
+}  // namespace
+
+CUresult cuMemGetInfo_v2(size_t* free, size_t* total) {
+  return call(__func__, Needs::context, [&] {
+    *total = total_bytes();
+    *free = *total - used_bytes(current().device);
+  });
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t bytes) {
+  return call(__func__, Needs::context, [&] {
+    require_safe_under_capture();
+    *address = allocate(current().device, bytes);
+    refuse_unless(*address != 0, CUDA_ERROR_OUT_OF_MEMORY);
+  });
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address) {
+  return call(__func__, Needs::context, [&] {
+    require_safe_under_capture();
+    deallocate(current().device, address);
+  });
+}
+
+CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned flags) {
+  return call(__func__, Needs::context, [&] {
+    require_safe_under_capture();
+    require(flags == CU_MEMHOSTALLOC_PORTABLE, "the memory would be pinned for one context only");
+    *address = reinterpret_cast<void*>(allocate(kPinned, bytes));
+    refuse_unless(*address != nullptr, CUDA_ERROR_OUT_OF_MEMORY);
+  });
+}
+
+CUresult cuMemFreeHost(void* address) {
+  return call(__func__, Needs::context, [&] {
+    require_safe_under_capture();
+    deallocate(kPinned, reinterpret_cast<std::uintptr_t>(address));
+  });
+}
+
+CUresult cuMemGetAllocationGranularity(size_t* granularity, const CUmemAllocationProp* properties,
+                                       CUmemAllocationGranularity_flags) {
+  return call(__func__, Needs::initialization, [&] {
+    device_for(*properties);
+    *granularity = kGranularity;
+  });
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr* address, size_t bytes, size_t alignment, CUdeviceptr,
+                             unsigned long long flags) {
+  return call(__func__, Needs::context, [&] {
+    require(flags == 0 && (alignment == 0 || kGranularity % alignment == 0),
+            "the flags or the alignment are wrong");
+    *address = reserve(bytes);
+    refuse_unless(*address != 0, CUDA_ERROR_OUT_OF_MEMORY);
+  });
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
+  return call(__func__, Needs::context, [&] { unreserve(address, bytes); });
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
+                     const CUmemAllocationProp* properties, unsigned long long flags) {
+  return call(__func__, Needs::context, [&] {
+    require_safe_under_capture();
+    require(flags == 0, "the flags are not 0");
+    *handle = create_physical(device_for(*properties), bytes);
+    refuse_unless(*handle != 0, CUDA_ERROR_OUT_OF_MEMORY);
+  });
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  return call(__func__, Needs::context, [&] { release_physical(handle); });
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
+                  CUmemGenericAllocationHandle handle, unsigned long long flags) {
+  return call(__func__, Needs::context, [&] {
+    require(offset == 0 && flags == 0, "the offset or the flags are not 0");
+    map(address, bytes, handle);
+  });
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
+  return call(__func__, Needs::context, [&] {
+    require_safe_under_capture();
+    unmap(address, bytes);
+  });
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc* access,
+                        size_t count) {
+  return call(__func__, Needs::context, [&] {
+    require(count > 0, "no device is named");
+    for (size_t i = 0; i < count; ++i) {
+      const int device = device_at(access[i].location);
+      require(access[i].flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE, "the access is partial");
+      require(device == owner_of(address) || setting("PEER_ACCESS", 1) != 0,
+              "the device cannot reach its peer", CUDA_ERROR_INVALID_DEVICE);
+      grant(address, bytes, device);
+    }
+  });
+}
+
+CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location,
+                        CUdeviceptr address) {
+  return call(__func__, Needs::initialization, [&] {
+    *flags = granted(address, device_at(*location)) ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+                                                    : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+  });
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  return call(__func__, Needs::context, [&] {
+    // CUDA allows these, but may then block the caller behind all of the stream's work.
+    require(owner_of(to) != kUnknown && owner_of(from) != kUnknown,
+            "an end of the copy is pageable or unmapped, so the copy is not asynchronous");
+    require(owner_of(to) != kPinned || owner_of(from) != kPinned,
+            "both ends of the copy are on the host, so the copy is not asynchronous");
+    queue_copy(queue_of(stream), current().device, to, current().device, from, bytes);
+  });
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                           CUcontext from_context, size_t bytes, CUstream stream) {
+  return call(__func__, Needs::context, [&] {
+    const auto owned_by = [](CUdeviceptr address, CUcontext context) {
+      return owner_of(address) >= 0 && &context_of(owner_of(address)) == context && context->active;
+    };
+    require(owned_by(to, to_context) && owned_by(from, from_context),
+            "an end of the copy does not belong to the context named for it");
+    queue_copy(queue_of(stream), to_context->device, to, from_context->device, from, bytes);
+  });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t bytes, CUstream stream) {
+  return call(__func__, Needs::context, [&] {
+    const auto lease = std::make_shared<Lease>();
+    std::byte* target = lease->resolve(current().device, address, bytes);
+    queue_of(stream).push("copy", [=, held = lease] { std::memset(target, value, bytes); });
+  });
+}

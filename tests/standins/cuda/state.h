@@ -1,0 +1,118 @@
+#pragma once
+
+// A stand-in for libcuda, NVML, NVRTC and cuBLAS, compiled against NVIDIA's own headers.
+//
+// Settings, beyond the common ones:
+//   DEVICES (2)             how many are installed; CUDA_VISIBLE_DEVICES selects among them
+//   DRIVER_VERSION (13000)  and NVRTC_VERSION (13000), as 1000 * major + 10 * minor
+//   CAPABILITY              of every device, as 86 for 8.6; by default 80, 90, 80, ...
+//   VIRTUAL_MEMORY (1), PEER_ACCESS (1)
+//
+// Kinds of queued work: "kernel", "gemm", "copy", "host function". Kinds of live object:
+// "context", "stream", "event", "module", "cublas", "program", "nvml", "reservation", "mapping",
+// "physical", "pinned".
+
+// With this, each symbol of the library is declared under its own name.
+#define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier)
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "standins/common/ledger.h"
+#include "standins/common/queue.h"
+
+/// A device's primary context.
+struct CUctx_st {
+  int device = 0;
+  int capability = 0;
+  int references = 0;
+  int objects = 0;  ///< Events, modules and cuBLAS handles.
+  std::optional<standin::Counted> active;
+  standin::Health health{.misuse_status = CUDA_ERROR_ILLEGAL_ADDRESS};
+  std::shared_ptr<standin::Queue> legacy_stream;
+  std::set<int> peers;  ///< Whose plain allocations this context may use.
+};
+
+namespace standin::cuda {
+
+struct Stream {
+  CUctx_st* context;
+  Queue* queue;
+  int priority = 0;
+  bool capturing = false;
+};
+
+struct State {
+  std::optional<int> initialized_at_depth;
+  std::vector<std::unique_ptr<CUctx_st>> contexts;  ///< By ordinal.
+  std::map<CUstream, Stream> streams;
+  int captures = 0;
+};
+
+inline State& state() { return the<State>(); }
+
+/// What an entry point needs before it may be called.
+enum class Needs { nothing, initialization, context };
+
+/// Runs an entry point of libcuda. With `Needs::context`, it fails once the context has faulted.
+CUresult call(const char* name, Needs needs, const std::function<void()>& body);
+
+/// The calling thread's context.
+CUctx_st& current();
+CUctx_st& context_of(CUdevice device);
+/// A stream of the current context, or its legacy stream for the null and legacy handles.
+Stream& stream_of(CUstream handle);
+/// The same, for queueing work, which must not end up in a graph.
+Queue& queue_of(CUstream handle);
+/// For calls that CUDA forbids on every thread while a graph is captured in the global mode.
+void require_safe_under_capture();
+
+int installed_devices();
+std::string uuid_of(int installed_index);
+
+inline void refuse_unless(bool condition, int status) {
+  if (!condition) throw Refusal{status};
+}
+
+/// The base of what belongs to the context that was current when it was made.
+struct Owned {
+  explicit Owned(const char* kind) : context(&current()), counted(kind) { ++context->objects; }
+  ~Owned() { --context->objects; }
+
+  void require_current() const {
+    require(context == &current(), "the handle belongs to a context that is not current",
+            CUDA_ERROR_INVALID_HANDLE);
+  }
+
+  CUctx_st* context;
+  Counted counted;
+};
+
+/// The objects behind one kind of handle, so that a stale handle is caught.
+template <class T>
+class Handles {
+ public:
+  T* add(std::unique_ptr<T> object) {
+    T* handle = object.get();
+    objects_[handle] = std::move(object);
+    return handle;
+  }
+  T& operator[](T* handle) const {
+    require(objects_.contains(handle), "the handle does not exist, or was destroyed");
+    return *handle;
+  }
+  void destroy(T* handle) { objects_.erase(&(*this)[handle]); }
+
+ private:
+  std::map<T*, std::unique_ptr<T>> objects_;
+};
+
+}  // namespace standin::cuda

@@ -1,0 +1,185 @@
+// Streams, events and graph capture.
+
+#include <algorithm>
+#include <utility>
+
+#include "standins/cuda/state.h"
+
+using namespace standin;
+using namespace standin::cuda;
+
+struct CUevent_st : Owned {
+  explicit CUevent_st(unsigned flags) : Owned("event"), flags(flags) {}
+
+  unsigned flags;
+  Fence fence;
+};
+
+namespace standin::cuda {
+namespace {
+
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+Handles<CUevent_st>& events() { return the<Handles<CUevent_st>>(); }
+
+Stream& any_stream(CUstream handle) {
+  require(handle != CU_STREAM_PER_THREAD, "the stand-in has no per-thread stream");
+  if (handle == nullptr || handle == CU_STREAM_LEGACY) {
+    CUctx_st& context = current();
+    if (!context.legacy_stream) context.legacy_stream = Queue::open(context.health);
+    return the<std::map<int, Stream>>()[context.device] = {&context, context.legacy_stream.get()};
+  }
+  const auto found = state().streams.find(handle);
+  require(found != state().streams.end(), "the stream does not exist, or was destroyed",
+          CUDA_ERROR_INVALID_HANDLE);
+  return found->second;
+}
+
+void await(const Fence fence) {  // NOLINT(performance-unnecessary-value-param): outlives its event
+  block_until([&] { return reached(fence); });
+  refuse_unless(current().health.fault == 0, current().health.fault);
+}
+
+}  // namespace
+
+Stream& stream_of(CUstream handle) {
+  Stream& stream = any_stream(handle);
+  require(stream.context == &current(), "the stream belongs to a context that is not current",
+          CUDA_ERROR_INVALID_HANDLE);
+  return stream;
+}
+
+Queue& queue_of(CUstream handle) {
+  const Stream& stream = stream_of(handle);
+  require(!stream.capturing, "the work would be captured into a graph, and not run",
+          CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  return *stream.queue;
+}
+
+void require_safe_under_capture() {
+  require(state().captures == 0 || capture_mode != CU_STREAM_CAPTURE_MODE_GLOBAL,
+          "this call ruins a graph capture that is under way",
+          CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+}
+
+}  // namespace standin::cuda
+
+CUresult cuStreamCreateWithPriority(CUstream* result, unsigned flags, int priority) {
+  return call(__func__, Needs::context, [&] {
+    require(flags == CU_STREAM_NON_BLOCKING, "the stream would be tied to the legacy stream");
+    Queue* queue = Queue::open(current().health).get();
+    *result = reinterpret_cast<CUstream>(queue);
+    state().streams[*result] = {&current(), queue, std::clamp(priority, -5, 0)};
+  });
+}
+
+CUresult cuStreamDestroy_v2(CUstream stream) {
+  return call(__func__, Needs::initialization, [&] {
+    require(state().streams.contains(stream), "the stream cannot be destroyed");
+    stream_of(stream).queue->close();
+    state().streams.erase(stream);
+  });
+}
+
+CUresult cuStreamGetPriority(CUstream stream, int* priority) {
+  return call(__func__, Needs::context, [&] { *priority = stream_of(stream).priority; });
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  return call(__func__, Needs::initialization, [&] { *context = any_stream(stream).context; });
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  return call(__func__, Needs::context, [&] {
+    require_safe_under_capture();
+    refuse_unless(queue_of(stream).idle(), CUDA_ERROR_NOT_READY);
+  });
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return call(__func__, Needs::context, [&] {
+    require_safe_under_capture();
+    await(queue_of(stream).record());
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  return call(__func__, Needs::context, [&] {
+    require(flags == CU_EVENT_WAIT_DEFAULT, "the flags are for graphs");
+    queue_of(stream).wait(events()[event].fence);
+  });
+}
+
+CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
+  return call(__func__, Needs::context,
+              [&] { queue_of(stream).push("host function", [=] { function(data); }); });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return call(__func__, Needs::context, [&] {
+    require((flags & ~(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) == 0, "unknown flags");
+    *event = events().add(std::make_unique<CUevent_st>(flags));
+  });
+}
+
+CUresult cuEventDestroy_v2(CUevent event) {
+  return call(__func__, Needs::initialization, [&] {
+    events()[event].require_current();
+    events().destroy(event);
+  });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return call(__func__, Needs::context, [&] {
+    events()[event].require_current();
+    event->fence = queue_of(stream).record();
+  });
+}
+
+CUresult cuEventQuery(CUevent event) {
+  return call(__func__, Needs::context, [&] {
+    require_safe_under_capture();
+    events()[event].require_current();
+    refuse_unless(reached(event->fence), CUDA_ERROR_NOT_READY);
+  });
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return call(__func__, Needs::context, [&] {
+    for (CUevent event : {start, end}) {
+      events()[event].require_current();
+      require(event->fence && (event->flags & CU_EVENT_DISABLE_TIMING) == 0,
+              "an event is untimed, or was never recorded", CUDA_ERROR_INVALID_HANDLE);
+      refuse_unless(reached(event->fence), CUDA_ERROR_NOT_READY);
+    }
+    *milliseconds = std::chrono::duration<float, std::milli>(**end->fence - **start->fence).count();
+  });
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
+  return call(__func__, Needs::context, [&] {
+    require(mode == CU_STREAM_CAPTURE_MODE_GLOBAL && state().streams.contains(stream),
+            "the stand-in captures only created streams, in the global mode");
+    require(!std::exchange(stream_of(stream).capturing, true), "the stream is already capturing");
+    ++state().captures;
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return call(__func__, Needs::context, [&] {
+    require(std::exchange(stream_of(stream).capturing, false), "the stream is not capturing");
+    --state().captures;
+    *graph = nullptr;
+  });
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return call(__func__, Needs::context, [&] {
+    *status = stream_of(stream).capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                          : CU_STREAM_CAPTURE_STATUS_NONE;
+  });
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return call(__func__, Needs::initialization, [&] { std::swap(*mode, capture_mode); });
+}
