@@ -1,6 +1,7 @@
 #include "drivers/cpu/scheduler.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <array>
@@ -36,6 +37,18 @@ void unlink(Node*& head, Node& node) {
   *link = node.next;
 }
 
+/// Moves the calling thread if it is on `core`. Linux often wakes a worker on its caller's core,
+/// above all in virtual machines, and takes many milliseconds to part them.
+void step_off(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 }  // namespace
 
 struct Scheduler::Waiter {
@@ -50,6 +63,7 @@ struct Scheduler::Job {
   Rank rank;  // Of its workers.
   std::int64_t chunks;
   ChunkBody body;
+  int core = sched_getcpu();  // Its caller's.
   Job* next = nullptr;
   int workers = 0;
   bool closed = false;  // Its caller is waiting for the workers to finish.
@@ -87,6 +101,7 @@ class Scheduler::Section {
     sleepers_[sleeper_count_++] = &bell;
   }
   void start_worker() { ++starts_; }
+  bool wakes_anyone() const { return sleeper_count_ > 0 || starts_ > 0; }
 
   template <class Action>
   void unlocked(const Action& action) {
@@ -169,7 +184,9 @@ void Scheduler::run(int priority, std::int64_t chunks, ChunkBody body) {
   Section section(*this);
   insert_by_rank(jobs_, job);
   offer_seats(section, true);
+  const bool woke = section.wakes_anyone();
   section.unlocked([&] {
+    if (woke) std::this_thread::yield();  // A worker that woke on this core can then step off.
     body(0);
     do {
       if (!outranked(caller_rank(priority)) || job.unclaimed() == 0) continue;
@@ -291,6 +308,7 @@ void Scheduler::work(Worker& worker) {
       ++taken_;
       ++job->workers;
       section.unlocked([&] {
+        step_off(job->core);
         while (job->run_one() && !outranked(job->rank)) {
         }
       });
