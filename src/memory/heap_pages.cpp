@@ -1,6 +1,7 @@
 // Where a heap can take in pages, and which memory it can give up.
 
 #include <algorithm>
+#include <utility>
 
 #include "memory/heap.h"
 
@@ -8,6 +9,11 @@ namespace devhal::detail {
 namespace {
 
 std::size_t idle_size(const Block* block) { return is(block, BlockState::idle) ? block->size : 0; }
+
+bool lower(const Block* a, const Block* b) {
+  return std::pair(a->address.handle, a->address.offset) <
+         std::pair(b->address.handle, b->address.offset);
+}
 
 bool stands_alone(const Block* block) { return block->left == nullptr && block->right == nullptr; }
 
@@ -22,22 +28,18 @@ ByteRange pages_under(const Block* block, std::size_t page) {
 
 }  // namespace
 
+// Pages move from high addresses to low ones, so the mapped part of a heap tends towards one
+// stretch. That wastes least, and lets a repeating workload find the same places each time.
+
 std::optional<Gap> Heap::find_gap(std::size_t size, std::size_t page) const {
   std::optional<Gap> best;
   unmapped_.for_each(0, [&](Block* hole) {
     const std::size_t left = idle_size(hole->left);
-    const std::size_t right = idle_size(hole->right);
-    if (left + hole->size + right < size || std::max(left, right) >= size) return true;
-    Gap gap{hole, left, hole->size, 0};
-    if (left + hole->size >= size) {
-      gap.pages = align_up(size - left, page);
-    } else {
-      gap.after = size - left - hole->size;
+    const bool fits = left < size && left + hole->size + idle_size(hole->right) >= size;
+    if (fits && (!best || lower(hole, best->hole))) {
+      const std::size_t pages = std::min(hole->size, align_up(size - left, page));
+      best = {hole, left, pages, size - std::min(size, left + pages)};
     }
-    if (align_up(size - right, page) < gap.pages) {
-      gap = {hole, 0, align_up(size - right, page), right};
-    }
-    if (!best || gap.pages < best->pages) best = gap;
     return true;
   });
   return best;
@@ -54,18 +56,17 @@ std::size_t Heap::idle_page_bytes(std::size_t page) const {
 }
 
 std::size_t Heap::claim_pages(std::size_t bytes, std::size_t page, std::vector<Block*>& claimed) {
-  // Small blocks give first, since a large one is likelier to serve a request as it is.
+  if (bytes == 0) return 0;
   std::vector<Block*> donors;
-  std::size_t found = 0;
   idle_.for_each(page, [&](Block* block) {
-    const ByteRange pages = pages_under(block, page);
-    if (found < bytes && !pages.empty()) donors.push_back(block);
-    found += pages.end - pages.begin;
-    return found < bytes;
+    if (!pages_under(block, page).empty()) donors.push_back(block);
+    return true;
   });
+  std::sort(donors.rbegin(), donors.rend(), lower);
   claimed.reserve(claimed.size() + donors.size());
   std::size_t taken = 0;
   for (Block* block : donors) {
+    if (taken == bytes) break;
     const ByteRange pages = pages_under(block, page);
     const std::size_t size = std::min(bytes - taken, pages.end - pages.begin);
     const bool beside_hole = is(block->left, BlockState::unmapped);

@@ -43,11 +43,28 @@ std::size_t segment_size(Placement placement, std::size_t page) {
 
 std::size_t segment_budget(std::size_t demand) { return demand + demand / 2 + 64 * kMiB; }
 
-std::size_t Settling::budget(std::uintptr_t address, std::size_t demand) {
-  const unsigned refills = ++refills_[address];
-  if (refills > 32) return demand + demand / 7 + 8 * kMiB;
-  if (refills > 2) return demand + demand / 50 + 8 * kMiB;
-  return 0;
+std::size_t Settling::budget(std::size_t allocated, std::size_t bytes, std::size_t demand) {
+  struct Stage {
+    std::size_t repeats;
+    std::size_t misses;  ///< For loops that never repeat exactly.
+  };
+  constexpr Stage kShortLoop{3, 64};
+  constexpr Stage kLongLoop{32, 4096};
+  const auto reached = [&](Stage stage) {
+    return most_repeats_ >= stage.repeats || misses_ >= stage.misses;
+  };
+
+  if (demand > demand_ + demand_ / 64) {
+    *this = {};
+    demand_ = demand;
+  }
+  if (!reached(kLongLoop)) {
+    ++misses_;
+    most_repeats_ = std::max(most_repeats_, ++repeats_[{allocated, bytes}]);
+  }
+  const std::size_t tight = demand + demand / 50 + 8 * kMiB;
+  if (reached(kLongLoop)) return std::max(tight, demand + demand / 7);
+  return reached(kShortLoop) ? tight : 0;
 }
 
 }  // namespace devhal::detail

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
-#include <unordered_map>
+#include <map>
+#include <utility>
 
 #include "memory/arena.h"
 #include "memory/pool_settings.h"
@@ -10,6 +10,7 @@
 namespace devhal::detail {
 
 inline constexpr std::size_t kMiB = std::size_t{1} << 20;
+inline constexpr std::size_t kLargestSmall = kMiB / 4;
 
 /// Where a request goes, and how much it takes there.
 struct Placement {
@@ -22,7 +23,7 @@ std::size_t mxnet_size(PoolKind kind, const MxnetRules& rules, std::size_t bytes
 /// `bytes` includes the driver's padding.
 inline Placement place(const PoolSettings& settings, std::size_t bytes) {
   if (settings.kind == PoolKind::remap || settings.kind == PoolKind::segment) [[likely]] {
-    return {bytes <= kMiB ? Shelf::small : Shelf::large, align_up(bytes, kGrain)};
+    return {bytes <= kLargestSmall ? Shelf::small : Shelf::large, align_up(bytes, kGrain)};
   }
   return {Shelf::whole, align_up(mxnet_size(settings.kind, settings.mxnet, bytes), kGrain)};
 }
@@ -38,16 +39,19 @@ std::size_t segment_size(Placement placement, std::size_t page);
 std::size_t segment_budget(std::size_t demand);
 
 /// Lets a repeating workload settle. Moving a page is much cheaper than a new one, but not when
-/// it has to be done at every step: so the more often an address has been refilled, the further
-/// the pool may grow beyond its demand instead.
+/// it has to be done at every step. A miss that comes again, with the same request and the same
+/// live bytes, shows a loop; the longer that runs, the further the pool may grow instead.
 class Settling {
  public:
-  /// Counts a refill of the pages at `address`. Returns what the pool may reserve to avoid it.
-  std::size_t budget(std::uintptr_t address, std::size_t demand);
-  void forget() { refills_.clear(); }
+  /// Counts a miss that moving pages could serve. Returns what the pool may reserve to avoid that.
+  std::size_t budget(std::size_t allocated, std::size_t bytes, std::size_t demand);
 
  private:
-  std::unordered_map<std::uintptr_t, unsigned> refills_;
+  // Since the demand last rose.
+  std::size_t demand_ = 0;
+  std::size_t misses_ = 0;
+  std::size_t most_repeats_ = 0;
+  std::map<std::pair<std::size_t, std::size_t>, std::size_t> repeats_;
 };
 
 }  // namespace devhal::detail

@@ -51,7 +51,7 @@ bool Supply::plan(const Request& request, const Gap& gap, Growth growth, Refill&
   Block* right = gap.hole->right;
   if (gap.before != 0) refill.before = heap.claim(left, 0, gap.before);
   if (gap.after != 0) refill.after = heap.claim(right, 0, gap.after);
-  refill.target = heap.claim(gap.hole, gap.after != 0 ? gap.hole->size - gap.pages : 0, gap.pages);
+  refill.target = heap.claim(gap.hole, 0, gap.pages);
 
   std::size_t idle = 0;
   for_each_heap([&](const Heap& other) { idle += other.idle_page_bytes(page); });
@@ -60,7 +60,7 @@ bool Supply::plan(const Request& request, const Gap& gap, Growth growth, Refill&
   if (refill.fresh > room) return false;
   if (growth == Growth::freely && refill.fresh != gap.pages) {
     const std::size_t demand = std::max(ledger_.demand(), ledger_.allocated() + request.bytes);
-    const std::size_t budget = settling_.budget(refill.target->address.flat(), demand);
+    const std::size_t budget = settling_.budget(ledger_.allocated(), request.bytes, demand);
     const std::size_t spare = align_down(budget - std::min(budget, ledger_.reserved()), page);
     if (settings_.cache_limit >= ledger_.idle() + spare) {
       refill.fresh = std::max(refill.fresh, std::min({spare, room, gap.pages}));

@@ -61,7 +61,7 @@ std::size_t Supply::release(std::size_t bytes) {
 void Supply::release_all() {
   release(SIZE_MAX);
   release_empty_ranges();
-  settling_.forget();
+  settling_ = {};
   const std::lock_guard guard(arenas_);
   ledger_.forget_demand();
 }
