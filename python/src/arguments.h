@@ -36,11 +36,11 @@ using BoolArg = Annotated<"bool">;
 using TextArg = Annotated<"str">;
 using TimeoutArg = Annotated<"float">;
 using DeviceArg = Annotated<"Context | str">;
-using DTypeArg = Annotated<"DType | numpy.typing.DTypeLike">;
+using DTypeArg = Annotated<"DType | DTypeLike">;
 using ShapeArg = Annotated<"typing.SupportsIndex | collections.abc.Sequence[typing.SupportsIndex]">;
 using TensorArg = Annotated<"Tensor">;
-using Array = Returned<"numpy.typing.NDArray[typing.Any]">;
-using OperandArg = Annotated<"Tensor | float | numpy.generic | numpy.typing.NDArray[typing.Any]">;
+using Array = Returned<"NDArray[typing.Any]">;
+using OperandArg = Annotated<"Tensor | float | generic | NDArray[typing.Any]">;
 
 [[noreturn]] void wrong_type(const char* call, const char* argument, const char* expected,
                              nb::handle value);

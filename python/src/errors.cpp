@@ -45,7 +45,7 @@ nb::object to_python(const std::exception_ptr& error) {
 }
 
 PyObject* add_exception(nb::module_& module, const char* name, const char* doc, nb::handle bases) {
-  const std::string qualified = std::string("devhal._core.") + name;
+  const std::string qualified = std::string("devhal.") + name;
   PyObject* type = PyErr_NewExceptionWithDoc(qualified.c_str(), doc, bases.ptr(), nullptr);
   if (type == nullptr) throw nb::python_error();
   module.attr(name) = nb::handle(type);

@@ -45,7 +45,7 @@ void bind_maker(nb::module_& module, const char* name, Tensor (*make)(Shape, DTy
       "shape"_a, "dtype"_a = nb::none(), nb::kw_only(), "device"_a = nb::none(), doc);
 }
 
-Tensor make_full(ShapeArg shape, Annotated<"float | numpy.generic"> fill, DTypeArg asked,
+Tensor make_full(ShapeArg shape, Annotated<"float | generic"> fill, DTypeArg asked,
                  DeviceArg device) {
   nb::object value = nb::borrow(fill);
   DType dtype = PyBool_Check(fill.ptr())   ? DType::bool_

@@ -13,7 +13,7 @@ using namespace nb::literals;
 
 namespace {
 
-using DataArg = Annotated<"Tensor | numpy.typing.ArrayLike">;
+using DataArg = Annotated<"Tensor | ArrayLike">;
 using KeyArg = Annotated<"typing.SupportsIndex | slice | types.EllipsisType">;
 
 Tensor construct(nb::handle data, nb::handle dtype_argument, nb::handle device_argument) {
@@ -121,7 +121,7 @@ void bind_reading(nb::class_<Tensor>& tensor) {
   tensor
       .def(
           "__array__",
-          [](const Tensor& self, Annotated<"numpy.typing.DTypeLike"> dtype, BoolArg copy) {
+          [](const Tensor& self, Annotated<"DTypeLike"> dtype, BoolArg copy) {
             return Array{export_array(self, dtype, copy)};
           },
           "dtype"_a = nb::none(), "copy"_a = nb::none(),
