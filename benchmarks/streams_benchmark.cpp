@@ -101,7 +101,8 @@ class Comparison {
     std::vector<std::string> samples(2);
     for (int round = -1; round < rounds_; ++round) {
       for (const int side : {0, 1}) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(20));  // Spinning threads fall asleep.
+        std::this_thread::sleep_for(
+            std::chrono::milliseconds(20));  // Spinning threads fall asleep.
         const auto start = std::chrono::steady_clock::now();
         (side == 0 ? ours : peer)(units);
         const std::chrono::duration<double, std::nano> took =

@@ -141,7 +141,8 @@ TEST_F(RandomPrograms, MatchSerialExecution) {
   const unsigned programs = test_device().is_host() ? 200 : 30;
   for (unsigned seed = 0; seed < programs && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    Program program(seed, seed % 10 == 0 ? 20'000 : 1 + seed % 7);  // Too large to run inline, or not.
+    Program program(seed,
+                    seed % 10 == 0 ? 20'000 : 1 + seed % 7);  // Too large to run inline, or not.
     for (int step = 0; step < 120; ++step) program.step();
     program.finish();
   }
