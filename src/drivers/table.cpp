@@ -1,7 +1,7 @@
 #include "drivers/table.h"
 
-#include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "drivers/cpu/driver.h"
 #include "drivers/cuda/driver.h"
@@ -25,11 +25,7 @@ constexpr std::array kTable = {
     Row{DeviceType::gpu, immortal<cuda::make_driver>},
 };
 
-constexpr auto kTypes = [] {
-  std::array<DeviceType, kTable.size()> types{};
-  std::transform(kTable.begin(), kTable.end(), types.begin(), [](Row row) { return row.type; });
-  return types;
-}();
+constexpr auto kTypes = std::apply([](auto... rows) { return std::array{rows.type...}; }, kTable);
 
 }  // namespace
 

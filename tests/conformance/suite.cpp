@@ -10,6 +10,11 @@
 
 #include "conformance/rig.h"
 
+// Otherwise a sanitizer aborts where the system would refuse an allocation.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" DEVHAL_API const char* __asan_default_options() { return "allocator_may_return_null=1"; }
+// NOLINTEND(bugprone-reserved-identifier)
+
 namespace devhal::test {
 namespace {
 

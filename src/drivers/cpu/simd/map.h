@@ -32,7 +32,7 @@ template <Op kOp, class T, int N>
     return a / b;
   } else if constexpr (kIsFloat<T>) {
     const V larger = a > b ? a : b;
-    return a == a ? larger : a;
+    return is_number(a) ? larger : a;
   } else {
     return a > b ? a : b;
   }

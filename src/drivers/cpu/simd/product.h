@@ -134,7 +134,7 @@ template <class S, int kLines>
 #pragma GCC unroll 4
       for (int i = 0; i < kLines; ++i) {
         const S* line = lines + i * stride + p;
-        __builtin_prefetch(line + 512 / sizeof(S));
+        __builtin_prefetch(reinterpret_cast<const std::byte*>(line) + 512);
         even[i] = multiply_add<T>(load_wide<kStep>(line), load_wide<kStep>(other + p), even[i]);
         odd[i] = multiply_add<T>(load_wide<kStep>(line + kStep),
                                  load_wide<kStep>(other + p + kStep), odd[i]);

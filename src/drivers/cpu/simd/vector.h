@@ -47,6 +47,11 @@ template <class T, int N = kLanes<T>>
   return static_cast<Vector<T, N>>(value - Vector<T, N>{});  // Unlike adding, this keeps -0.
 }
 
+template <class V>
+[[gnu::always_inline]] inline auto is_number(V value) {
+  return value == value;  // NOLINT(misc-redundant-expression): false for NaN.
+}
+
 // The vector forms of core/half.h.
 
 template <int N>
@@ -97,7 +102,7 @@ template <int N>
 template <int N>
 [[gnu::always_inline]] inline Vector<std::uint16_t, N> narrow(Vector<float, N> value, BFloat16) {
   const auto bits = bits_as<Vector<std::uint32_t, N>>(value);
-  const auto rounded = value == value ? bits + 0x7fffU + ((bits >> 16) & 1U) : bits | 0x400000U;
+  const auto rounded = is_number(value) ? bits + 0x7fffU + ((bits >> 16) & 1U) : bits | 0x400000U;
   return __builtin_convertvector(rounded >> 16, Vector<std::uint16_t, N>);
 }
 
