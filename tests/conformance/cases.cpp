@@ -124,10 +124,11 @@ Bytes elements(DType dtype, const std::vector<Number>& values) {
 }
 
 Bytes special_elements(DType dtype) {
+  using Exact = std::numeric_limits<Number>;
   using Double = std::numeric_limits<double>;
   using Float = std::numeric_limits<float>;
   std::vector<Number> values = {
-      0, 0.5, 1, 1.5, 2.5, 127, 128, 255, 256.5, Double::infinity(), Double::quiet_NaN(),
+      0, 0.5, 1, 1.5, 2.5, 127, 128, 255, 256.5, Exact::infinity(), Exact::quiet_NaN(),
       // The ends of each type's range, and of exp's.
       0x1p31L - 1, 0x1p31L, 0x1p32L + 3, 0x1p63L - 1, 0x1p63L, 65504, 65519, 65520, Float::max(),
       Double::max(), 0x1p-14L, 0x1p-24L, 0x1p-25L, Float::min(), Float::denorm_min(), Double::min(),
