@@ -65,9 +65,9 @@ inline Tensor operator/(Operand a, Operand b) { return ops::div(a, b); }
 inline Tensor operator-(const Tensor& x) { return ops::neg(x); }
 
 /// In place. A result that would change kind (a float into an integer tensor) throws TypeError.
-DEVHAL_API const Tensor& operator+=(const Tensor& a, Operand b);
-DEVHAL_API const Tensor& operator-=(const Tensor& a, Operand b);
-DEVHAL_API const Tensor& operator*=(const Tensor& a, Operand b);
-DEVHAL_API const Tensor& operator/=(const Tensor& a, Operand b);
+DEVHAL_API void operator+=(const Tensor& a, Operand b);
+DEVHAL_API void operator-=(const Tensor& a, Operand b);
+DEVHAL_API void operator*=(const Tensor& a, Operand b);
+DEVHAL_API void operator/=(const Tensor& a, Operand b);
 
 }  // namespace devhal

@@ -10,7 +10,7 @@
 namespace devhal::python {
 namespace {
 
-using InPlaceOp = const Tensor& (*)(const Tensor&, Operand);
+using InPlaceOp = void (*)(const Tensor&, Operand);
 
 nb::object or_not_implemented(nb::object result) {
   return result ? std::move(result) : nb::not_implemented();

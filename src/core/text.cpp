@@ -27,7 +27,10 @@ std::string format_bytes(std::size_t bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto value = static_cast<double>(bytes);
   std::size_t unit = 0;
-  for (; value >= 1024; value /= 1024) ++unit;
+  while (value >= 1024) {
+    value /= 1024;
+    ++unit;
+  }
   std::array<char, 32> digits{};
   char* end = std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed, 2).ptr;
   return concat(std::string_view(digits.data(), end), " ", kUnits[unit]);

@@ -37,6 +37,7 @@ class HistoryLock {
   explicit HistoryLock(Uses uses) : uses_(uses) {
     for (const Use& use : uses) blocks_.push_back(use.block);
     if (blocks_.size() > 1) {
+      // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): any one order will do.
       std::sort(blocks_.begin(), blocks_.end(), std::less<>());
       const Allocation* previous = nullptr;
       blocks_.erase_if([&](Allocation* block) { return std::exchange(previous, block) == block; });

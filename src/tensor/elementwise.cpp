@@ -97,7 +97,7 @@ Tensor binary(Op op, const Operand& a, const Operand& b) {
   return out;
 }
 
-const Tensor& in_place(Op op, const Tensor& a, const Operand& b) {
+void in_place(Op op, const Tensor& a, const Operand& b) {
   const DType dtype = binary_type(op, a, b);
   StreamState& stream = stream_for(name(op), &a, b.tensor());
   if (const Shape shape = binary_shape(op, a, b); shape != a.shape()) {
@@ -113,7 +113,6 @@ const Tensor& in_place(Op op, const Tensor& a, const Operand& b) {
                            " cannot be stored in place in ", name(a.dtype()),
                            "; use the form that makes a new tensor"));
   }
-  return a;
 }
 
 Tensor unary(Op op, const Tensor& x) {
@@ -165,9 +164,9 @@ Tensor ops::cast(const Tensor& x, DType dtype) {
   return converted("cast", stream_for("cast", &x), x, dtype);
 }
 
-const Tensor& operator+=(const Tensor& a, Operand b) { return in_place(Op::add, a, b); }
-const Tensor& operator-=(const Tensor& a, Operand b) { return in_place(Op::sub, a, b); }
-const Tensor& operator*=(const Tensor& a, Operand b) { return in_place(Op::mul, a, b); }
-const Tensor& operator/=(const Tensor& a, Operand b) { return in_place(Op::div, a, b); }
+void operator+=(const Tensor& a, Operand b) { in_place(Op::add, a, b); }
+void operator-=(const Tensor& a, Operand b) { in_place(Op::sub, a, b); }
+void operator*=(const Tensor& a, Operand b) { in_place(Op::mul, a, b); }
+void operator/=(const Tensor& a, Operand b) { in_place(Op::div, a, b); }
 
 }  // namespace devhal
