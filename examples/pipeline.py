@@ -1,7 +1,7 @@
 """A multi-stream pipeline: one stream loads batches, two run a small network, one collects.
 
-No stream is told to wait for another: devhal orders them by the tensors that they use. The
-events only measure. The result is checked against NumPy.
+devhal orders the streams by the tensors that they use. The events, and the waits for them, are
+there only to time each stage's own work. The result is checked against NumPy.
 """
 
 from __future__ import annotations
@@ -51,10 +51,10 @@ class Stage:
     spans: list[tuple[Event, Event]] = field(default_factory=list)
 
     @contextmanager
-    def timed(self, *inputs: Tensor) -> Iterator[None]:
+    def timed(self, after: Stage | None = None) -> Iterator[None]:
         with self.stream:
-            for tensor in inputs:  # A first read, so that the wait for it is not timed as work.
-                ops.sum(tensor.reshape(-1)[:1])
+            if after is not None:
+                self.stream.wait_event(after.spans[-1][1])
             start = self.stream.record_event(Event(enable_timing=True))
             yield
             self.spans.append((start, self.stream.record_event(Event(enable_timing=True))))
@@ -75,9 +75,9 @@ def run(rows: Array, weights: list[Array]) -> tuple[Array, list[Stage]]:
             staged = devhal.empty(source.shape, device=host)
             load.stream.launch(partial(np.copyto, src=source), writes=[staged])
             batch = staged.to(device)
-        with worker.timed(batch):
+        with worker.timed(after=load):
             result = ops.relu(batch @ first) @ second
-        with collect.timed(result):
+        with collect.timed(after=worker):
             output[begin : begin + size] = result
     devhal.synchronize()
     return output.asnumpy(), stages

@@ -87,10 +87,13 @@ void Stream::wait_stream(const Stream& other) const {
 void Stream::launch(std::function<void()> function, const std::vector<Region>& reads,
                     const std::vector<Region>& writes) const {
   if (!function) throw ValueError("launch: the function is empty");
-  require_host_memory(reads);
-  require_host_memory(writes);
-  handle_->state.submit("launch", uses_of(reads, writes), Dispatch::stream_thread,
-                        HostCall{std::move(function)});
+  UseList uses;
+  if (!reads.empty() || !writes.empty()) {
+    require_host_memory(reads);
+    require_host_memory(writes);
+    uses = uses_of(reads, writes);
+  }
+  handle_->state.submit("launch", uses, Dispatch::stream_thread, HostCall{std::move(function)});
 }
 
 StreamAccess::StreamAccess(Stream stream, std::vector<Region> reads, std::vector<Region> writes)

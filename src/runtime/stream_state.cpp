@@ -177,13 +177,15 @@ void StreamState::wake_thread() {
 
 void StreamState::work() {
   pthread_setname_np(pthread_self(), "devhal-stream");
-  become_stream_thread();
+  is_stream_thread = true;
   while (wait_for_work()) {
     const std::uint64_t last = queued_.load(std::memory_order_acquire);
     for (std::uint64_t seq = issued() + 1; seq <= last; ++seq) {
       ring_->consume(seq, *this);
       publish(seq);
     }
+    // Following a submitter task by task would take the ring's cache lines from under it.
+    for (int i = 0; i < 24; ++i) cpu_relax();
   }
   Wait wait(Wait::Kind::internal);
   wait_complete(submitted(), wait);

@@ -60,7 +60,10 @@ Point StreamState::submit(const char* op, Uses uses, Dispatch dispatch, Body&& b
   Clock waits;
   bool direct = false;
   Point point{this, 0};
-  {
+  if (uses.empty()) {
+    direct = schedule(waits, dispatch);
+    point.seq = submitted_.load(std::memory_order_relaxed);
+  } else {
     const HistoryLock histories(uses);
     histories.collect(this, waits);
     direct = schedule(waits, dispatch);
@@ -93,7 +96,7 @@ inline std::unique_lock<SpinLock> StreamState::lock_for_submit(const char* op) {
   return lock;
 }
 
-inline bool StreamState::schedule(Clock& waits, Dispatch dispatch) {
+[[gnu::always_inline]] inline bool StreamState::schedule(Clock& waits, Dispatch dispatch) {
   const std::uint64_t last = submitted_.load(std::memory_order_relaxed);
   bool direct = dispatch == Dispatch::direct_if_idle && issued() == last;
   if (!waits.empty()) {

@@ -21,20 +21,15 @@ constexpr nanoseconds kPollingSpin = 2ms;
 constexpr nanoseconds kInterruptPeriod = 25ms;
 
 std::atomic<const Frontend*> installed{nullptr};
-thread_local bool is_stream_thread = false;
 
 }  // namespace
 
 void install_frontend(const Frontend* frontend) { installed.store(frontend); }
 const Frontend* frontend() { return installed.load(std::memory_order_acquire); }
 
-void become_stream_thread() { is_stream_thread = true; }
-
-void require_host_thread(const char* action) {
-  if (is_stream_thread) [[unlikely]] {
-    throw DeviceError(concat(action, ": a launched function may not submit work or wait for any; ",
-                             "do it before or after the launch"));
-  }
+void refuse_on_stream_thread(const char* action) {
+  throw DeviceError(concat(action, ": a launched function may not submit work or wait for any; ",
+                           "do it before or after the launch"));
 }
 
 Unlocked::Unlocked() {

@@ -12,10 +12,13 @@ namespace devhal::detail {
 /// The installed front end, or null.
 const Frontend* frontend();
 
-/// Marks the calling thread as a stream's, for good.
-void become_stream_thread();
+inline constinit thread_local bool is_stream_thread = false;
+
+[[noreturn]] void refuse_on_stream_thread(const char* action);
 /// Throws DeviceError on a stream's thread, where submitting or waiting could deadlock.
-void require_host_thread(const char* action);
+inline void require_host_thread(const char* action) {
+  if (is_stream_thread) [[unlikely]] refuse_on_stream_thread(action);
+}
 
 /// Releases the front end's lock, if this thread holds it, until the end of the scope.
 class Unlocked {
