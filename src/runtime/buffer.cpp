@@ -25,16 +25,9 @@ void fence_raw_uses(Allocation& block) {
 
 BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream,
                   Readiness readiness) {
-  device.require_healthy();
   StreamCache* cache = &stream.device() == &device ? stream.cache() : nullptr;
-  Allocation* block = nullptr;
-  try {
-    block = device.pool().allocate(bytes, cache, readiness);
-  } catch (const FatalDeviceError&) {
-    device.fail_if_fatal(std::current_exception());
-    device.require_healthy();
-    throw;
-  }
+  Allocation* block =
+      device.checked([&] { return device.pool().allocate(bytes, cache, readiness); });
   block->device = &device;
   block->raw_stream = nullptr;
   block->references.store(1, std::memory_order_relaxed);

@@ -56,14 +56,12 @@ CopyEnd DeviceState::copy_end(Address address, const DeviceState& runner) const 
 }
 
 Stream DeviceState::create_stream(StreamOptions options) {
-  require_healthy();
-  std::unique_ptr<Queue> queue = backend_->create_queue(options.priority);
+  std::unique_ptr<Queue> queue = checked([&] { return backend_->create_queue(options.priority); });
   return open_stream(std::move(queue), std::move(options), false);
 }
 
 Stream DeviceState::borrow_stream(std::uintptr_t native_handle) {
-  require_healthy();
-  std::unique_ptr<Queue> queue = backend_->borrow_queue(native_handle);
+  std::unique_ptr<Queue> queue = checked([&] { return backend_->borrow_queue(native_handle); });
   if (!queue) throw ValueError(concat("from_native: ", device_.str(), " has no native streams"));
   return open_stream(std::move(queue), {}, true);
 }
@@ -174,6 +172,8 @@ bool DeviceState::guard(const std::function<void()>& call) noexcept {
   }
   return false;
 }
+
+void DeviceState::throw_fault() const { throw DeviceError(fault_->message); }
 
 void DeviceState::fail(const std::exception_ptr& error) noexcept {
   std::call_once(failing_, [&] {

@@ -67,7 +67,18 @@ class DeviceState {
   FailurePtr fault() const { return failed() ? fault_ : nullptr; }
   void require_healthy() const {
     if (failed()) [[unlikely]]
-      throw DeviceError(fault_->message);
+      throw_fault();
+  }
+  /// Calls the driver for a user, outside any stream. A fatal error fails the device.
+  template <class Call>
+  auto checked(Call call) {
+    require_healthy();
+    try {
+      return call();
+    } catch (const FatalDeviceError&) {
+      fail(std::current_exception());
+      throw_fault();
+    }
   }
   bool fail_if_fatal(const std::exception_ptr& error) noexcept;
   /// Makes a call that tracks progress, and so has nobody to throw to. An error that is fatal, or
@@ -76,6 +87,7 @@ class DeviceState {
 
  private:
   Stream open_stream(std::unique_ptr<Queue> queue, StreamOptions options, bool borrowed);
+  [[noreturn]] void throw_fault() const;
   void fail(const std::exception_ptr& error) noexcept;
 
   const Device device_;

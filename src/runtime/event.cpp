@@ -114,7 +114,9 @@ double Event::elapsed_time(const Event& end) const {
     throw ValueError(concat("elapsed_time: the events are on different devices, ", from.str(),
                             " and ", to.str(), ", which share no clock"));
   }
-  return (*first.stamp)->elapsed_until(**last.stamp);
+  return stream_of(first.point).device().checked([&] {
+    return (*first.stamp)->elapsed_until(**last.stamp);
+  });
 }
 
 EventOptions Event::options() const { return state_->options; }

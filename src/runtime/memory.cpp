@@ -55,7 +55,10 @@ std::string memory_summary(Device device) {
          summary_row("Max allocated memory", stats.peak_allocated) + rule;
 }
 
-MemoryInfo memory_info(Device device) { return open_device(device).memory().info(); }
+MemoryInfo memory_info(Device device) {
+  DeviceState& state = open_device(device);
+  return state.checked([&] { return state.memory().info(); });
+}
 
 void reset_peak_allocated(Device device) {
   if (Pool* pool = pool_of(device)) pool->reset_peak_allocated();

@@ -66,6 +66,7 @@ void submit_kernel(StreamState& stream, const char* op, Uses uses, const Kernel&
 }
 
 void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& from) {
+  from.block->device->require_healthy();  // It need not be the stream's.
   const CopyEnd target = to.block->device->copy_end(to.address(), stream.device());
   const CopyEnd source = from.block->device->copy_end(from.address(), stream.device());
   const bool to_host = target.kind != CopyEnd::Kind::device;
