@@ -173,7 +173,10 @@ bool DeviceState::guard(const std::function<void()>& call) noexcept {
   return false;
 }
 
-void DeviceState::throw_fault() const { throw DeviceError(fault_->message); }
+void DeviceState::throw_fault() const {
+  fault_seen_ = true;
+  throw DeviceError(fault_->message);
+}
 
 void DeviceState::fail(const std::exception_ptr& error) noexcept {
   std::call_once(failing_, [&] {

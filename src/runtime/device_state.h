@@ -65,6 +65,8 @@ class DeviceState {
   /// Whether a fatal error has failed the whole device.
   bool failed() const { return failed_.load(std::memory_order_acquire); }
   FailurePtr fault() const { return failed() ? fault_ : nullptr; }
+  /// Whether the device has failed and nobody has been told. True at most once.
+  bool take_unseen_fault() { return failed() && !fault_seen_.exchange(true); }
   void require_healthy() const {
     if (failed()) [[unlikely]]
       throw_fault();
@@ -99,6 +101,7 @@ class DeviceState {
   std::optional<Stream> default_stream_;
 
   std::atomic<bool> failed_{false};
+  mutable std::atomic<bool> fault_seen_{false};
   std::once_flag failing_;
   FailurePtr fault_;
 

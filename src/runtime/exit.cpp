@@ -49,6 +49,9 @@ void prepare_exit(bool abrupt) noexcept {
     drain(Wait::Kind::sleeping, kGraceSeconds);
   }
   print_unseen_failures();
+  for (DeviceState* device : open_devices()) {
+    if (device->take_unseen_fault()) print_unseen(device->fault()->message.c_str());
+  }
 }
 
 void register_exit_handler() { std::atexit(at_exit); }

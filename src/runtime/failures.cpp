@@ -113,11 +113,15 @@ void report_failures(const std::function<bool(Point)>& covered) {
   throw DeviceError(summarize(failures), std::move(cause));
 }
 
+void print_unseen(const char* message) noexcept {
+  std::fprintf(stderr, "devhal: no wait saw this error: %s\n", message);
+}
+
 void print_unseen_failures() noexcept {
   try {
     report_failures([](Point) { return true; });
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "devhal: no wait saw this error: %s\n", error.what());
+    print_unseen(error.what());
   }
 }
 

@@ -39,5 +39,6 @@ void follow_failures(Point earlier, Point point);
 void report_failures(const std::function<bool(Point)>& covered);
 /// Writes all unreported failures to standard error, and forgets them.
 void print_unseen_failures() noexcept;
+void print_unseen(const char* message) noexcept;
 
 }  // namespace devhal::detail
