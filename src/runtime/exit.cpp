@@ -1,5 +1,7 @@
 #include "runtime/exit.h"
 
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include "runtime/device_state.h"
@@ -15,11 +17,14 @@ constexpr double kGraceSeconds = 2;
 std::atomic<bool> prepared{false};
 
 /// Waits for the work queued so far. Returns whether it completed.
-bool drain(Wait::Kind kind, Timeout timeout) noexcept {
+bool drain(Wait::Kind kind, Timeout timeout, bool accelerators_only = false) noexcept {
   try {
     require_host_thread("exit");
     Wait wait(kind, timeout);
-    for (const Point& point : work_in_flight()) wait_or_time_out("exit", point, wait);
+    for (const Point& point : work_in_flight()) {
+      if (accelerators_only && stream_of(point).synchronous()) continue;
+      wait_or_time_out("exit", point, wait);
+    }
     return true;
   } catch (...) {  // Interrupted, timed out, or a launched function called exit.
     return false;
@@ -38,6 +43,19 @@ void at_exit() {
   if (work_in_flight().empty()) return;
   drop_unstarted_work();
   for (DeviceState* device : open_devices()) device->backend().halt();
+}
+
+/// A driver loads libraries as it goes, and their exit handlers run before `at_exit`, under work
+/// that still needs them. The main thread's own variables are destroyed before any handler runs.
+struct BeforeExitHandlers {
+  ~BeforeExitHandlers() {
+    if (!prepared) drain(Wait::Kind::spinning, {}, true);
+  }
+};
+
+[[gnu::constructor]] void watch_main_thread() {
+  if (gettid() != getpid()) return;
+  thread_local const BeforeExitHandlers watch;
 }
 
 }  // namespace
