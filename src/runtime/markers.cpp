@@ -62,8 +62,12 @@ void MarkerLog::advance(std::uint64_t seq) {
 }
 
 void MarkerLog::retire_through(std::uint64_t seq) {
-  while (completed_.load() < seq && !entries_.empty() && entries_.front().marker->poll()) {
-    advance(entries_.front().seq);
+  if (completed_.load() >= seq || entries_.empty()) return;
+  // Markers complete in order, so one poll can retire many. Failing that, it looks further back.
+  const auto wanted = std::partition_point(entries_.begin(), entries_.end() - 1,
+                                           [&](const Entry& other) { return other.seq < seq; });
+  for (auto count = wanted - entries_.begin() + 1; count > 0; count /= 8) {
+    if (const Entry& entry = entries_[count - 1]; entry.marker->poll()) return advance(entry.seq);
   }
 }
 
