@@ -12,6 +12,7 @@ MemoryInfo DeviceMemory::info() {
 }
 
 std::uintptr_t DeviceMemory::allocate(std::size_t bytes) {
+  if (bytes > context_.properties().total_memory) return 0;
   const CurrentBesideCapture cuda(context_);
   cu::Pointer address = 0;
   return cu::succeeds<cu::Result::out_of_memory>(cuda->cuMemAlloc_v2, &address, bytes) ? address

@@ -43,11 +43,7 @@ class StreamQueue : public Queue {
     if (from.kind != Kind::device || from.device_id == gpu_.context.id()) {
       return cuda->cuMemcpyAsync(target, source, bytes, stream_);
     }
-    const std::shared_ptr<Gpu> peer = Gpu::open(from.device_id);
-    peer->memory.share_with(gpu_.context);
-    gpu_.memory.share_with(peer->context);  // CUDA chooses which of the two does the copy.
-    cuda->cuMemcpyPeerAsync(target, gpu_.context.handle(), source, peer->context.handle(), bytes,
-                            stream_);
+    copy_from_peer(target, *Gpu::open(from.device_id), source, bytes);
   }
 
   bool idle() override {
@@ -70,6 +66,18 @@ class StreamQueue : public Queue {
   cu::Stream stream_;
 
  private:
+  void copy_from_peer(cu::Pointer to, Gpu& peer, cu::Pointer from, std::size_t bytes) {
+    try {
+      peer.memory.share_with(gpu_.context);
+      gpu_.memory.share_with(peer.context);  // CUDA chooses which of the two does the copy.
+      cu::api().cuMemcpyPeerAsync(to, gpu_.context.handle(), from, peer.context.handle(), bytes,
+                                  stream_);
+    } catch (const FatalDeviceError& fault) {
+      StreamQueue::idle();  // Throws if the fault is this device's own.
+      throw DeviceError(concat("gpu:", peer.context.id(), " has failed: ", fault.what()));
+    }
+  }
+
   std::unique_ptr<Equipment> equipment_;
 };
 

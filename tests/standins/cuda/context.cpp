@@ -148,6 +148,12 @@ CUresult cuInit(unsigned flags) {
   });
 }
 
+// The real NVRTC asks for private tables, and manages without them.
+CUresult cuGetExportTable(const void** table, const CUuuid*) {
+  *table = nullptr;
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuDeviceGetCount(int* count) {
   return call(__func__, Needs::nothing, [&] {
     refuse_unless(state().initialized_at_depth == fork_depth(), CUDA_ERROR_NOT_INITIALIZED);

@@ -168,6 +168,9 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr fro
     };
     require(owned_by(to, to_context) && owned_by(from, from_context),
             "an end of the copy does not belong to the context named for it");
+    for (CUcontext context : {to_context, from_context}) {
+      refuse_unless(context->health.fault == 0, context->health.fault);
+    }
     queue_copy(queue_of(stream), to_context->device, to, from_context->device, from, bytes);
   });
 }

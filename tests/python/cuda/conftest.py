@@ -1,0 +1,11 @@
+from cuda_support import ON_GPU, ON_STANDIN, installed
+
+collect_ignore = []
+if not ON_GPU:
+    collect_ignore += ["test_gpu.py", "test_visibility.py"]
+if not ON_STANDIN:
+    collect_ignore += ["test_calls.py", "test_failures.py", "test_loading.py"]
+if ON_STANDIN or not ON_GPU or not installed("torch"):
+    collect_ignore += ["test_beside_torch.py"]
+if ON_STANDIN or not ON_GPU or not installed("cupy"):
+    collect_ignore += ["test_beside_cupy.py"]

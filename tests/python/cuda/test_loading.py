@@ -1,0 +1,154 @@
+"""Finding NVIDIA's libraries, counting GPUs and compiling kernels, on the stand-in."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from cuda_support import STANDIN_FOLDER, run
+
+STANDIN = STANDIN_FOLDER / "libcuda.so.1"
+ADD = "assert (devhal.Tensor([1.0]) + 1).asnumpy() == 2\n"
+COMPILED = ADD + "print(standin.calls().get('nvrtcCompileProgram', 0))"
+
+
+def folder_with(path, *names):
+    """A folder in which the stand-in answers to these names."""
+    path.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        (path / name).symlink_to(STANDIN)
+    return str(path)
+
+
+def error_of(code, **variables):
+    """The error of a program, after which the CPU must still work."""
+    program = f"""
+try:
+    {code}
+except (ValueError, devhal.DeviceError) as error:
+    print(error)
+with devhal.cpu():
+    {ADD}
+"""
+    return run(program, **variables)
+
+
+@pytest.mark.parametrize(
+    ("visible", "names"),
+    [
+        ("1,0", ["sm_90", "sm_80"]),
+        ("1", ["sm_90"]),
+        ("0,5,1", ["sm_80"]),
+        ("GPU-5ca1ab11", ["sm_90"]),
+        ("GPU-5ca1ab1", []),
+        ("0,0", []),
+    ],
+)
+def test_nvml_and_cuda_agree_on_the_visible_gpus(visible, names):
+    found = run(
+        """
+        count = devhal.num_gpus()
+        assert "cuInit" not in standin.calls() and standin.live("nvml") == 0
+        print([devhal.get_device_name(i, "GPU").split()[-1] for i in range(count)])
+        assert devhal.num_gpus() == count
+        """,
+        CUDA_VISIBLE_DEVICES=visible,
+    )
+    assert found == str(names)
+
+
+def test_cuda_is_asked_where_nvml_cannot_tell():
+    assert run("standin.inject('nvmlInit_v2', 9); print(devhal.num_gpus())") == "2"
+    assert run("print(devhal.num_gpus())", CUDA_VISIBLE_DEVICES="MIG-1234") == "1"
+
+
+@pytest.mark.parametrize(
+    ("code", "variables", "words"),
+    [
+        (ADD, {"STANDIN_DRIVER_VERSION": "11080"}, "only CUDA 11.8, and 12.0 is needed; update"),
+        ("standin.inject('cuDriverGetVersion', 34); " + ADD, {}, "is a stub"),
+        ("del os.environ['CUDA_VISIBLE_DEVICES']; " + ADD, {"STANDIN_DEVICES": "0"}, "nvidia-smi"),
+        ("standin.inject('cuInit', 803); " + ADD, {}, "differ in version; reboot"),
+        ("standin.inject('cuDevicePrimaryCtxRetain', 46); " + ADD, {}, "another process"),
+        ("devhal.ones(1, device='gpu:1')", {"CUDA_VISIBLE_DEVICES": "1"}, "VISIBLE_DEVICES=1)"),
+        (ADD, {"STANDIN_DRIVER_VERSION": "12040"}, "NVRTC (libnvrtc.so.12) was not found"),
+        (ADD, {"STANDIN_CAPABILITY": "61"}, "NVRTC 13.0 cannot compile for a GPU as old as sm_61"),
+    ],
+)
+def test_what_is_wrong_with_the_machine_is_named_with_its_remedy(code, variables, words):
+    assert words in error_of(code, **variables)
+
+
+def test_without_cublas_only_float_products_fail(tmp_path):
+    error = error_of(
+        "x = devhal.ones((2, 2), devhal.int32); assert (x @ x).asnumpy()[0, 0] == 2; "
+        "y = x / x; (y @ y).asnumpy()",
+        DEVHAL_CUDA_PATH=folder_with(tmp_path, "libnvrtc.so.13"),
+    )
+    assert "cuBLAS (libcublas.so.13 or libcublas.so.12) was not found" in error
+    assert "pip install 'devhal[cuda]'" in error
+
+
+@pytest.mark.parametrize("capability", ["80", "120"])
+def test_the_oldest_driver_runs_a_newer_nvrtcs_code_and_an_old_nvrtc_serves_a_new_gpu(
+    tmp_path, capability
+):
+    driver, nvrtc = ("12000", "12090") if capability == "80" else ("13000", "12000")
+    run(
+        ADD + "x = devhal.ones((2, 2)); assert (x @ x).asnumpy()[0, 0] == 2",
+        DEVHAL_CUDA_PATH=folder_with(tmp_path, "libnvrtc.so.12", "libcublas.so.12"),
+        STANDIN_DRIVER_VERSION=driver,
+        STANDIN_NVRTC_VERSION=nvrtc,
+        STANDIN_CAPABILITY=capability,
+    )
+
+
+@pytest.mark.parametrize("layout", ["cuda_nvrtc", "cu13"])
+def test_nvidias_wheels_are_found_beside_the_packages_in_use(tmp_path, layout):
+    packages = tmp_path / "site-packages"
+    name = "libnvrtc.so.13" if layout == "cu13" else "libnvrtc.so.12"
+    wheel = packages / "nvidia" / layout / "lib"
+    wheel.mkdir(parents=True)
+    shutil.copy(STANDIN, wheel / name)  # A library of its own, with its own counts.
+    shutil.copy(np.random._common.__file__, packages / "extension.so")
+    run(
+        f"""
+        ctypes.CDLL({str(packages / "extension.so")!r})
+        assert devhal.get_arch_list("GPU")
+        assert "nvrtcVersion" not in standin.calls()
+        assert any(line.endswith("/lib/{name}\\n") and "/nvidia/" in line
+                   for line in open("/proc/self/maps"))
+        """,
+        DEVHAL_CUDA_PATH="",
+        LD_LIBRARY_PATH=folder_with(tmp_path / "driver", "libcuda.so.1", "libnvidia-ml.so.1"),
+    )
+
+
+def test_a_kernel_is_compiled_once_unless_its_file_is_damaged_or_its_inputs_change(tmp_path):
+    cache = {"DEVHAL_CUDA_CACHE": str(tmp_path / "new" / "folder")}
+    assert [run(COMPILED, **cache) for _ in range(2)] == ["1", "0"]
+    (file,) = (tmp_path / "new" / "folder").iterdir()
+    file.write_bytes(file.read_bytes()[:-3])
+    assert [run(COMPILED, **cache) for _ in range(2)] == ["1", "0"]
+    assert run(COMPILED, **cache, STANDIN_CAPABILITY="86") == "1"
+    assert run(COMPILED, **cache, STANDIN_NVRTC_VERSION="12090") == "1"
+    assert run(COMPILED, DEVHAL_CUDA_CACHE=str(file / "not a folder")) == "1"
+
+
+def test_a_failed_compilation_shows_the_log_and_can_be_repeated(tmp_path):
+    run(
+        """
+        standin.inject("nvrtcCompileProgram", 6)
+        with pytest.raises(devhal.DeviceError, match="compile for sm_80: the stand-in has nothing"):
+            (devhal.Tensor([1.0]) + 1).asnumpy()
+        assert standin.live("program") == 0 and (devhal.Tensor([1.0]) + 1).asnumpy() == 2
+        """,
+        DEVHAL_CUDA_CACHE=str(tmp_path),
+    )
+
+
+def test_the_real_nvrtcs_code_loads(tmp_path):
+    program = ADD + "assert (devhal.Tensor([1.0], device='gpu:1') + 1).asnumpy() == 2"
+    toolkit = (STANDIN_FOLDER / "toolkit").read_text()
+    run(program, DEVHAL_CUDA_PATH=toolkit, DEVHAL_CUDA_CACHE=str(tmp_path))
+    assert [b"\x7fELF" in file.read_bytes() for file in tmp_path.iterdir()] == [True, True]
