@@ -11,6 +11,7 @@ export CMAKE_ARGS
 BIN := $(VENV)/bin
 
 .PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench clean
+.PHONY: test-cuda cuda-headers gpu-kit gpu-check
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -35,7 +36,7 @@ demo: export DEMO_INPUT := $(value INPUT)
 demo: install ## Run a multi-stream pipeline, on INPUT=file.npy if that is given
 	$(BIN)/python examples/pipeline.py $${DEMO_INPUT:+-- "$$DEMO_INPUT"}
 
-test: test-cpp test-python ## Run all tests
+test: test-cpp test-python test-cuda ## Run all tests
 
 define build_and_test
 	scripts/need-packages libgtest-dev pkg-config ccache
@@ -50,13 +51,22 @@ test-cpp: $(VENV)/.has-build
 test-python: install $(VENV)/.has-test
 	$(BIN)/python -m pytest -q
 
+test-cuda: test-cpp install $(VENV)/.has-test
+	@if [ -d build/release/standins/cuda ]; then \
+	  scripts/on-cuda-standin build/release $(BIN)/python -m pytest -q; \
+	else echo "The CUDA tests are left out: they need NVIDIA's headers (make cuda-headers)."; fi
+
+TOOLKIT = $(wildcard $(addsuffix /include/cublas_api.h,$(CUDA_HOME) $(CUDA_PATH) /usr/local/cuda))
+
+cuda-headers: $(VENV)/.has-nvml $(if $(TOOLKIT),,$(VENV)/.has-cuda) ## Install what the CUDA tests need
+
 asan tsan: $(VENV)/.has-build ## Run the C++ tests under the sanitizers
 	$(call build_and_test,$@)
 
 test-package: $(VENV)/.has-build ## Check that the package installs and works outside the checkout
 	scripts/check-package $(PYTHON)
 
-SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.c')
+SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh' '*.c')
 
 lint: install $(VENV)/.has-lint ## Run the linters and mypy
 	scripts/need-packages libgtest-dev libtbb-dev
@@ -75,6 +85,12 @@ bench: install ## Compare speed with NumPy, PyTorch, MLX and oneTBB; see docs/pe
 	cmake --preset bench --log-level=WARNING
 	cmake --build --preset bench --target streams_benchmark
 	$(BIN)/python benchmarks/compare.py --peers $(PEERS) --native build/bench/bin/streams_benchmark
+
+gpu-kit: $(VENV)/.made ## Gather what gpu-check needs offline, with the traces in TRACES=folder
+	scripts/gpu-kit $(BIN)/python .gpu-kit "$$TRACES"
+
+gpu-check: ## Test and benchmark on a real GPU, offline; see docs/cuda.md
+	$(PYTHON) scripts/gpu-check $${TRACES:+--traces "$$TRACES"}
 
 clean: ## Remove the builds and the virtual environment
 	rm -rf build dist $(VENV)
