@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "devhal/buffer.h"
 #include "drivers/cpu/memory/host_memory.h"
 #include "memory/pool.h"
 #include "tables.h"
@@ -27,10 +28,12 @@ struct Mix {
   std::size_t live;
 };
 
-constexpr std::array<Mix, 4> kMixes{{{"64 B to 4 KiB", 64, 0x1p12, 100},
+constexpr std::array<Mix, 5> kMixes{{{"16 B to 1 KiB", 16, 0x1p10, 100},{"64 B to 4 KiB", 64, 0x1p12, 100},
                                      {"64 B to 64 KiB", 64, 0x1p16, 100},
                                      {"64 B to 1 MiB", 64, 0x1p20, 100},
                                      {"1 to 32 MiB", 0x1p20, 0x1p25, 30}}};
+
+constexpr int kRounds = 50;
 
 class IdleStream final : public Timeline {
   bool poll(std::uint64_t) noexcept override { return true; }
@@ -39,10 +42,9 @@ class IdleStream final : public Timeline {
 
 /// Nanoseconds for each pair, in the median round of the slowest thread.
 template <class Allocate, class Free>
-double time_pairs(const Mix& mix, std::size_t live, int threads, Allocate allocate, Free free) {
+double time_pairs(const Mix& mix, std::size_t live, int threads, int rounds, Allocate allocate,
+                  Free free) {
   constexpr std::size_t kSteps = 1 << 14;
-  constexpr int kWarmRounds = 60;
-  constexpr int kRounds = 61;
   std::barrier start(threads);
   std::vector<double> medians(static_cast<std::size_t>(threads));
   const auto work = [&](std::size_t thread) {
@@ -57,20 +59,20 @@ double time_pairs(const Mix& mix, std::size_t live, int threads, Allocate alloca
     std::vector<decltype(allocate(thread, 1))> blocks(live);
     for (std::size_t i = 0; i < live; ++i) blocks[i] = allocate(thread, steps[i].second);
     std::vector<double> times;
-    for (int round = -kWarmRounds; round < kRounds; ++round) {
+    for (int round = -rounds; round < rounds; ++round) {
       start.arrive_and_wait();
       const auto begin = std::chrono::steady_clock::now();
       for (const auto& [slot, bytes] : steps) {
-        free(blocks[slot]);
+        free(thread, blocks[slot]);
         blocks[slot] = allocate(thread, bytes);
       }
       const std::chrono::duration<double, std::nano> time =
           std::chrono::steady_clock::now() - begin;
       if (round >= 0) times.push_back(time.count() / kSteps);
     }
-    for (auto& block : blocks) free(block);
+    for (auto& block : blocks) free(thread, block);
     std::sort(times.begin(), times.end());
-    medians[thread] = times[kRounds / 2];
+    medians[thread] = times[times.size() / 2];
   };
   {
     std::vector<std::jthread> team;
@@ -80,40 +82,61 @@ double time_pairs(const Mix& mix, std::size_t live, int threads, Allocate alloca
   return *std::max_element(medians.begin(), medians.end());
 }
 
-double time_pool(const Mix& mix, std::size_t live, int threads) {
+/// Threads that do not `share` have a pool each: the floor for two on this machine.
+double time_pool(const Mix& mix, std::size_t live, int threads, bool share = true) {
   const auto memory = cpu::make_host_memory();
   std::array<IdleStream, 2> streams;
-  Pool pool("the host", *memory, {});
-  const std::array caches{&pool.make_cache(streams[0]), &pool.make_cache(streams[1])};
+  Pool first("the host", *memory, {});
+  Pool second("the host", *memory, {});
+  const std::array pools{&first, share ? &first : &second};
+  const std::array caches{&pools[0]->make_cache(streams[0]), &pools[1]->make_cache(streams[1])};
   return time_pairs(
-      mix, live, threads,
+      mix, live, threads, kRounds,
       [&](std::size_t thread, std::size_t bytes) {
-        return pool.allocate(bytes, caches[thread], Readiness::in_order);
+        return pools[thread]->allocate(bytes, caches[thread], Readiness::in_order);
       },
-      [&](Allocation* block) { pool.free(block); });
+      [&](std::size_t thread, Allocation* block) { pools[thread]->free(block); });
 }
 
-double time_mimalloc(const Mix& mix, std::size_t live, int threads) {
+double time_buffer(const Mix& mix) {
+  const double time = time_pairs(
+      mix, mix.live, 1, kRounds, [](std::size_t, std::size_t bytes) { return Buffer(bytes); },
+      [](std::size_t, Buffer& buffer) { buffer = Buffer(); });
+  empty_cache();
+  return time;
+}
+
+double time_mimalloc(const Mix& mix) {
   static void* const library = dlopen("libmimalloc.so.2", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) throw std::runtime_error(dlerror());
   auto* allocate = reinterpret_cast<void* (*)(std::size_t)>(dlsym(library, "mi_malloc"));
   auto* free = reinterpret_cast<void (*)(void*)>(dlsym(library, "mi_free"));
+  const int rounds = mix.smallest < 0x1p20 ? kRounds : 2;  // Its large pairs take microseconds.
   return time_pairs(
-      mix, live, threads, [=](std::size_t, std::size_t bytes) { return allocate(bytes); }, free);
+      mix, mix.live, 1, rounds, [=](std::size_t, std::size_t bytes) { return allocate(bytes); },
+      [=](std::size_t, void* block) { free(block); });
 }
 
 }  // namespace
 
 void print_pairs() {
   std::puts(
-      "| Sizes | Live blocks | mimalloc, ns | Pool, ns | Over mimalloc | 10x the blocks, over 1x "
-      "| 2 threads, over 1 |\n|---|---|---|---|---|---|---|");
+      "Nanoseconds a pair, and in brackets over mimalloc's; then over the pool's own.\n\n"
+      "| Sizes | Live blocks | mimalloc | Pool | Buffer | 10x the blocks | 2 threads "
+      "| 2 threads, a pool each |\n|---|---|---|---|---|---|---|---|");
   for (const Mix& mix : kMixes) {
-    const double peer = time_mimalloc(mix, mix.live, 1);
-    const double own = time_pool(mix, mix.live, 1);
-    std::printf("| %s | %zu | %.1f | %.1f | %.2f | %.2f | %.2f |\n", mix.name, mix.live, peer, own,
-                own / peer, time_pool(mix, 10 * mix.live, 1) / own,
-                time_pool(mix, mix.live, 2) / own);
+    std::array<double, 6> best{};
+    best.fill(HUGE_VAL);
+    for (int repeat = 0; repeat < 3; ++repeat) {
+      const std::array times{time_mimalloc(mix),         time_pool(mix, mix.live, 1),
+                             time_buffer(mix),           time_pool(mix, 10 * mix.live, 1),
+                             time_pool(mix, mix.live, 2), time_pool(mix, mix.live, 2, false)};
+      for (std::size_t i = 0; i < best.size(); ++i) best[i] = std::min(best[i], times[i]);
+    }
+    const auto [peer, own, buffer, many, shared, apart] = best;
+    std::printf("| %s | %zu | %.1f | %.1f (%.2f) | %.1f (%.2f) | %.2f | %.2f | %.2f |\n", mix.name,
+                mix.live, peer, own, own / peer, buffer, buffer / peer, many / own, shared / own,
+                apart / own);
   }
 }
 
