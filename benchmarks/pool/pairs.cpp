@@ -28,7 +28,8 @@ struct Mix {
   std::size_t live;
 };
 
-constexpr std::array<Mix, 5> kMixes{{{"16 B to 1 KiB", 16, 0x1p10, 100},{"64 B to 4 KiB", 64, 0x1p12, 100},
+constexpr std::array<Mix, 5> kMixes{{{"16 B to 1 KiB", 16, 0x1p10, 100},
+                                     {"64 B to 4 KiB", 64, 0x1p12, 100},
                                      {"64 B to 64 KiB", 64, 0x1p16, 100},
                                      {"64 B to 1 MiB", 64, 0x1p20, 100},
                                      {"1 to 32 MiB", 0x1p20, 0x1p25, 30}}};
@@ -128,9 +129,12 @@ void print_pairs() {
     std::array<double, 6> best{};
     best.fill(HUGE_VAL);
     for (int repeat = 0; repeat < 3; ++repeat) {
-      const std::array times{time_mimalloc(mix),         time_pool(mix, mix.live, 1),
-                             time_buffer(mix),           time_pool(mix, 10 * mix.live, 1),
-                             time_pool(mix, mix.live, 2), time_pool(mix, mix.live, 2, false)};
+      const std::array times{time_mimalloc(mix),
+                             time_pool(mix, mix.live, 1),
+                             time_buffer(mix),
+                             time_pool(mix, 10 * mix.live, 1),
+                             time_pool(mix, mix.live, 2),
+                             time_pool(mix, mix.live, 2, false)};
       for (std::size_t i = 0; i < best.size(); ++i) best[i] = std::min(best[i], times[i]);
     }
     const auto [peer, own, buffer, many, shared, apart] = best;

@@ -3,14 +3,28 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "arguments.h"
 #include "devhal/settings.h"
+#include "replay/replay.h"
 
 namespace devhal::python {
 
 using namespace nb::literals;
+
+namespace {
+
+using Changes = std::vector<std::pair<std::string, std::string>>;
+
+Settings parse_settings(const Changes& changes) {
+  Settings settings;
+  for (const auto& [key, text] : changes) settings.set(key, text);
+  return settings;
+}
+
+}  // namespace
 
 void bind_memory(nb::module_& module) {
   nb::class_<MemoryStats>(module, "MemoryStats")
@@ -38,13 +52,14 @@ void bind_memory(nb::module_& module) {
 
   module.def(
       "configure",
-      [](const std::vector<std::pair<std::string, std::string>>& changes,
-         std::optional<Device> device) {
-        Settings settings;
-        for (const auto& [key, text] : changes) settings.set(key, text);
-        configure(settings, device);
+      [](const Changes& changes, std::optional<Device> device) {
+        configure(parse_settings(changes), device);
       },
       "changes"_a, "device"_a.none());
+  module.def("replay", [](const nb::bytes& path, const Changes& changes, bool simulated) {
+    const auto result = detail::replay_file(path.c_str(), parse_settings(changes), simulated);
+    return std::tuple(result.events, result.peak_live, result.peak_reserved, result.seconds);
+  });
 }
 
 }  // namespace devhal::python

@@ -9,7 +9,8 @@ namespace devhal::detail {
 
 /// Address ranges whose pages can be backed, moved and dropped one by one. Optional for a driver.
 ///
-/// Addresses and sizes are multiples of the source's page size, and lie within one reservation.
+/// Addresses and sizes are multiples of the source's page size, and each range lies within one
+/// reservation; a move may go from one reservation to another.
 /// Any thread may call, several at once on different pages. Calls may stall on unrelated device
 /// work, so the caller holds no lock that a free needs. No queued work uses a page that is moved
 /// or unmapped: the caller has waited.

@@ -66,6 +66,8 @@ class alignas(kCacheLine) Arena {
   std::size_t allocated = 0;
   /// What `allocated` may reach before the pool's peak has to be checked.
   std::size_t ceiling = 0;
+  /// The most that `allocated` has been seen to be.
+  std::size_t demand = 0;
   /// The thread that allocated last.
   const void* last_thread = nullptr;
 

@@ -70,6 +70,8 @@ class Heap {
   std::size_t claim_pages(std::size_t bytes, std::size_t page, std::vector<Block*>& claimed);
   /// Claims wholly idle segments until they make `bytes`. Returns the bytes claimed.
   std::size_t claim_segments(std::size_t bytes, std::vector<Block*>& claimed);
+  /// Claims the idle segment, or the whole idle pages, that these bytes touch. May give null.
+  Block* claim_at(Address address, std::size_t bytes, std::size_t page);
   /// Claims the address ranges in which nothing is mapped.
   void claim_empty_ranges(std::vector<Block*>& claimed);
 

@@ -91,6 +91,23 @@ std::size_t Heap::claim_segments(std::size_t bytes, std::vector<Block*>& claimed
   return taken;
 }
 
+Block* Heap::claim_at(Address address, std::size_t bytes, std::size_t page) {
+  Block* found = nullptr;
+  idle_.for_each(bytes, [&](Block* block) {
+    const bool holds = block->address.handle == address.handle &&
+                       address.offset - block->address.offset < block->size;
+    if (holds) found = block;
+    return !holds;
+  });
+  if (found == nullptr) return nullptr;
+  if (found->in_segment) return stands_alone(found) ? claim(found, 0, found->size) : nullptr;
+  const std::size_t start = found->address.offset;
+  const ByteRange pages = pages_under(found, page);
+  const std::size_t first = std::max(start + pages.begin, align_down(address.offset, page));
+  const std::size_t last = std::min(start + pages.end, align_up(address.offset + bytes, page));
+  return first < last ? claim(found, first - start, last - first) : nullptr;
+}
+
 void Heap::claim_empty_ranges(std::vector<Block*>& claimed) {
   std::vector<Block*> ranges;
   unmapped_.for_each(0, [&](Block* block) {

@@ -80,11 +80,13 @@ class Pool::State {
     });
   }
 
-  void empty_cache() {
+  /// Runs `release` on an up-to-date supply.
+  template <class Release>
+  void shrink(Release release) {
     poll();
     exclusively([&] {
       inspect([] {});
-      supply_.release_all();
+      release(supply_);
     });
   }
 
@@ -296,7 +298,13 @@ void Pool::free(Allocation* block) noexcept { state_->free(static_cast<Block*>(b
 
 void Pool::configure(const PoolSettings& settings) { state_->configure(settings); }
 
-void Pool::empty_cache() { state_->empty_cache(); }
+void Pool::empty_cache() {
+  state_->shrink([](Supply& supply) { supply.release_all(); });
+}
+
+void Pool::release(Address address, std::size_t bytes) {
+  state_->shrink([&](Supply& supply) { supply.release_at(address, bytes); });
+}
 
 MemoryStats Pool::stats() { return state_->stats(); }
 

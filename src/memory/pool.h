@@ -64,6 +64,8 @@ class Pool {
   /// Throws ValueError, and changes nothing, if the settings cannot be applied.
   void configure(const PoolSettings& settings);
   void empty_cache();
+  /// Gives back the idle memory under these bytes, which were freed a moment ago.
+  void release(Address address, std::size_t bytes);
 
   MemoryStats stats();
   std::vector<MemorySegment> segments();

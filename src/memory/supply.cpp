@@ -24,9 +24,12 @@ Supply::Outcome Supply::attempt(const Request& request) {
     return outcome;
   }
   if (Block* block = grow(request, Growth::thrifty)) return {block};
-  // What is left under the limit, or on the device, may be less than a rounded size.
+  // What is left under the limit, or on the device, may be less than a rounded size. This segment
+  // is never split, since a small block in it would pin it all.
   release(SIZE_MAX);
-  return {add_segment(request, align_up(request.bytes + backing_.traits().padding, kGrain))};
+  Request exact = request;
+  exact.placement = {Shelf::whole, align_up(request.bytes + backing_.traits().padding, kGrain)};
+  return {add_segment(exact, exact.placement.size)};
 }
 
 void Supply::tidy() noexcept {

@@ -36,6 +36,7 @@ class Supply {
   Outcome attempt(const Request& request);
   /// Gives idle memory to the driver until `bytes` have gone, or none is left. Returns the bytes.
   std::size_t release(std::size_t bytes);
+  void release_at(Address address, std::size_t bytes);
   /// Releases all that is idle, with the address ranges that become empty.
   void release_all();
   /// Releases everything, in use or not.
@@ -61,7 +62,8 @@ class Supply {
   Block* add_segment(const Request& request, std::size_t size);
   void make_room_for_segment(const Request& request, std::size_t size);
   std::size_t release_segments(std::size_t bytes);
-  std::size_t release_pages(std::size_t bytes);
+  template <class Claim>
+  std::size_t give_back(Claim claim);
   void release_empty_ranges();
 
   Block* take_own(const Request& request);

@@ -120,34 +120,4 @@ bool Supply::add_range(const Request& request) {
   return true;
 }
 
-std::size_t Supply::release_pages(std::size_t bytes) {
-  const std::size_t page = backing_.traits().page_size;
-  const std::size_t wanted = align_up(std::min(bytes, kLargestBlock), page);
-  std::vector<Block*> claimed;
-  std::size_t taken = 0;
-  std::unique_lock guard(arenas_);
-  for_each_heap([&](Heap& heap) { taken += heap.claim_pages(wanted - taken, page, claimed); });
-  if (taken == 0) return 0;
-  guard.unlock();
-  for (const Block* block : claimed) backing_.unmap(block->address.flat(), block->size);
-  guard.lock();
-  for (Block* block : claimed) block->heap->settle(block, BlockState::unmapped);
-  ledger_.remove_reserved(taken);
-  return taken;
-}
-
-void Supply::release_empty_ranges() {
-  std::vector<Block*> claimed;
-  std::vector<MemorySegment> ranges;
-  {
-    const std::lock_guard guard(arenas_);
-    for_each_heap([&](Heap& heap) { heap.claim_empty_ranges(claimed); });
-    for (Block* block : claimed) {
-      ranges.push_back({block->address.handle, block->size});
-      block->heap->remove(block);
-    }
-  }
-  for (const MemorySegment& range : ranges) backing_.unreserve(range.address, range.bytes);
-}
-
 }  // namespace devhal::detail

@@ -11,8 +11,9 @@
 namespace devhal::detail {
 namespace {
 
-PoolHooks pool_hooks() {
+PoolHooks pool_hooks(Device device) {
   PoolHooks hooks;
+  hooks.growth_mutex = &growth_mutex(device.type());
   hooks.collect_garbage = [] {
     if (const Frontend* front = frontend()) front->collect_garbage();
   };
@@ -25,6 +26,11 @@ PoolHooks pool_hooks() {
 
 }  // namespace
 
+std::mutex& growth_mutex(DeviceType type) {
+  static auto* const mutexes = new std::mutex[2];
+  return mutexes[type == DeviceType::cpu ? 0 : 1];
+}
+
 StreamHandle::~StreamHandle() {
   state.device().forget_stream(id);
   state.close();
@@ -36,7 +42,7 @@ DeviceState::DeviceState(Device device, std::unique_ptr<Backend> backend,
       compute_(*this),
       backend_(std::move(backend)),
       memory_(backend_->memory()),
-      pool_(device.str(), memory_, settings, pool_hooks()) {
+      pool_(device.str(), memory_, settings, pool_hooks(device)) {
   default_stream_ = create_stream({});
 }
 
@@ -46,7 +52,7 @@ DeviceState::DeviceState(Device device, DeviceState& compute, DeviceState* pinne
       compute_(compute),
       pinner_(pinner),
       memory_(pinner != nullptr ? *pinner->backend().pinned_memory() : compute.memory()),
-      pool_(device.str(), memory_, settings, pool_hooks()) {}
+      pool_(device.str(), memory_, settings, pool_hooks(device)) {}
 
 CopyEnd DeviceState::copy_end(Address address, const DeviceState& runner) const {
   const DeviceType driver = runner.device_.type();

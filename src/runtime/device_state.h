@@ -18,6 +18,9 @@ namespace devhal::detail {
 
 class StreamState;
 
+/// Pools hold this while they grow or release. As in MXNet, CPU has one, and the rest share one.
+std::mutex& growth_mutex(DeviceType type);
+
 /// What the copies of a public Stream share. Its end closes the stream.
 struct StreamHandle {
   StreamHandle(StreamState& opened, std::uint64_t number, StreamOptions chosen)

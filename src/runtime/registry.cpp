@@ -62,12 +62,12 @@ DeviceState* choose_pinner(int id) {
   const Settings settings = settings_for(device);
   DeviceState* state = nullptr;
   if (pinned) {
-    state = new DeviceState(device, *host, pinner, pool_settings(settings));
+    state = new DeviceState(device, *host, pinner, pool_settings(device, settings));
   } else {
     // Any id names a logical CPU device.
     Driver& driver = require_counted(device.is_host() ? Device() : device);
     if (settings.threads) driver.set_threads(*settings.threads);
-    state = new DeviceState(device, driver.open(device.id()), pool_settings(settings));
+    state = new DeviceState(device, driver.open(device.id()), pool_settings(device, settings));
   }
   register_exit_handler();
   const std::lock_guard lock(registry().mutex);

@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "drivers/table.h"
 #include "runtime/device_state.h"
+#include "runtime/mxnet_settings.h"
 #include "runtime/registry.h"
 #include "runtime/wait.h"
 
@@ -103,10 +104,10 @@ void reconfigure_pools(const Settings& changes, std::optional<Device> only) {
     Settings settings = next->second;
     overlay(settings, changes);
     try {
-      next->first->pool().configure(pool_settings(settings));
+      next->first->pool().configure(pool_settings(next->first->device(), settings));
     } catch (...) {
       for (auto done = before.begin(); done != next; ++done) {
-        done->first->pool().configure(pool_settings(done->second));
+        done->first->pool().configure(pool_settings(done->first->device(), done->second));
       }
       throw;
     }
@@ -125,8 +126,8 @@ Settings settings_for(Device device) {
   return settings;
 }
 
-PoolSettings pool_settings(const Settings& settings) {
-  PoolSettings pool;
+PoolSettings pool_settings(Device device, const Settings& settings) {
+  PoolSettings pool = mxnet_pool_settings(device.type());
   pool.kind = settings.pool.value_or(pool.kind);
   pool.memory_limit = settings.memory_limit.value_or(pool.memory_limit);
   pool.cache_limit = settings.cache_limit.value_or(pool.cache_limit);

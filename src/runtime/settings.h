@@ -12,7 +12,7 @@ std::mutex& settings_mutex();
 
 /// The environment's settings, under those that the program chose. Needs `settings_mutex`.
 Settings settings_for(Device device);
-PoolSettings pool_settings(const Settings& settings);
+PoolSettings pool_settings(Device device, const Settings& settings);
 
 /// DEVHAL_DEVICE, or cpu(0).
 Device device_from_environment();
