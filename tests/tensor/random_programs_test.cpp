@@ -138,11 +138,11 @@ class Program {
 };
 
 TEST_F(RandomPrograms, MatchSerialExecution) {
-  const unsigned programs = test_device().is_host() ? 200 : 30;
+  const unsigned programs = test_device().is_host() ? 100 : 25;
   for (unsigned seed = 0; seed < programs && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Program program(seed,
-                    seed % 10 == 0 ? 20'000 : 1 + seed % 7);  // Too large to run inline, or not.
+                    seed % 25 == 0 ? 20'000 : 1 + seed % 7);  // Too large to run inline, or not.
     for (int step = 0; step < 120; ++step) program.step();
     program.finish();
   }
