@@ -10,7 +10,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_ARGS
 BIN := $(VENV)/bin
 
-.PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench clean
+.PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench bench-pool clean
 .PHONY: test-cuda cuda-headers gpu-kit gpu-check
 .NOTPARALLEL:
 
@@ -91,6 +91,12 @@ gpu-kit: $(VENV)/.made ## Gather what gpu-check needs offline, with the traces i
 
 gpu-check: ## Test and benchmark on a real GPU, offline; see docs/cuda.md
 	$(PYTHON) scripts/gpu-check $${TRACES:+--traces "$$TRACES"}
+
+bench-pool: $(VENV)/.has-build ## Compare the pool with other allocators, on TRACES="a.csv b.csv" or made-up ones
+	scripts/need-packages libtbb-dev libjemalloc2 libmimalloc-dev
+	cmake --preset bench --log-level=WARNING
+	cmake --build --preset bench --target pool_bench
+	for table in footprint settling resident pairs; do build/bench/bin/pool_bench $$table $(TRACES) && echo || exit; done
 
 clean: ## Remove the builds and the virtual environment
 	rm -rf build dist $(VENV)

@@ -1,10 +1,11 @@
 #include <dlfcn.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
@@ -35,7 +36,12 @@ std::size_t status_bytes(const char* key) {
   return detail::cpu::read_number("/proc/self/status", key).value() * 1024;
 }
 
-void run_cell(const Allocator& allocator, std::string trace) {
+struct Cell {
+  double seconds = HUGE_VAL;
+  double ratio = 0;
+};
+
+std::optional<Cell> run_cell(const Allocator& allocator, std::string trace) {
   std::string preload = "LD_PRELOAD=";
   if (allocator.library != nullptr) preload += allocator.library;
   std::string self = "/proc/self/exe";
@@ -43,14 +49,36 @@ void run_cell(const Allocator& allocator, std::string trace) {
   std::string name = allocator.name;
   const std::array<char*, 5> arguments{self.data(), table.data(), name.data(), trace.data()};
   const std::array<char*, 2> environment{preload.data()};
-  std::fflush(stdout);
-  pid_t child = 0;
-  int status = 0;
-  if (posix_spawn(&child, self.c_str(), nullptr, nullptr, arguments.data(), environment.data()) !=
-          0 ||
-      waitpid(child, &status, 0) != child || status != 0) {
-    std::printf(" failed |");
+  std::array<int, 2> ends{};
+  if (pipe(ends.data()) != 0) return {};
+  const pid_t child = fork();
+  if (child == 0) {
+    dup2(ends[1], STDOUT_FILENO);
+    execve(self.c_str(), arguments.data(), environment.data());
+    _exit(1);
   }
+  close(ends[1]);
+  std::array<char, 64> text{};
+  const bool answered = read(ends[0], text.data(), text.size() - 1) > 0;
+  close(ends[0]);
+  if (child < 0 || waitpid(child, nullptr, 0) != child || !answered) return {};
+  char* rest = nullptr;
+  const double seconds = std::strtod(text.data(), &rest);
+  return Cell{seconds, std::strtod(rest, nullptr)};
+}
+
+/// On a virtual machine, memory that no process has used lately is several times slower to touch.
+/// So each cell is the best of three runs, unless they take long.
+void print_cell(const Allocator& allocator, const std::string& trace) {
+  Cell best;
+  double spent = 0;
+  for (int run = 0; run < 3 && spent < 5; ++run) {
+    const std::optional<Cell> cell = run_cell(allocator, trace);
+    if (!cell) throw std::runtime_error(std::string("the replay failed with ") + allocator.name);
+    if (cell->seconds < best.seconds) best = *cell;
+    spent += cell->seconds;
+  }
+  std::printf(" %.2f s, %.3f |", best.seconds, best.ratio);
 }
 
 void* touched_malloc(std::size_t bytes) {
@@ -81,7 +109,7 @@ void print_resident_cell(const std::string& name, const std::string& path) {
     detail::play(trace, touched_malloc, [](void* block) { std::free(block); });
     seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
-  std::printf(" %.2f s, %.3f |", seconds,
+  std::printf("%f %f\n", seconds,
               mebibytes(status_bytes("VmHWM:") - before) / mebibytes(trace.peak_live()));
 }
 
@@ -91,7 +119,7 @@ void print_resident(const std::vector<std::string>& traces) {
   std::puts("\n|---|---|---|---|---|---|---|");
   for (const std::string& trace : traces) {
     std::printf("| %s |", base_name(trace).c_str());
-    for (const Allocator& allocator : kAllocators) run_cell(allocator, trace);
+    for (const Allocator& allocator : kAllocators) print_cell(allocator, trace);
     std::puts("");
   }
 }

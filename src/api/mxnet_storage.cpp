@@ -1,8 +1,8 @@
 #include <array>
 #include <sstream>
-#include <unordered_map>
 #include <utility>
 
+#include "api/buffer_table.h"
 #include "core/text.h"
 #include "devhal/mxnet/storage.h"
 #include "runtime/internals.h"
@@ -35,19 +35,18 @@ Device device_of(const char* call, Context ctx) {
 /// The buffers behind the handles that are out, by address. In shards, so that threads rarely meet.
 class LiveBuffers {
  public:
-  void add(Buffer buffer) {
-    void* const address = buffer.data();
+  void add(const void* address, Buffer&& buffer) {
     Shard& shard = shard_of(address);
     const std::lock_guard guard(shard.lock);
-    shard.buffers[address] = std::move(buffer);
+    shard.buffers.insert(address, std::move(buffer));
   }
 
   Buffer remove(const char* call, const Storage::Handle& handle) {
     Shard& shard = shard_of(handle.dptr);
     std::unique_lock guard(shard.lock);
-    auto entry = shard.buffers.extract(handle.dptr);
+    Buffer buffer = shard.buffers.extract(handle.dptr);
     guard.unlock();
-    if (entry) return std::move(entry.mapped());
+    if (Internals::block(buffer).get() != nullptr) return buffer;
     throw ValueError(concat(call, ": ", text_of(handle.dptr), " on ", text_of(handle.ctx),
                             " is not live: it was freed already, or did not come from Alloc"));
   }
@@ -55,7 +54,7 @@ class LiveBuffers {
  private:
   struct alignas(kCacheLine) Shard {
     SpinLock lock;
-    std::unordered_map<void*, Buffer> buffers;
+    BufferTable buffers;
   };
 
   /// By region, since threads that contend get address ranges of their own.
@@ -87,7 +86,7 @@ class PooledStorage final : public Storage {
     }
     Buffer buffer(handle->size, device_of("Storage::Alloc", handle->ctx));
     void* const address = buffer.data();
-    live_.add(std::move(buffer));
+    live_.add(address, std::move(buffer));
     handle->dptr = address;
   }
 

@@ -8,6 +8,9 @@ namespace {
 /// Sizes within a bin differ by 3% at most, so a longer search would gain little.
 constexpr std::size_t kBriefEffort = 4;
 constexpr std::size_t kFullEffort = SIZE_MAX;
+/// So many pending blocks can all be looked at, for a block whose first use takes longer still.
+constexpr std::size_t kWorthASearch = std::size_t{256} << 10;
+constexpr std::size_t kFewPending = 128;
 
 /// Leaves nothing in the history but a fence for each of `points`.
 void inherit(Block* block, const Clock& points) {
@@ -21,9 +24,16 @@ Block* Heap::take(std::size_t size, const Timeline* stream) {
   if (oldest_ != nullptr) retire_oldest();
   Block* best = idle_.best_fit(size, kBriefEffort, [](const Block&) { return true; });
   if (oldest_ != nullptr && stream != nullptr) {
-    Block* own = pending_.best_fit(size, kBriefEffort,
-                                   [&](const Block& block) { return block.ready_for(stream); });
+    const auto ready = [&](const Block& block) { return block.ready_for(stream); };
+    // Fitting to single blocks would cut up runs of them that are as good as merged.
+    if (splits_ && size > kWorthASearch && pending_blocks_ <= kFewPending) {
+      const Run run = best_run(size, ready);
+      const bool alone = best != nullptr && !is(best->left, BlockState::pending) &&
+                         !is(best->right, BlockState::pending);
+      if (run.first != nullptr && !(alone && best->size < run.length)) return join(run.first, size);
+    }
     // On a tie the idle block is left for those who cannot use the other.
+    Block* own = pending_.best_fit(size, kBriefEffort, ready);
     if (own != nullptr && (best == nullptr || own->size <= best->size)) best = own;
   }
   return best != nullptr && (splits_ || best->size == size) ? hand_out(best, size) : nullptr;
@@ -34,48 +44,52 @@ Block* Heap::take_thoroughly(std::size_t size, const Timeline* stream) {
   Block* best = idle_.best_fit(size, kFullEffort, [](const Block&) { return true; });
   if (best != nullptr && (splits_ || best->size == size)) return hand_out(best, size);
   if (stream == nullptr) return nullptr;
-  return take_run(size, [&](const Block& block) { return block.ready_for(stream); });
+  return join(best_run(size, [&](const Block& block) { return block.ready_for(stream); }).first,
+              size);
 }
 
 Block* Heap::take_pending(std::size_t size) {
   for (Block* block = oldest_; block != nullptr; block = block->newer) {
     if (splits_ ? block->size >= size : block->size == size) return hand_out(block, size);
   }
-  return take_run(size, [](const Block&) { return true; });
+  return join(best_run(size, [](const Block&) { return true; }).first, size);
 }
 
-/// Takes the start of a run of idle and accepted pending blocks.
+/// The shortest run of idle and accepted pending blocks that holds `size`, and is not all idle.
 template <class Accept>
-Block* Heap::take_run(std::size_t size, Accept accept) {
+Heap::Run Heap::best_run(std::size_t size, Accept accept) const {
   const auto usable = [&](const Block* block) {
     return is(block, BlockState::idle) || (is(block, BlockState::pending) && accept(*block));
   };
-  for (Block* seed = oldest_; seed != nullptr; seed = seed->newer) {
+  Run best{nullptr, SIZE_MAX};
+  for (Block* seed = oldest_; seed != nullptr && best.length != size; seed = seed->newer) {
     // Each run is measured once, from its first pending block.
-    Block* first = is(seed->left, BlockState::idle) ? seed->left : seed;
-    if (!accept(*seed) || usable(first->left)) continue;
-    std::size_t length = 0;
-    Block* last = nullptr;
-    for (Block* block = first; length < size && usable(block); block = block->right) {
-      length += block->size;
-      last = block;
-    }
-    if (splits_ ? length < size : length != size) continue;
-
-    store_.prepare();
-    Clock points = last->history.pending();
-    for (Block* block = first; block != last; block = block->right) {
-      points.merge(block->history.pending());
-    }
-    hand_out(last, last->size - (length - size));
-    while (last != first) {
-      last = hand_out(last->left, last->left->size);
-      absorb_right(last);
-    }
-    inherit(first, points);
-    return first;
+    Run run{is(seed->left, BlockState::idle) ? seed->left : seed, 0};
+    if (usable(run.first->left) || !accept(*seed)) continue;
+    for (Block* block = run.first; usable(block); block = block->right) run.length += block->size;
+    if ((splits_ ? run.length >= size : run.length == size) && run.length < best.length) best = run;
   }
-  return nullptr;
+  return best;
+}
+
+/// Makes one used block of the first `size` bytes of a run, if there is one.
+Block* Heap::join(Block* first, std::size_t size) {
+  if (first == nullptr) return nullptr;
+  if (first->size >= size) return hand_out(first, size);
+  store_.prepare();
+  Clock points = first->history.pending();
+  Block* last = first;
+  for (; size > last->size; points.merge(last->history.pending())) {
+    size -= last->size;
+    last = last->right;
+  }
+  hand_out(last, size);
+  while (last != first) {
+    last = hand_out(last->left, last->left->size);
+    absorb_right(last);
+  }
+  inherit(first, points);
+  return first;
 }
 
 /// Makes the start of an idle or pending block used. The rest stays as it was.
@@ -231,6 +245,7 @@ void Heap::link_pending(Block* block, Block* older) noexcept {
   slot = block;
   pending_.insert(block);
   pending_bytes_ += block->size;
+  ++pending_blocks_;
 }
 
 void Heap::unlink_pending(Block* block) noexcept {
@@ -238,6 +253,7 @@ void Heap::unlink_pending(Block* block) noexcept {
   (block->newer != nullptr ? block->newer->older : newest_) = block->older;
   pending_.erase(block);
   pending_bytes_ -= block->size;
+  --pending_blocks_;
 }
 
 }  // namespace devhal::detail

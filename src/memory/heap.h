@@ -79,8 +79,14 @@ class Heap {
   void validate() const;
 
  private:
+  struct Run {
+    Block* first;
+    std::size_t length;
+  };
+
   template <class Accept>
-  Block* take_run(std::size_t size, Accept accept);
+  Run best_run(std::size_t size, Accept accept) const;
+  Block* join(Block* first, std::size_t size);
   Block* hand_out(Block* block, std::size_t size);
   Block* split(Block* block, std::size_t size) noexcept;
   void absorb_right(Block* block) noexcept;
@@ -95,6 +101,7 @@ class Heap {
   Block* oldest_ = nullptr;
   Block* newest_ = nullptr;
   std::size_t pending_bytes_ = 0;
+  std::size_t pending_blocks_ = 0;
   SizeIndex idle_;
   SizeIndex pending_;
   SizeIndex unmapped_;

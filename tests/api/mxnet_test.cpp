@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
+#include <random>
 #include <sstream>
 #include <thread>
 #include <unordered_set>
@@ -126,6 +128,18 @@ TEST_F(StorageTest, MisuseIsAnErrorAndHarmsNothing) {
   EXPECT_THROW(storage->SharedIncrementRefCount(live), ValueError);
   EXPECT_EQ(stats(ctx).allocated, 4096U);
   storage->Free(live);
+}
+
+TEST_F(StorageTest, ThreadsFreeThousandsOfHandlesInAnyOrder) {
+  const auto work = [&](unsigned seed) {
+    std::mt19937 random(seed);
+    std::vector<Handle> handles(3000);
+    for (Handle& handle : handles) handle = storage->Alloc(1 + random() % 9000, ctx);
+    std::shuffle(handles.begin(), handles.end(), random);
+    for (const Handle& handle : handles) EXPECT_NO_THROW(storage->Free(handle));
+  };
+  const std::jthread other(work, 1);
+  work(2);
 }
 
 TEST_F(StorageTest, AFreeOnAnotherThreadNeitherWaitsNorExposesTheAllocatingStreamsMemory) {

@@ -92,6 +92,14 @@ TEST_F(PoolTest, PendingNeighboursJoinOnlyWhenARequestNeedsThem) {
   EXPECT_EQ(pool.stats().peak_reserved, 24 * kMiB);
 }
 
+TEST_F(PoolTest, ARunOfPendingBlocksIsNotCutUpWhenAShorterOneFits) {
+  const std::array blocks{take(8 * kMiB), take(4 * kMiB), take(8 * kMiB),
+                          take(kMiB),     take(6 * kMiB), take(kMiB)};
+  for (const std::size_t i : {0, 1, 2}) drop(blocks[i], own.submit());
+  const std::uintptr_t shorter = drop(blocks[4], own.submit());
+  EXPECT_EQ(take_in_order(4 * kMiB)->address.flat(), shorter);
+}
+
 TEST_F(PoolTest, ItGrowsPastAnotherStreamsBlocksUntilTheRunAheadBound) {
   for (int i = 0; i < 20; ++i) {
     Allocation* block = take_in_order(64 * kMiB);

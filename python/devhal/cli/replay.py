@@ -27,8 +27,10 @@ def run(arguments: argparse.Namespace) -> None:
     events, live, reserved, seconds = _core.replay(
         os.fsencode(arguments.trace), settings, arguments.simulate
     )
-    print(f"events         {events}")
-    print(f"peak live      {live / 2**20:.1f} MiB ({live} bytes)")
-    print(f"peak reserved  {reserved / 2**20:.1f} MiB ({reserved} bytes)")
-    print(f"ratio          {reserved / live:.3f}")
-    print(f"time           {seconds:.3f} s")
+    print(
+        f"events         {events}\n"
+        f"peak live      {live / 2**20:.1f} MiB ({live} bytes)\n"
+        f"peak reserved  {reserved / 2**20:.1f} MiB ({reserved} bytes)\n"
+        f"ratio          {reserved / live:.3f}\n"
+        f"time           {seconds:.3f} s"
+    )
