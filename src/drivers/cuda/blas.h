@@ -22,7 +22,7 @@ class Blas {
   /// Whether cuBLAS has loaded itself and its kernels for this dtype.
   bool warm(DType dtype) const { return warm_[static_cast<std::size_t>(dtype)]; }
   /// What NVIDIA recommends for each stream.
-  std::size_t workspace_bytes() const { return (context_.capability() >= 90 ? 32 : 4) << 20; }
+  std::size_t workspace_bytes() const { return (context_.capability() >= 90 ? 32U : 4U) << 20U; }
 
   void multiply(cu::Stream stream, Scratch& workspace, const Kernel& kernel);
 

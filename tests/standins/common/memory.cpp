@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::size_t kGarbageBytes = 64 << 10;  // Touching every page would be too slow.
 constexpr int kNoAccess = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+constexpr int kNoAccessHere = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
 
 /// A stretch of one sparse file, which can be mapped anywhere.
 struct Physical {
@@ -37,8 +38,6 @@ struct Reservation {
 };
 
 struct Space {
-  Space() { require(file >= 0 && ftruncate(file, off_t{1} << 50) == 0, "no memory file"); }
-
   int file = memfd_create("standin", MFD_CLOEXEC);
   off_t file_end = 0;
   std::uint64_t clock = 0;
@@ -58,6 +57,7 @@ Physical::Physical(int owner, std::size_t bytes)
       offset(space().file_end),
       counted(owner == kPinned ? "pinned" : "physical") {
   space().file_end += static_cast<off_t>(bytes);
+  require(ftruncate(space().file, space().file_end) == 0, "the host has no memory file to give");
   space().used[owner] += bytes;
   static const std::vector<char> garbage(kGarbageBytes, '\xa5');
   require(pwrite(space().file, garbage.data(), garbage.size(), offset) > 0, "the host is full");
@@ -131,8 +131,8 @@ Mapping& attach(std::uintptr_t address, const std::shared_ptr<Physical>& physica
 void detach(const Mapping& mapping) {
   const auto found = space().mappings.find(mapping.window.begin);
   require(found->second.use_count() == 1, "queued work still uses the memory");
-  require(mmap(mapping.window.host, mapping.physical->bytes, PROT_NONE, kNoAccess | MAP_FIXED, -1,
-               0) != MAP_FAILED,
+  require(mmap(mapping.window.host, mapping.physical->bytes, PROT_NONE, kNoAccessHere, -1, 0) !=
+              MAP_FAILED,
           "the host has run out of mappings");
   space().mappings.erase(found);
 }

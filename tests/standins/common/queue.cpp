@@ -100,7 +100,7 @@ void Queue::run(const Item& item, std::unique_lock<std::mutex>& lock) {
     lock.lock();
   } catch (const Misuse& misuse) {
     lock.lock();
-    report(item.kind, misuse.what);
+    report(item.kind, misuse.what());
     health_.fault = misuse.status != 0 ? misuse.status : health_.misuse_status;
   }
 }

@@ -39,7 +39,7 @@ std::string checked_image(const char* image) {
   if (std::strncmp(image, ELFMAG, SELFMAG) == 0) {
     Elf64_Ehdr header;
     std::memcpy(&header, image, sizeof header);
-    const int shift = header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0;
+    const unsigned shift = header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0;
     require_cubin_fits(static_cast<int>(header.e_flags >> shift & 0xff));
     return {image, header.e_shoff + std::size_t{header.e_shnum} * header.e_shentsize};
   }

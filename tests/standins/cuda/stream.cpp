@@ -117,7 +117,7 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {
   return call(__func__, Needs::context, [&] {
-    require((flags & ~(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) == 0, "unknown flags");
+    require(flags <= CU_EVENT_BLOCKING_SYNC + CU_EVENT_DISABLE_TIMING, "unknown flags");
     *event = events().add(std::make_unique<CUevent_st>(flags));
   });
 }

@@ -50,6 +50,11 @@ __device__ __forceinline__ Pack<T, N>& pack_at(const char* base, Index element) 
   return at<Pack<T, N>>(base + element * Index{sizeof(Stored<T>)});
 }
 
+template <class Number>
+__device__ __forceinline__ bool is_nan(Number x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
+}
+
 /// The number that an element stands for.
 template <Type T>
 __device__ __forceinline__ auto value_of(Stored<T> x) {
@@ -57,6 +62,8 @@ __device__ __forceinline__ auto value_of(Stored<T> x) {
     return from_float16(x);
   } else if constexpr (T == Type::bfloat16) {
     return __uint_as_float(static_cast<unsigned>(x) << 16);
+  } else if constexpr (T == Type::int8) {
+    return int{x};
   } else {
     return x;
   }
@@ -70,7 +77,7 @@ __device__ __forceinline__ Stored<T> to_stored(Computed<T> x) {
     return to_float16(x);
   } else if constexpr (T == Type::bfloat16) {
     const unsigned bits = __float_as_uint(x);
-    return (x != x ? bits | 0x400000U : bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16;
+    return (is_nan(x) ? bits | 0x400000U : bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16;
   } else {
     return static_cast<Stored<T>>(x);
   }
@@ -81,14 +88,15 @@ __device__ __forceinline__ Stored<T> to_stored(Computed<T> x) {
 
 __device__ __forceinline__ float narrow_to_odd(double x) {
   const auto nearest = static_cast<float>(x);
-  if (nearest == x || x != x) return nearest;
+  if (nearest == x || is_nan(x)) return nearest;
   const bool beyond = x > 0 ? nearest > x : nearest < x;
   return __uint_as_float((__float_as_uint(nearest) - (beyond ? 1U : 0U)) | 1U);
 }
 
 __device__ __forceinline__ float narrow_to_odd(long long x) {
   const bool too_long = x >= (1LL << 53) || x < -(1LL << 53);
-  if (too_long && (x & 0x7ff) != 0) x = (x & ~0x7ffLL) | 0x800;
+  const auto bits = static_cast<unsigned long long>(x);
+  if (too_long && (bits & 0x7ffU) != 0) x = static_cast<long long>((bits & ~0x7ffULL) | 0x800U);
   return narrow_to_odd(static_cast<double>(x));
 }
 
@@ -96,7 +104,7 @@ template <class Integer, class Float>
 __device__ __forceinline__ Integer truncate_and_clamp(Float x) {
   constexpr auto kMost = static_cast<Integer>(~0ULL >> (65 - 8 * sizeof(Integer)));
   constexpr auto kLeast = static_cast<Float>(-kMost - 1);
-  if (x != x) return 0;
+  if (is_nan(x)) return 0;
   if (x >= -kLeast) return kMost;
   return static_cast<Integer>(x < kLeast ? kLeast : x);
 }
@@ -147,7 +155,7 @@ __device__ __forceinline__ Stored<T> compute(Stored<T> a, [[maybe_unused]] Store
     return to_stored<T>(u / v);
   } else {
     static_assert(kOp == Op::maximum);
-    return x > y || x != x ? a : b;
+    return x > y || is_nan(x) ? a : b;
   }
 }
 
