@@ -48,7 +48,7 @@ class BufferTable {
   std::size_t home(const void* address) const {
     constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
     const std::uint64_t mixed = (reinterpret_cast<std::uintptr_t>(address) >> 8) * kGoldenRatio;
-    return mixed >> (64 - std::countr_zero(slots_.size()));
+    return mixed >> static_cast<unsigned>(64 - std::countr_zero(slots_.size()));
   }
 
   /// The slot that holds the address, or else the empty one where it belongs.

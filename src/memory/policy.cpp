@@ -18,7 +18,7 @@ std::size_t mxnet_size(PoolKind kind, const MxnetRules& rules, std::size_t bytes
     return size > rules.large_size ? round_up(size, rules.large_size) : size;
   }
   if (kind == PoolKind::round) {
-    const std::size_t cutoff = std::size_t{1} << rules.linear_cutoff;
+    const std::size_t cutoff = std::size_t{1} << static_cast<unsigned>(rules.linear_cutoff);
     return bytes > cutoff ? round_up(bytes, cutoff)
                           : std::max(std::bit_ceil(bytes), rules.page_size);
   }

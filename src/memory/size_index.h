@@ -71,15 +71,15 @@ class SizeIndex {
   }
 
  private:
-  static constexpr int kStepBits = 5;
-  static constexpr std::size_t kBins = 36 << kStepBits;  // Up to twice kLargestBlock.
+  static constexpr std::size_t kStepBits = 5;
+  static constexpr std::size_t kBins = 36U << kStepBits;  // Up to twice kLargestBlock.
 
   static std::uint64_t bit(std::size_t n) { return std::uint64_t{1} << (n % 64); }
 
   static std::size_t bin_of(std::size_t size) {
     const std::size_t grains = size / kGrain;
-    const auto shift =
-        static_cast<std::size_t>(63 - kStepBits - std::countl_zero(grains | (1U << kStepBits)));
+    const auto zeros = static_cast<std::size_t>(std::countl_zero(grains | (1U << kStepBits)));
+    const std::size_t shift = 63 - kStepBits - zeros;
     return (shift << kStepBits) + (grains >> shift);
   }
 

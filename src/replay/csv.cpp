@@ -22,7 +22,7 @@ void replace_all(std::string& text, std::string_view from, char to) {
 /// "1,234,567" or "12,34,567" without its marks, or nothing if it is not of that form.
 std::string ungrouped(std::string_view text) {
   const std::size_t first = text.find_first_of(",.' _");
-  if (first == text.npos || first > 3 || text[0] == '0') return "";
+  if (first > 3 || text[0] == '0') return "";
   const std::vector<std::string> groups = split_cells(text, text[first]);
   std::string digits;
   for (const std::string& group : groups) {

@@ -75,7 +75,7 @@ PoolSettings mxnet_pool_settings(DeviceType type) {
   variable("MEM_LARGE_ALLOC_ROUND_SIZE").read<std::size_t>(rules.large_size, 1, kLargestUnit);
   variable("MEM_POOL_ROUND_LINEAR_CUTOFF").read(rules.linear_cutoff, 20, 34);
   variable("MEM_POOL_RESERVE").read(rules.reserve_percent, 0, 100);
-  const std::size_t cutoff = std::size_t{1} << rules.linear_cutoff;
+  const std::size_t cutoff = std::size_t{1} << static_cast<unsigned>(rules.linear_cutoff);
   if (settings.kind == PoolKind::round &&
       (!std::has_single_bit(rules.page_size) || rules.page_size > cutoff)) {
     page.reject(concat("a power of two up to ", cutoff, ", as the Round pool needs"));

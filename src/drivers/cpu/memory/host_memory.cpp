@@ -20,7 +20,8 @@ namespace {
 constexpr std::size_t kPage = std::size_t{2} << 20;
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS;
-constexpr int kReserved = kAnonymous | MAP_NORESERVE;
+constexpr int kReserved = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+constexpr int kReservedInPlace = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
 constexpr int kKeepSource = 4;  // MREMAP_DONTUNMAP, which older C libraries lack.
 
 void* pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
@@ -132,7 +133,7 @@ class HostMemory final : public MemorySource, private VirtualMemory {
   void unmap(std::uintptr_t address, std::size_t bytes) noexcept override {
     // Mapping afresh lets the kernel merge the pieces that moves have made.
     if (!may_split_mappings() ||
-        mmap(pointer(address), bytes, PROT_NONE, kReserved | MAP_FIXED, -1, 0) == MAP_FAILED) {
+        mmap(pointer(address), bytes, PROT_NONE, kReservedInPlace, -1, 0) == MAP_FAILED) {
       madvise(pointer(address), bytes, MADV_DONTNEED);
     }
   }
