@@ -235,18 +235,22 @@ TEST_F(PoolTest, MxnetsKindsRoundAsItDoesAndNeverSplit) {
 }
 
 TEST_F(PoolTest, ALoopStaysTightAtFirstAndSettlesInTheEnd) {
-  // The last block fits in no hole, so each round must move pages or use more memory.
+  // A queue of uneven blocks leaves gaps, so each round must move pages or use more memory.
   Trace round;
-  const std::size_t first = round.allocate(60 * kMiB);
-  round.allocate(600 * kMiB);
-  round.free(first);
-  round.allocate(62 * kMiB);
+  std::mt19937 random(1);
+  std::array<std::size_t, 40> queue{};
+  for (std::size_t i = 0; i < 150; ++i) {
+    std::size_t& slot = queue[i % queue.size()];
+    if (i >= queue.size()) round.free(slot);
+    slot = round.allocate((1 + random() % 20) * 2 * kMiB);
+  }
+  const auto live = static_cast<double>(round.peak_live());
   const auto run = [&](int rounds) {
     for (int i = 0; i < rounds; ++i) play(round, pool, false);
-    return static_cast<double>(pool.stats().peak_reserved) / (662 * kMiB);
+    return static_cast<double>(pool.stats().peak_reserved) / live;
   };
-  EXPECT_LE(run(20), 1.03 + 16.0 / 662);
-  EXPECT_LE(run(40), 1.15);
+  EXPECT_LE(run(20), 1.03 + 16 * kMiB / live);
+  EXPECT_LE(run(80), 1.15);
   memory.calls = 0;
   run(20);
   EXPECT_EQ(memory.calls, 0U);
