@@ -6,6 +6,7 @@
 
 #include "arguments.h"
 #include "core/half.h"
+#include "devhal/detail/exchange.h"
 #include "devhal/error.h"
 #include "dtypes.h"
 
@@ -126,6 +127,7 @@ nb::object to_array(const Tensor& tensor) {
 }
 
 nb::object view_of(const Tensor& tensor, bool writable) {
+  detail::note_export(tensor);
   return numpy().attr("ndarray")(to_tuple(tensor.shape()), storage_dtype(tensor.dtype()),
                                  nb::cast(Lender{tensor, writable}));
 }

@@ -1,8 +1,5 @@
 #include "interpreter.h"
 
-#include <cxxabi.h>
-#include <unistd.h>
-
 #include <atomic>
 
 namespace devhal::python {
@@ -16,17 +13,6 @@ std::atomic<bool> ever_selected{false};
 
 bool running() { return Py_IsInitialized() != 0; }
 bool holds_gil() { return running() && PyGILState_Check() != 0; }
-
-/// Up to 3.13, Python ends a thread that wants the GIL after shutdown has begun by unwinding it,
-/// which would abort the process in the first `noexcept` frame.
-template <class Step>
-auto or_sleep(Step step) noexcept {
-  try {
-    return step();
-  } catch (const abi::__forced_unwind&) {
-    for (;;) pause();
-  }
-}
 
 /// Keeps a thread's Python state between calls, as making one costs more than most calls.
 class Attachment {

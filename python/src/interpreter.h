@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cxxabi.h>
+#include <unistd.h>
+
 #include <functional>
 #include <memory>
 
@@ -9,6 +12,17 @@
 // How the runtime's threads and waits live with the GIL, tasks and the interpreter's exit.
 
 namespace devhal::python {
+
+/// Up to 3.13, Python ends a thread that wants the GIL after shutdown has begun by unwinding it,
+/// which would abort the process in the first `noexcept` frame.
+template <class Step>
+auto or_sleep(Step step) noexcept {
+  try {
+    return step();
+  } catch (const abi::__forced_unwind&) {
+    for (;;) pause();
+  }
+}
 
 /// Runs `body` with the GIL, from any thread. Returns false instead if Python has shut down.
 bool with_gil(const std::function<void()>& body);

@@ -6,6 +6,7 @@
 #include "arrays.h"
 #include "devhal/error.h"
 #include "errors.h"
+#include "native_call.h"
 #include "operands.h"
 
 namespace devhal::python {
@@ -79,7 +80,8 @@ void launch(const Stream& stream, Annotated<"collections.abc.Callable[..., objec
                   as_tensors("launch", "writes", writes)};
   const std::vector<Region> read = regions(call.reads);
   const std::vector<Region> written = regions(call.writes);
-  stream.launch(std::move(call), read, written);
+  std::function<void()> native = native_call(function, call.reads, call.writes);
+  stream.launch(native ? std::move(native) : std::move(call), read, written);
 }
 
 /// The `with` block that `Stream.access` returns.
@@ -109,7 +111,9 @@ void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
            "Run `fn` on the stream's thread, in order; return at once.\n\n"
            "`fn` gets NumPy views that share the tensors' memory, with no copy: the reads\n"
            "(read-only), then the writes. bfloat16 comes as its bits, in uint16. `fn` may not\n"
-           "submit work or wait for any. If it raises, so does the first wait that covers it.")
+           "submit work or wait for any. If it raises, so does the first wait that covers it.\n\n"
+           "A ctypes function or Numba cfunc runs without the GIL. It gets the tensors'\n"
+           "addresses and then, if it takes them, their numbers of elements.")
       .def(
           "access",
           [](const Stream& self, TensorsArg reads, TensorsArg writes) {

@@ -5,6 +5,7 @@
 #include "devhal/detail/exchange.h"
 #include "devhal/error.h"
 #include "dtypes.h"
+#include "exchange.h"
 #include "operands.h"
 
 namespace devhal::python {
@@ -54,6 +55,7 @@ Tensor select(const Tensor& tensor, nb::handle key) {
 }
 
 nb::object export_array(const Tensor& tensor, nb::handle dtype, nb::handle copy) {
+  rethrow_discarded_error(tensor);
   const bool must_share = copy.ptr() == Py_False;
   if (must_share && tensor.dtype() == DType::bfloat16) {
     throw ValueError("NumPy has no bfloat16, so it gets a float32 copy; drop copy=False");
@@ -167,7 +169,7 @@ void bind_views(nb::class_<Tensor>& tensor) {
 void bind_tensor(nb::module_& module) {
   bind_arrays(module);
   nb::class_<Tensor> tensor(
-      module, "Tensor", nb::pooled(),
+      module, "Tensor", nb::pooled(), nb::type_slots(buffer_slots()),
       "A C-contiguous array on a device.\n\n"
       "Work on it runs on its device's current stream, after any conflicting\n"
       "work on other streams.");
@@ -203,6 +205,7 @@ void bind_tensor(nb::module_& module) {
   bind_reading(tensor);
   bind_views(tensor);
   bind_operators(tensor);
+  bind_exchange(module, tensor);
 }
 
 }  // namespace devhal::python

@@ -27,6 +27,9 @@ struct Allocation {
   Timeline* raw_stream = nullptr;
   std::atomic<std::uint64_t> generation{0};  ///< Counts frees. The pool leaves it alone.
   std::atomic<std::uint32_t> references{0};
+  bool exported = false;  ///< Another library has been given its address.
+  /// For imported memory, which belongs to no pool: the record that keeps its history, by address.
+  Allocation* address_space = nullptr;
 
   SpinLock lock;  ///< Guards `history` while the block is live.
   /// From the pool: what the first access must wait for. To the pool: the last uses.

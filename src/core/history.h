@@ -62,12 +62,13 @@ class History {
     uses_.push_back({point, range, access});
   }
 
-  /// Makes every later access run after `point`, whatever else is noted here.
-  void fence(Point point) {
+  /// Makes every later access to `range` run after `point`, whatever else is noted here.
+  void fence(Point point, ByteRange range = kAllBytes) {
     uses_.erase_if([&](const Use& old) {
-      return old.point.timeline == point.timeline && old.point.seq <= point.seq;
+      return old.point.timeline == point.timeline && old.point.seq <= point.seq &&
+             range.contains(old.range);
     });
-    uses_.push_back({point, kAllBytes, Access::write});
+    uses_.push_back({point, range, Access::write});
   }
 
   /// The uses that are not known to be complete.

@@ -1,6 +1,8 @@
 #include "devhal/buffer.h"
 
 #include "core/text.h"
+#include "runtime/exports.h"
+#include "runtime/imports.h"
 #include "runtime/internals.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
@@ -43,6 +45,8 @@ void BlockRef::release(Allocation* block) noexcept {
       block->references.fetch_sub(1, std::memory_order_acq_rel) != 1) {
     return;
   }
+  if (block->exported) forget_export(*block);
+  if (block->address_space != nullptr) return release_import(block);
   if (block->raw_stream != nullptr) fence_raw_uses(*block);
   block->generation.store(block->generation.load(std::memory_order_relaxed) + 1,
                           std::memory_order_release);

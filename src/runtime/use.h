@@ -26,6 +26,10 @@ using Uses = std::span<const Use>;
 using UseList = SmallVector<Use, 3>;
 
 inline Use make_use(Allocation* block, std::size_t offset, std::size_t bytes, Access access) {
+  if (block->address_space != nullptr) [[unlikely]] {
+    offset += block->address.flat();
+    block = block->address_space;
+  }
   return {
       block, block->generation.load(std::memory_order_relaxed), {offset, offset + bytes}, access};
 }

@@ -23,6 +23,16 @@ struct TensorInternals {
     if (size != 0) tensor.block_ = allocate(device, tensor.nbytes(), stream, readiness);
     return tensor;
   }
+
+  /// A tensor over a block's bytes from `offset` on, which hold the shape.
+  static Tensor view(BlockRef block, std::size_t offset, Shape shape, DType dtype) {
+    const std::int64_t size = checked_size("view", shape, dtype);
+    Tensor tensor(block.get()->device, std::move(shape), size, dtype);
+    tensor.block_ = std::move(block);
+    tensor.offset_ = offset;
+    return tensor;
+  }
+  static Allocation* block(const Tensor& tensor) { return tensor.block_.get(); }
 };
 
 inline Use reading(const Tensor& tensor) { return TensorInternals::use(tensor, Access::read); }

@@ -1,9 +1,6 @@
 // Copies between tensors, between devices, and to the host.
 
-#include <array>
-
 #include "core/text.h"
-#include "devhal/detail/exchange.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
 #include "runtime/work.h"
@@ -56,8 +53,8 @@ void Tensor::copy_(const Tensor& source) const {
   require_assignable(shape_, source.shape_);
   if (size_ == 0) return;
   const bool verbatim = dtype_ == source.dtype_ && size_ == source.size_;
-  const bool same_block = block_.get() == source.block_.get();
-  if (verbatim && same_block && offset_ == source.offset_) return;
+  const bool same_block = writing(*this).block == reading(source).block;
+  if (verbatim && same_block && data() == source.data()) return;
 
   if (verbatim && !same_block && within_reach(device(), source.device())) {
     submit_copy(copying_stream(*device_, *source.device_), "copy_", writing(*this),
@@ -75,18 +72,6 @@ void Tensor::copy_to_host(void* destination) const {
   if (size_ == 0) return;
   if (destination == nullptr) throw ValueError("copy_to_host: the destination is null");
   read_to_host(selected_state(*device_), "reading a tensor", reading(*this), destination);
-}
-
-void* detail::export_to_host(const Tensor& tensor) {
-  if (!tensor.device().is_host()) {
-    throw ValueError(concat("memory on ", tensor.device().str(),
-                            " cannot be shared with the host; ", "asnumpy() makes a copy"));
-  }
-  if (tensor.size() != 0) {
-    begin_access(selected_state(TensorInternals::device(tensor)), "exporting a tensor",
-                 std::array{reading(tensor), writing(tensor)});
-  }
-  return tensor.data();
 }
 
 }  // namespace devhal

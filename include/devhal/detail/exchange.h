@@ -1,14 +1,69 @@
 #pragma once
 
+#include <cstdint>
+#include <memory>
+#include <optional>
+
 #include "devhal/export.h"
+#include "devhal/stream.h"
 #include "devhal/tensor.h"
 
 // For the language front ends that ship with the library. Not a stable interface.
 
 namespace devhal::detail {
 
+/// CUDA's legacy default stream, as DLPack and `__cuda_array_interface__` number it.
+inline constexpr std::intptr_t kLegacyStream = 1;
+/// In place of a stream: the consumer orders its own work.
+inline constexpr std::intptr_t kNoStream = -1;
+
+/// Lets a later import of the tensor's addresses find the tensor. It orders nothing.
+DEVHAL_API void note_export(const Tensor& tensor);
+
 /// Hands a host tensor's memory to another library: waits for every use of it, as a write on the
 /// current stream would. Throws ValueError for a device's memory, and DeviceError for poison.
 DEVHAL_API void* export_to_host(const Tensor& tensor);
+
+/// Hands a GPU tensor to a consumer that never says when it is done. CUDA's legacy stream waits
+/// for every use so far, and the memory's free will count as a use there.
+DEVHAL_API void export_to_legacy_stream(const Tensor& tensor);
+
+/// An export that ends. It keeps the memory alive until then.
+class DEVHAL_API Export {
+ public:
+  /// On a GPU, the consumer's native `stream` waits for every use so far. Otherwise the host does.
+  Export(Tensor tensor, std::intptr_t stream);
+  /// Counts as a write on that stream. Never waits.
+  ~Export();
+  Export(const Export&) = delete;
+  Export& operator=(const Export&) = delete;
+
+  const Tensor& tensor() const { return tensor_; }
+
+ private:
+  Tensor tensor_;
+  std::intptr_t stream_;
+};
+
+/// An array in another library's memory.
+struct ForeignArray {
+  void* data = nullptr;
+  Device device;
+  DType dtype = DType::float32;
+  Shape shape;
+  Shape strides;  ///< In elements. Empty if it is C-contiguous.
+  bool read_only = false;
+  /// Keeps the memory valid. It is dropped once the last queued use is complete, on any thread
+  /// and under no lock.
+  std::shared_ptr<void> owner;
+};
+
+/// The native stream that a producer must order its work before, if `stream` is to import it.
+DEVHAL_API std::intptr_t importing_handle(const Stream& stream);
+
+/// A tensor over the array's memory, or a finished copy if `copy` is true or the array is strided,
+/// read-only or misaligned. Throws ValueError if `copy` is false and sharing is impossible.
+/// On a GPU, the producer has ordered its work before the current stream's `importing_handle`.
+DEVHAL_API Tensor import_array(ForeignArray array, std::optional<bool> copy);
 
 }  // namespace devhal::detail

@@ -2,7 +2,7 @@ from cuda_support import ON_GPU, ON_STANDIN, installed
 
 collect_ignore = []
 if not ON_GPU:
-    collect_ignore += ["test_gpu.py", "test_visibility.py"]
+    collect_ignore += ["test_gpu.py", "test_gpu_exchange.py", "test_visibility.py"]
 if not ON_STANDIN:
     collect_ignore += ["test_calls.py", "test_failures.py", "test_loading.py"]
 if ON_STANDIN or not ON_GPU or not installed("torch"):

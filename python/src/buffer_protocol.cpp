@@ -1,0 +1,94 @@
+#include <array>
+#include <exception>
+#include <memory>
+#include <utility>
+
+#include "devhal/detail/exchange.h"
+#include "devhal/error.h"
+#include "errors.h"
+#include "exchange.h"
+#include "operands.h"
+
+namespace devhal::python {
+namespace {
+
+static_assert(sizeof(long) == sizeof(std::int64_t));
+/// The `struct` module's letter for each dtype. bfloat16 has none.
+constexpr std::array<const char*, kDTypes.size()> kFormats = {"?", "b",     "B", "i", "l",
+                                                              "e", nullptr, "f", "d"};
+
+/// What this thread's latest request for a buffer threw, and for which tensor.
+thread_local std::pair<const Tensor*, std::exception_ptr> latest_error;
+
+void describe(const Tensor& tensor, Py_buffer& view, int flags) {
+  static char nothing = 0;
+  const auto asks = [flags](int flag) { return (flags & flag) == flag; };
+  const std::size_t rank = tensor.shape().size();
+  auto layout = std::make_unique<Py_ssize_t[]>(2 * rank);
+  void* data = detail::export_to_host(tensor);
+  view = {};
+  view.buf = data != nullptr ? data : &nothing;
+  view.len = static_cast<Py_ssize_t>(tensor.nbytes());
+  view.itemsize = static_cast<Py_ssize_t>(itemsize(tensor.dtype()));
+  view.ndim = asks(PyBUF_ND) ? static_cast<int>(rank) : 1;
+  Py_ssize_t step = view.itemsize;
+  for (std::size_t i = rank; i-- > 0; step *= layout[i]) {
+    layout[i] = tensor.shape()[i];
+    layout[rank + i] = step;
+  }
+  if (asks(PyBUF_FORMAT)) view.format = const_cast<char*>(kFormats[std::size_t(tensor.dtype())]);
+  if (asks(PyBUF_ND) && rank != 0) view.shape = &layout[0];
+  if (asks(PyBUF_STRIDES) && rank != 0) view.strides = &layout[rank];
+  view.internal = layout.release();
+}
+
+void release_buffer(PyObject* /*self*/, Py_buffer* view) {
+  delete[] static_cast<Py_ssize_t*>(view->internal);
+}
+
+int refuse(const char* reason) {
+  PyErr_SetString(PyExc_BufferError, reason);
+  return -1;
+}
+
+int get_buffer(PyObject* self, Py_buffer* view, int flags) {
+  view->obj = nullptr;
+  latest_error = {};
+  const Tensor* tensor = tensor_in(self);
+  if (tensor == nullptr) return refuse("the tensor is not initialised");
+  if (tensor->dtype() == DType::bfloat16 && (flags & PyBUF_FORMAT) != 0) {
+    return refuse("the buffer protocol has no bfloat16; cast the tensor, or use DLPack");
+  }
+  try {
+    describe(*tensor, *view, flags);
+  } catch (const ValueError& error) {
+    return refuse(error.what());
+  } catch (...) {
+    latest_error = {tensor, std::current_exception()};
+    set_python_error(latest_error.second);
+    return -1;
+  }
+  if ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS && !PyBuffer_IsContiguous(view, 'F')) {
+    release_buffer(self, view);
+    return refuse("a tensor is in C order, not Fortran's");
+  }
+  view->obj = Py_NewRef(self);
+  return 0;
+}
+
+}  // namespace
+
+void rethrow_discarded_error(const Tensor& tensor) {
+  const auto [subject, error] = std::exchange(latest_error, {});
+  if (subject == &tensor) std::rethrow_exception(error);
+}
+
+const PyType_Slot* buffer_slots() {
+  static const PyType_Slot slots[] = {
+      {Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
+      {Py_bf_releasebuffer, reinterpret_cast<void*>(release_buffer)},
+      {0, nullptr}};
+  return slots;
+}
+
+}  // namespace devhal::python

@@ -1,0 +1,77 @@
+#include "runtime/exports.h"
+
+#include <pthread.h>
+
+#include <map>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "runtime/device_state.h"
+
+namespace devhal::detail {
+namespace {
+
+using Place = std::pair<Device, std::uintptr_t>;
+
+Place place_of(Device device, std::uintptr_t address) {
+  return {device.is_host() ? Device() : device, address};
+}
+Place place_of(const Allocation& block) {
+  return place_of(block.device->device(), block.address.flat());
+}
+
+struct Exports {
+  std::mutex mutex;
+  std::map<Place, Allocation*> pooled;
+  std::unordered_map<Allocation*, StreamState*> consumers;
+};
+
+Exports& exports() {
+  static auto* const state = [] {
+    const auto unlock = [] { exports().mutex.unlock(); };
+    pthread_atfork([] { exports().mutex.lock(); }, unlock, unlock);
+    return new Exports;
+  }();
+  return *state;
+}
+
+}  // namespace
+
+void remember_export(Allocation& block, StreamState* consumer) {
+  Exports& state = exports();
+  const std::lock_guard lock(state.mutex);
+  const bool first = !std::exchange(block.exported, true);
+  if (first && block.address_space == nullptr) state.pooled[place_of(block)] = &block;
+  if (consumer != nullptr) state.consumers[&block] = consumer;
+}
+
+void forget_export(Allocation& block) noexcept {
+  Exports& state = exports();
+  std::unique_lock lock(state.mutex);
+  block.exported = false;
+  if (block.address_space == nullptr) state.pooled.erase(place_of(block));
+  const auto consumer = state.consumers.extract(&block);
+  lock.unlock();
+  if (consumer) fence_use(make_use(&block, 0, block.bytes, Access::write), *consumer.mapped());
+}
+
+BlockRef find_export(Device device, std::uintptr_t address, std::size_t bytes) {
+  const Place place = place_of(device, address);
+  Exports& state = exports();
+  const std::lock_guard lock(state.mutex);
+  const auto after = state.pooled.upper_bound(place);
+  if (after == state.pooled.begin()) return {};
+  const auto& [start, block] = *std::prev(after);
+  if (start.first != place.first || address + bytes > start.second + block->bytes) return {};
+  block->references.fetch_add(1, std::memory_order_relaxed);
+  return BlockRef(block);
+}
+
+void fence_use(const Use& use, StreamState& stream) noexcept {
+  const Point point = stream.frontier();
+  const std::lock_guard lock(use.block->lock);
+  use.block->history.fence(point, use.range);
+}
+
+}  // namespace devhal::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "devhal/buffer.h"
+#include "runtime/stream_state.h"
+
+// The blocks whose addresses other libraries have, so that memory which comes back is recognised.
+
+namespace devhal::detail {
+
+/// Lists a block, of a pool or imported, until it is freed. If there is a `consumer`, which must
+/// stay open for ever, the free counts as a use there.
+void remember_export(Allocation& block, StreamState* consumer = nullptr);
+/// For the free of a listed block.
+void forget_export(Allocation& block) noexcept;
+
+/// The listed block of a pool that holds these bytes, if any. Host memory is all one address
+/// space. The caller knows that the bytes are live.
+BlockRef find_export(Device device, std::uintptr_t address, std::size_t bytes);
+
+/// Makes later uses of the bytes run after all that is queued on `stream`, native work included.
+void fence_use(const Use& use, StreamState& stream) noexcept;
+
+}  // namespace devhal::detail

@@ -1,0 +1,139 @@
+#include "runtime/imports.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <list>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "runtime/poison.h"
+
+namespace devhal::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Import : Allocation {
+  Use use() { return make_use(this, 0, bytes, Access::write); }
+
+  std::shared_ptr<void> owner;
+  Clock last_uses;  ///< Set when it is released.
+  std::list<Import>::iterator self;
+};
+
+struct Imports {
+  std::mutex mutex;
+  std::map<DeviceState*, Allocation> address_spaces;
+  std::list<Import> all;
+  std::vector<Import*> released;  ///< With uses that were not complete.
+  bool reaping = false;
+  std::atomic<bool> exiting{false};
+};
+
+Imports& imports() {
+  static auto* const state = [] {
+    pthread_atfork([] { imports().mutex.lock(); }, [] { imports().mutex.unlock(); },
+                   [] {
+                     imports().released.clear();  // Their work goes on in the parent only.
+                     imports().reaping = false;
+                     imports().mutex.unlock();
+                   });
+    std::atexit([] { imports().exiting = true; });
+    return new Imports;
+  }();
+  return *state;
+}
+
+/// The addresses will serve other data. Bytes that another import still covers keep their poison.
+void clear_poison(const Use& freed, std::list<Import>& others) {
+  std::vector<ByteRange> kept = {{freed.range.end, SIZE_MAX}};
+  for (Import& other : others) {
+    const Use use = other.use();
+    if (use.block == freed.block && use.range.overlaps(freed.range)) kept.push_back(use.range);
+  }
+  std::ranges::sort(kept, {}, &ByteRange::begin);
+  Use gap = freed;
+  for (const ByteRange range : kept) {
+    gap.range.end = range.begin;
+    if (!gap.range.empty()) set_poison({&gap, 1}, nullptr);
+    gap.range.begin = std::max(gap.range.begin, range.end);
+  }
+}
+
+void destroy(Import& import) {
+  Imports& state = imports();
+  std::list<Import> doomed;  // Before the lock, so that the owner is dropped after it.
+  const std::lock_guard lock(state.mutex);
+  doomed.splice(doomed.end(), state.all, import.self);
+  if (any_poison()) clear_poison(import.use(), state.all);
+}
+
+bool is_unused(const Import* import) {
+  return std::ranges::all_of(import->last_uses, &Point::poll);
+}
+
+/// Polls, since waiting for one stream would keep the owners that others have finished with.
+void reap() {
+  pthread_setname_np(pthread_self(), "devhal-imports");
+  Imports& state = imports();
+  std::vector<Import*> waiting;
+  for (auto pause = 200us; !state.exiting; pause = std::min<decltype(pause)>(2 * pause, 10ms)) {
+    std::this_thread::sleep_for(pause);
+    {
+      const std::lock_guard lock(state.mutex);
+      waiting.insert(waiting.end(), state.released.begin(), state.released.end());
+      state.released.clear();
+      state.reaping = !waiting.empty();
+      if (!state.reaping) return;
+    }
+    std::erase_if(waiting, [&](Import* import) {
+      if (state.exiting || !is_unused(import)) return false;
+      destroy(*import);
+      pause = 100us;
+      return true;
+    });
+  }
+}
+
+}  // namespace
+
+BlockRef import_block(DeviceState& device, std::uintptr_t address, std::size_t bytes,
+                      std::shared_ptr<void> owner) {
+  Imports& state = imports();
+  const std::lock_guard lock(state.mutex);
+  const auto [space, is_new] = state.address_spaces.try_emplace(&device);
+  if (is_new) space->second.device = &device;
+  Import& import = state.all.emplace_front();
+  import.self = state.all.begin();
+  import.address = {address, 0};
+  import.bytes = bytes;
+  import.device = &device;
+  import.references = 1;
+  import.address_space = &space->second;
+  import.owner = std::move(owner);
+  return BlockRef(&import);
+}
+
+void release_import(Allocation* block) noexcept {
+  auto& import = static_cast<Import&>(*block);
+  try {
+    {
+      const Use use = import.use();
+      const std::lock_guard lock(use.block->lock);
+      use.block->history.collect(nullptr, use.range, use.access, import.last_uses);
+    }
+    if (is_unused(&import)) return destroy(import);
+    Imports& state = imports();
+    const std::lock_guard lock(state.mutex);
+    state.released.push_back(&import);
+    if (!state.reaping) std::thread(reap).detach();
+    state.reaping = true;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the owner is kept for longer.
+  }
+}
+
+}  // namespace devhal::detail

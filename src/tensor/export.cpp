@@ -1,0 +1,91 @@
+// Handing tensors to other libraries.
+
+#include <array>
+
+#include "core/text.h"
+#include "devhal/detail/exchange.h"
+#include "runtime/exports.h"
+#include "runtime/selection.h"
+#include "runtime/work.h"
+#include "tensor/internals.h"
+
+namespace devhal::detail {
+namespace {
+
+constexpr std::intptr_t kPerThreadStream = 2;
+
+/// One wrapper for each device, since the legacy stream is never destroyed.
+const Stream& legacy_stream(Device device) {
+  struct Wrapper {
+    Stream stream;
+    Wrapper* next;
+  };
+  static std::atomic<Wrapper*> wrappers{nullptr};
+  for (const Wrapper* known = wrappers; known != nullptr; known = known->next) {
+    if (known->stream.device() == device) return known->stream;
+  }
+  auto* added = new Wrapper{Stream::from_native(kLegacyStream, device), wrappers};
+  while (!wrappers.compare_exchange_weak(added->next, added)) {
+  }
+  return added->stream;
+}
+
+Stream consumer_stream(Device device, std::intptr_t handle) {
+  // CUDA orders every thread's own default stream with the legacy one, in both directions.
+  if (handle == kLegacyStream || handle == kPerThreadStream) return legacy_stream(device);
+  if (handle <= 0) {
+    throw ValueError(concat("exporting a tensor: ", handle, " does not name a CUDA stream; ",
+                            "pass 1 for the default stream, or -1 to order nothing"));
+  }
+  return Stream::from_native(static_cast<std::uintptr_t>(handle), device);
+}
+
+void order_before(StreamState& stream, const Tensor& tensor) {
+  if (tensor.size() == 0) return;
+  begin_access(stream, "exporting a tensor", std::array{reading(tensor), writing(tensor)});
+}
+
+}  // namespace
+
+void note_export(const Tensor& tensor) {
+  if (tensor.size() != 0) remember_export(*TensorInternals::block(tensor));
+}
+
+void* export_to_host(const Tensor& tensor) {
+  if (!tensor.device().is_host()) {
+    throw ValueError(concat("memory on ", tensor.device().str(),
+                            " cannot be shared with the host; asnumpy() makes a copy"));
+  }
+  order_before(selected_state(TensorInternals::device(tensor)), tensor);
+  note_export(tensor);
+  return tensor.data();
+}
+
+void export_to_legacy_stream(const Tensor& tensor) {
+  if (tensor.size() == 0) return;
+  StreamState& legacy = Internals::state(legacy_stream(tensor.device()));
+  order_before(legacy, tensor);
+  remember_export(*TensorInternals::block(tensor), &legacy);
+}
+
+Export::Export(Tensor tensor, std::intptr_t stream) : tensor_(std::move(tensor)), stream_(stream) {
+  if (stream_ != kNoStream) {
+    if (tensor_.device().is_host()) {
+      export_to_host(tensor_);
+    } else {
+      order_before(Internals::state(consumer_stream(tensor_.device(), stream_)), tensor_);
+    }
+  }
+  note_export(tensor_);
+}
+
+Export::~Export() {
+  if (stream_ == kNoStream || tensor_.size() == 0 || tensor_.device().is_host()) return;
+  try {
+    // Wrapped afresh, which checks it: the consumer may have destroyed it since.
+    fence_use(writing(tensor_), Internals::state(consumer_stream(tensor_.device(), stream_)));
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it, or the device, is gone.
+  }
+}
+
+}  // namespace devhal::detail
