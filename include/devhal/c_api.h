@@ -1,0 +1,289 @@
+#ifndef DEVHAL_C_API_H
+#define DEVHAL_C_API_H
+
+/* devhal's stable ABI, in C99. Later versions only add functions and constants.
+ *
+ * A function that can fail returns a status, and then leaves its outputs alone. No pointer may be
+ * null unless its comment says so, or it is an array of length 0. Each handle that a function
+ * gives is the caller's to free. Any thread may use any handle, and work is queued on the stream
+ * that the call names, so nothing depends on the calling thread.
+ */
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "devhal/export.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-use-using) */
+
+typedef struct devhal_stream devhal_stream;
+typedef struct devhal_event devhal_event;
+typedef struct devhal_buffer devhal_buffer;
+typedef struct devhal_tensor devhal_tensor;
+typedef struct devhal_access devhal_access;
+struct DLManagedTensorVersioned;
+
+typedef int32_t devhal_status;
+enum {
+  DEVHAL_OK = 0,
+  DEVHAL_VALUE_ERROR = 1,
+  DEVHAL_TYPE_ERROR = 2,
+  DEVHAL_INDEX_ERROR = 3,
+  DEVHAL_OVERFLOW_ERROR = 4,
+  DEVHAL_TIMEOUT = 5,
+  DEVHAL_DEVICE_ERROR = 6,
+  DEVHAL_OUT_OF_MEMORY = 7,
+  DEVHAL_OTHER_ERROR = 8
+};
+
+/* A device is a type and an id. */
+typedef int32_t devhal_device_type;
+enum {
+  DEVHAL_CPU = 1,
+  DEVHAL_GPU = 2,
+  DEVHAL_CPU_PINNED = 3,
+  DEVHAL_CPU_SHARED = 5,
+  DEVHAL_ASCEND = 7,
+  DEVHAL_OPENCL = 8
+};
+
+typedef int32_t devhal_dtype;
+enum {
+  DEVHAL_BOOL = 0,
+  DEVHAL_INT8 = 1,
+  DEVHAL_UINT8 = 2,
+  DEVHAL_INT32 = 3,
+  DEVHAL_INT64 = 4,
+  DEVHAL_FLOAT16 = 5,
+  DEVHAL_BFLOAT16 = 6,
+  DEVHAL_FLOAT32 = 7,
+  DEVHAL_FLOAT64 = 8
+};
+
+typedef int32_t devhal_unary_op;
+enum { DEVHAL_NEG = 0, DEVHAL_ABS = 1, DEVHAL_EXP = 2, DEVHAL_RELU = 3 };
+
+typedef int32_t devhal_binary_op;
+enum { DEVHAL_ADD = 16, DEVHAL_SUB = 17, DEVHAL_MUL = 18, DEVHAL_DIV = 19, DEVHAL_MAXIMUM = 20 };
+
+/* Returns 0, or anything else to fail. */
+typedef int (*devhal_host_function)(void* context);
+typedef void (*devhal_release_function)(void* context);
+
+/* NOLINTEND(modernize-use-using) */
+
+/* As a timeout, in place of a number of seconds. */
+#define DEVHAL_FOREVER (-1.0)
+
+/* "0.1.0" */
+DEVHAL_API const char* devhal_version(void);
+/* The message of this thread's latest failure, or "". It lasts until that thread's next one. */
+DEVHAL_API const char* devhal_last_error(void);
+
+/* Devices. None of the first four opens one. */
+
+/* The default device of the process, or that of an enclosing C++ guard or Python block. */
+DEVHAL_API devhal_status devhal_current_device(devhal_device_type* type, int32_t* id);
+DEVHAL_API devhal_status devhal_set_device(devhal_device_type type, int32_t id);
+/* 0 if there is no driver for the type. */
+DEVHAL_API devhal_status devhal_device_count(devhal_device_type type, int32_t* count);
+/* Writes at most `size` bytes, the last of them 0. */
+DEVHAL_API devhal_status devhal_device_name(devhal_device_type type, int32_t id, char* name,
+                                            size_t size);
+DEVHAL_API devhal_status devhal_device_synchronize(devhal_device_type type, int32_t id,
+                                                   double timeout);
+
+/* Settings, as text: ("memory_limit", "2GiB"). The first form is for every device. */
+
+DEVHAL_API devhal_status devhal_configure(const char* key, const char* value);
+DEVHAL_API devhal_status devhal_configure_device(devhal_device_type type, int32_t id,
+                                                 const char* key, const char* value);
+
+/* Memory, in bytes. */
+
+enum {
+  DEVHAL_STAT_ALLOCATED = 0,
+  DEVHAL_STAT_PENDING = 1,
+  DEVHAL_STAT_IDLE = 2,
+  DEVHAL_STAT_RESERVED = 3,
+  DEVHAL_STAT_PEAK_ALLOCATED = 4,
+  DEVHAL_STAT_PEAK_RESERVED = 5,
+  DEVHAL_STAT_LIMIT = 6
+};
+/* The first `count` statistics of one moment. Any that this version lacks are 0. */
+DEVHAL_API devhal_status devhal_memory_stats(devhal_device_type type, int32_t id, size_t* values,
+                                             size_t count);
+/* The driver's view of the device. */
+DEVHAL_API devhal_status devhal_memory_info(devhal_device_type type, int32_t id, size_t* free_bytes,
+                                            size_t* total_bytes);
+DEVHAL_API devhal_status devhal_reset_peaks(devhal_device_type type, int32_t id);
+DEVHAL_API devhal_status devhal_empty_cache(devhal_device_type type, int32_t id);
+
+/* Streams. Freeing one does not wait: its work still runs. */
+
+/* A lower priority number is more urgent. The name, for messages, may be null. */
+DEVHAL_API devhal_status devhal_stream_create(devhal_device_type type, int32_t id, int32_t priority,
+                                              const char* name, devhal_stream** stream);
+DEVHAL_API devhal_status devhal_stream_default(devhal_device_type type, int32_t id,
+                                               devhal_stream** stream);
+/* The stream of an enclosing C++ guard or Python block, else the default one. */
+DEVHAL_API devhal_status devhal_stream_current(devhal_device_type type, int32_t id,
+                                               devhal_stream** stream);
+/* Wraps a vendor's stream, which must outlive the work queued through the wrapper. */
+DEVHAL_API devhal_status devhal_stream_from_native(devhal_device_type type, int32_t id,
+                                                   uintptr_t native, devhal_stream** stream);
+DEVHAL_API devhal_status devhal_stream_free(devhal_stream* stream);
+
+DEVHAL_API devhal_status devhal_stream_device(const devhal_stream* stream, devhal_device_type* type,
+                                              int32_t* id);
+/* Unique on its device. The default stream's is 0. */
+DEVHAL_API devhal_status devhal_stream_id(const devhal_stream* stream, uint64_t* id);
+/* The vendor's handle, once it has been given all queued work. 0 on CPU. */
+DEVHAL_API devhal_status devhal_stream_native(const devhal_stream* stream, uintptr_t* native);
+DEVHAL_API devhal_status devhal_stream_query(const devhal_stream* stream, bool* complete);
+/* True while the queue is at most half full. Queueing work on a full one blocks. */
+DEVHAL_API devhal_status devhal_stream_has_room(const devhal_stream* stream, bool* has_room);
+/* Reports the failures of the work that it waits for. */
+DEVHAL_API devhal_status devhal_stream_synchronize(const devhal_stream* stream, double timeout);
+
+/* Each makes later work run after something, and does not block: an event's latest record, the
+ * work queued on another stream, or the queued writes to a tensor. */
+DEVHAL_API devhal_status devhal_stream_wait_event(const devhal_stream* stream,
+                                                  const devhal_event* event);
+DEVHAL_API devhal_status devhal_stream_wait_stream(const devhal_stream* stream,
+                                                   const devhal_stream* other);
+DEVHAL_API devhal_status devhal_stream_wait_tensor(const devhal_stream* stream,
+                                                   const devhal_tensor* tensor);
+
+/* Runs a function on the stream's thread, ordered like an op on the tensors. They are in host
+ * memory, which stays valid until it returns. It may not queue work or wait for any.
+ * `context` and `release` may be null. If this call succeeds, `release` is called once, later,
+ * even if the function is skipped because of an earlier failure. */
+DEVHAL_API devhal_status devhal_stream_launch(const devhal_stream* stream,
+                                              devhal_host_function function, void* context,
+                                              devhal_release_function release,
+                                              devhal_tensor* const* reads, size_t read_count,
+                                              devhal_tensor* const* writes, size_t write_count);
+
+/* Work that the caller queues on `native` between these two calls is ordered like an op on the
+ * tensors. On CPU, `native` is 0: the first call waits, and the caller does the work itself.
+ * The second frees the handle. */
+DEVHAL_API devhal_status devhal_access_begin(const devhal_stream* stream,
+                                             devhal_tensor* const* reads, size_t read_count,
+                                             devhal_tensor* const* writes, size_t write_count,
+                                             uintptr_t* native, devhal_access** access);
+DEVHAL_API devhal_status devhal_access_end(devhal_access* access);
+
+/* Events. One that was never recorded is complete. */
+
+enum { DEVHAL_EVENT_TIMING = 1, DEVHAL_EVENT_BLOCKING = 2 };
+DEVHAL_API devhal_status devhal_event_create(uint32_t flags, devhal_event** event);
+DEVHAL_API devhal_status devhal_event_free(devhal_event* event);
+DEVHAL_API devhal_status devhal_event_record(devhal_event* event, const devhal_stream* stream);
+DEVHAL_API devhal_status devhal_event_query(const devhal_event* event, bool* complete);
+DEVHAL_API devhal_status devhal_event_synchronize(const devhal_event* event, double timeout);
+/* Both are timed and complete. The result is signed. */
+DEVHAL_API devhal_status devhal_event_elapsed(const devhal_event* start, const devhal_event* end,
+                                              double* milliseconds);
+
+/* Raw memory. No queued work uses a new buffer. */
+
+/* The device is the stream's, or host memory of any kind. The buffer's free counts as a use on
+ * this stream, and on the freeing thread's current one. Declare other uses through a view. */
+DEVHAL_API devhal_status devhal_buffer_create(const devhal_stream* stream, devhal_device_type type,
+                                              int32_t id, size_t bytes, devhal_buffer** buffer);
+DEVHAL_API devhal_status devhal_buffer_free(devhal_buffer* buffer);
+/* The address is null if the size is 0. */
+DEVHAL_API devhal_status devhal_buffer_data(const devhal_buffer* buffer, void** data,
+                                            size_t* bytes);
+/* A uint8 tensor over all of it, which keeps the memory alive. */
+DEVHAL_API devhal_status devhal_buffer_view(const devhal_buffer* buffer, devhal_tensor** view);
+
+/* Tensors: C-contiguous arrays. Freeing one does not wait, and queued work is unharmed. */
+
+DEVHAL_API devhal_status devhal_tensor_empty(devhal_device_type type, int32_t id,
+                                             devhal_dtype dtype, const int64_t* shape, size_t rank,
+                                             devhal_tensor** tensor);
+/* Copies host memory. Complete on return. */
+DEVHAL_API devhal_status devhal_tensor_from_host(devhal_device_type type, int32_t id,
+                                                 devhal_dtype dtype, const int64_t* shape,
+                                                 size_t rank, const void* data,
+                                                 devhal_tensor** tensor);
+DEVHAL_API devhal_status devhal_tensor_free(devhal_tensor* tensor);
+
+DEVHAL_API devhal_status devhal_tensor_device(const devhal_tensor* tensor, devhal_device_type* type,
+                                              int32_t* id);
+DEVHAL_API devhal_status devhal_tensor_dtype(const devhal_tensor* tensor, devhal_dtype* dtype);
+/* The extents last as long as the handle. */
+DEVHAL_API devhal_status devhal_tensor_shape(const devhal_tensor* tensor, const int64_t** shape,
+                                             size_t* rank);
+/* An address on its device. Asking orders nothing: use it in a launch or under an access. */
+DEVHAL_API devhal_status devhal_tensor_data(const devhal_tensor* tensor, void** data,
+                                            size_t* bytes);
+
+/* Views, which share memory. One extent may be -1. A slice is rows [begin, end). */
+DEVHAL_API devhal_status devhal_tensor_reshape(const devhal_tensor* tensor, const int64_t* shape,
+                                               size_t rank, devhal_tensor** view);
+DEVHAL_API devhal_status devhal_tensor_slice(const devhal_tensor* tensor, int64_t begin,
+                                             int64_t end, devhal_tensor** view);
+
+/* DLPack 1.x. For a GPU tensor, CUDA's stream `consumer` (1 is the default one) waits for all
+ * queued uses; for host memory, this call does. If `consumer` is -1, nothing waits. */
+DEVHAL_API devhal_status devhal_tensor_to_dlpack(const devhal_tensor* tensor, intptr_t consumer,
+                                                 struct DLManagedTensorVersioned** managed);
+/* The producer's work is ordered before `stream`. A strided or read-only array is copied. If this
+ * call succeeds, the deleter is called once, on any thread, when no queued work uses the array. */
+DEVHAL_API devhal_status devhal_tensor_from_dlpack(const devhal_stream* stream,
+                                                   struct DLManagedTensorVersioned* managed,
+                                                   devhal_tensor** tensor);
+
+/* Ops. The stream belongs to the tensors' device. Each op runs after the conflicting work of other
+ * streams, with NumPy 2's broadcasting and promotion. */
+
+/* Reads into exactly `bytes` of host memory, and waits for that. */
+DEVHAL_API devhal_status devhal_read(const devhal_stream* stream, const devhal_tensor* tensor,
+                                     void* destination, size_t bytes);
+/* Casts and broadcasts. Between devices, the stream is the target's, unless only the source is on
+ * an accelerator. */
+DEVHAL_API devhal_status devhal_copy(const devhal_stream* stream, devhal_tensor* target,
+                                     const devhal_tensor* source);
+DEVHAL_API devhal_status devhal_fill_float(const devhal_stream* stream, devhal_tensor* target,
+                                           double value);
+DEVHAL_API devhal_status devhal_fill_int(const devhal_stream* stream, devhal_tensor* target,
+                                         int64_t value);
+DEVHAL_API devhal_status devhal_cast(const devhal_stream* stream, const devhal_tensor* x,
+                                     devhal_dtype dtype, devhal_tensor** result);
+DEVHAL_API devhal_status devhal_unary(const devhal_stream* stream, devhal_unary_op op,
+                                      const devhal_tensor* x, devhal_tensor** result);
+DEVHAL_API devhal_status devhal_binary(const devhal_stream* stream, devhal_binary_op op,
+                                       const devhal_tensor* a, const devhal_tensor* b,
+                                       devhal_tensor** result);
+/* With a number, which takes the tensor's dtype if it can. */
+DEVHAL_API devhal_status devhal_binary_float(const devhal_stream* stream, devhal_binary_op op,
+                                             const devhal_tensor* x, double number,
+                                             bool number_first, devhal_tensor** result);
+DEVHAL_API devhal_status devhal_binary_int(const devhal_stream* stream, devhal_binary_op op,
+                                           const devhal_tensor* x, int64_t number,
+                                           bool number_first, devhal_tensor** result);
+/* a += b, and so on. Not for DEVHAL_MAXIMUM. */
+DEVHAL_API devhal_status devhal_update(const devhal_stream* stream, devhal_binary_op op,
+                                       devhal_tensor* a, const devhal_tensor* b);
+/* Over every axis if `axis_count` is 0. */
+DEVHAL_API devhal_status devhal_sum(const devhal_stream* stream, const devhal_tensor* x,
+                                    const int64_t* axes, size_t axis_count, bool keep_axes,
+                                    devhal_tensor** result);
+/* A transpose swaps an operand's last two axes. */
+DEVHAL_API devhal_status devhal_matmul(const devhal_stream* stream, const devhal_tensor* a,
+                                       const devhal_tensor* b, bool transpose_a, bool transpose_b,
+                                       devhal_tensor** result);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

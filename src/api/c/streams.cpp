@@ -1,0 +1,223 @@
+// Streams, events, and users' own work.
+
+#include <array>
+#include <memory>
+
+#include "api/c/boundary.h"
+#include "core/text.h"
+#include "runtime/submit.h"
+#include "tensor/internals.h"
+
+using namespace devhal;
+using namespace devhal::detail;
+using namespace devhal::detail::c;
+
+struct devhal_access {
+  StreamAccess value;
+};
+
+namespace {
+
+/// A C function's context, with what is to happen to it in the end.
+struct Closure {
+  ~Closure() {
+    if (release != nullptr) release(context);
+  }
+
+  void* context = nullptr;
+  devhal_release_function release = nullptr;
+};
+
+}  // namespace
+
+devhal_status devhal_stream_create(devhal_device_type type, std::int32_t id, std::int32_t priority,
+                                   const char* name, devhal_stream** stream) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream);
+    *stream =
+        new devhal_stream{Stream(device_of(type, id), {priority, name != nullptr ? name : ""})};
+  });
+}
+
+devhal_status devhal_stream_default(devhal_device_type type, std::int32_t id,
+                                    devhal_stream** stream) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream);
+    *stream = new devhal_stream{default_stream(device_of(type, id))};
+  });
+}
+
+devhal_status devhal_stream_current(devhal_device_type type, std::int32_t id,
+                                    devhal_stream** stream) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream);
+    *stream = new devhal_stream{current_stream(device_of(type, id))};
+  });
+}
+
+devhal_status devhal_stream_from_native(devhal_device_type type, std::int32_t id,
+                                        std::uintptr_t native, devhal_stream** stream) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream);
+    *stream = new devhal_stream{Stream::from_native(native, device_of(type, id))};
+  });
+}
+
+devhal_status devhal_stream_free(devhal_stream* stream) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream);
+    delete stream;
+  });
+}
+
+devhal_status devhal_stream_device(const devhal_stream* stream, devhal_device_type* type,
+                                   std::int32_t* id) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, type, id);
+    give(stream->value.device(), type, id);
+  });
+}
+
+devhal_status devhal_stream_id(const devhal_stream* stream, std::uint64_t* id) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, id);
+    *id = stream->value.id();
+  });
+}
+
+devhal_status devhal_stream_native(const devhal_stream* stream, std::uintptr_t* native) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, native);
+    *native = stream->value.native_handle();
+  });
+}
+
+devhal_status devhal_stream_query(const devhal_stream* stream, bool* complete) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, complete);
+    *complete = stream->value.query();
+  });
+}
+
+devhal_status devhal_stream_has_room(const devhal_stream* stream, bool* has_room) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, has_room);
+    StreamState& state = Internals::state(stream->value);
+    const std::uint64_t last = state.submitted();
+    Wait glance(Wait::Kind::internal, 0.0);
+    *has_room = state.wait_issued(last - std::min(last, TaskRing::kSlots / 2), glance);
+  });
+}
+
+devhal_status devhal_stream_synchronize(const devhal_stream* stream, double timeout) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream);
+    stream->value.synchronize(timeout_of(timeout));
+  });
+}
+
+devhal_status devhal_stream_wait_event(const devhal_stream* stream, const devhal_event* event) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, event);
+    stream->value.wait_event(event->value);
+  });
+}
+
+devhal_status devhal_stream_wait_stream(const devhal_stream* stream, const devhal_stream* other) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, other);
+    stream->value.wait_stream(other->value);
+  });
+}
+
+devhal_status devhal_stream_wait_tensor(const devhal_stream* stream, const devhal_tensor* tensor) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, tensor);
+    if (tensor->value.size() == 0) return;
+    Internals::state(stream->value)
+        .submit("wait", std::array{reading(tensor->value)}, Dispatch::direct_if_idle, OrderOnly{});
+  });
+}
+
+devhal_status devhal_stream_launch(const devhal_stream* stream, devhal_host_function function,
+                                   void* context, devhal_release_function release,
+                                   devhal_tensor* const* reads, std::size_t read_count,
+                                   devhal_tensor* const* writes, std::size_t write_count) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, function);
+    const auto closure = std::make_shared<Closure>();
+    closure->context = context;
+    const auto call = [function, closure] {
+      const int status = function(closure->context);
+      if (status != 0) throw DeviceError(concat("the function returned the status ", status));
+    };
+    stream->value.launch(call, regions_of(reads, read_count), regions_of(writes, write_count));
+    closure->release = release;  // Only now, so that a refused call leaves the context alone.
+  });
+}
+
+devhal_status devhal_access_begin(const devhal_stream* stream, devhal_tensor* const* reads,
+                                  std::size_t read_count, devhal_tensor* const* writes,
+                                  std::size_t write_count, std::uintptr_t* native,
+                                  devhal_access** access) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, native, access);
+    *access = new devhal_access{
+        {stream->value, regions_of(reads, read_count), regions_of(writes, write_count)}};
+    *native = (*access)->value.handle();
+  });
+}
+
+devhal_status devhal_access_end(devhal_access* access) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(access);
+    std::unique_ptr<devhal_access>(access)->value.finish();
+  });
+}
+
+devhal_status devhal_event_create(std::uint32_t flags, devhal_event** event) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(event);
+    if (flags > (DEVHAL_EVENT_TIMING | DEVHAL_EVENT_BLOCKING)) {
+      throw ValueError(concat("the flags ", flags, " have bits that this version does not know"));
+    }
+    *event = new devhal_event{
+        Event({(flags & DEVHAL_EVENT_TIMING) != 0, (flags & DEVHAL_EVENT_BLOCKING) != 0})};
+  });
+}
+
+devhal_status devhal_event_free(devhal_event* event) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(event);
+    delete event;
+  });
+}
+
+devhal_status devhal_event_record(devhal_event* event, const devhal_stream* stream) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(event, stream);
+    event->value.record(stream->value);
+  });
+}
+
+devhal_status devhal_event_query(const devhal_event* event, bool* complete) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(event, complete);
+    *complete = event->value.query();
+  });
+}
+
+devhal_status devhal_event_synchronize(const devhal_event* event, double timeout) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(event);
+    event->value.synchronize(timeout_of(timeout));
+  });
+}
+
+devhal_status devhal_event_elapsed(const devhal_event* start, const devhal_event* end,
+                                   double* milliseconds) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(start, end, milliseconds);
+    *milliseconds = start->value.elapsed_time(end->value);
+  });
+}

@@ -1,0 +1,161 @@
+// Buffers, tensors and their views.
+
+#include <memory>
+
+#include "api/c/boundary.h"
+#include "devhal/detail/dlpack.h"
+#include "tensor/internals.h"
+
+using namespace devhal;
+using namespace devhal::detail;
+using namespace devhal::detail::c;
+
+namespace {
+
+/// Calls an imported array's deleter, if it has been given one.
+struct Owner {
+  ~Owner() {
+    if (managed != nullptr && managed->deleter != nullptr) managed->deleter(managed);
+  }
+
+  dlpack::Versioned* managed = nullptr;
+};
+
+}  // namespace
+
+devhal_status devhal_buffer_create(const devhal_stream* stream, devhal_device_type type,
+                                   std::int32_t id, std::size_t bytes, devhal_buffer** buffer) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, buffer);
+    const Device device = device_of(type, id);
+    const StreamGuard guard = select(stream, device.is_host() ? stream->value.device() : device);
+    Buffer value(bytes, device);
+    // An accelerator's stream may use host memory, though it never is that memory's current one.
+    if (Allocation* block = Internals::block(value).get())
+      block->raw_stream = &Internals::state(stream->value);
+    *buffer = new devhal_buffer{std::move(value)};
+  });
+}
+
+devhal_status devhal_buffer_free(devhal_buffer* buffer) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(buffer);
+    delete buffer;
+  });
+}
+
+devhal_status devhal_buffer_data(const devhal_buffer* buffer, void** data, std::size_t* bytes) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(buffer, data, bytes);
+    *data = buffer->value.data();
+    *bytes = buffer->value.size();
+  });
+}
+
+devhal_status devhal_buffer_view(const devhal_buffer* buffer, devhal_tensor** view) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(buffer, view);
+    const Buffer& raw = buffer->value;
+    const Shape shape{static_cast<std::int64_t>(raw.size())};
+    *view = new devhal_tensor{
+        raw.size() == 0 ? empty(shape, DType::uint8, raw.device())
+                        : TensorInternals::view(Internals::block(raw), 0, shape, DType::uint8)};
+  });
+}
+
+devhal_status devhal_tensor_empty(devhal_device_type type, std::int32_t id, devhal_dtype dtype,
+                                  const std::int64_t* shape, std::size_t rank,
+                                  devhal_tensor** tensor) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor);
+    *tensor = new devhal_tensor{empty(shape_of(shape, rank), to_dtype(dtype), device_of(type, id))};
+  });
+}
+
+devhal_status devhal_tensor_from_host(devhal_device_type type, std::int32_t id, devhal_dtype dtype,
+                                      const std::int64_t* shape, std::size_t rank, const void* data,
+                                      devhal_tensor** tensor) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor);
+    *tensor = new devhal_tensor{
+        Tensor(data, shape_of(shape, rank), to_dtype(dtype), device_of(type, id))};
+  });
+}
+
+devhal_status devhal_tensor_free(devhal_tensor* tensor) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor);
+    delete tensor;
+  });
+}
+
+devhal_status devhal_tensor_device(const devhal_tensor* tensor, devhal_device_type* type,
+                                   std::int32_t* id) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor, type, id);
+    give(tensor->value.device(), type, id);
+  });
+}
+
+devhal_status devhal_tensor_dtype(const devhal_tensor* tensor, devhal_dtype* dtype) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor, dtype);
+    *dtype = static_cast<devhal_dtype>(tensor->value.dtype());
+  });
+}
+
+devhal_status devhal_tensor_shape(const devhal_tensor* tensor, const std::int64_t** shape,
+                                  std::size_t* rank) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor, shape, rank);
+    *shape = tensor->value.shape().begin();
+    *rank = tensor->value.shape().size();
+  });
+}
+
+devhal_status devhal_tensor_data(const devhal_tensor* tensor, void** data, std::size_t* bytes) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor, data, bytes);
+    *data = tensor->value.data();
+    *bytes = tensor->value.nbytes();
+  });
+}
+
+devhal_status devhal_tensor_reshape(const devhal_tensor* tensor, const std::int64_t* shape,
+                                    std::size_t rank, devhal_tensor** view) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor, view);
+    *view = new devhal_tensor{tensor->value.reshape(shape_of(shape, rank))};
+  });
+}
+
+devhal_status devhal_tensor_slice(const devhal_tensor* tensor, std::int64_t begin, std::int64_t end,
+                                  devhal_tensor** view) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor, view);
+    *view = new devhal_tensor{tensor->value.slice(begin, end)};
+  });
+}
+
+devhal_status devhal_tensor_to_dlpack(const devhal_tensor* tensor, std::intptr_t consumer,
+                                      DLManagedTensorVersioned** managed) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor, managed);
+    *managed = reinterpret_cast<DLManagedTensorVersioned*>(
+        dlpack::export_versioned(tensor->value, consumer));
+  });
+}
+
+devhal_status devhal_tensor_from_dlpack(const devhal_stream* stream,
+                                        DLManagedTensorVersioned* managed, devhal_tensor** tensor) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(stream, managed, tensor);
+    auto* const versioned = reinterpret_cast<dlpack::Versioned*>(managed);
+    ForeignArray array = dlpack::describe(*versioned);
+    const StreamGuard guard = select(stream, array.device);
+    const auto owner = std::make_shared<Owner>();
+    array.owner = owner;
+    *tensor = new devhal_tensor{import_array(std::move(array), std::nullopt)};
+    owner->managed = versioned;  // Only now, so that a refused array stays the caller's.
+  });
+}

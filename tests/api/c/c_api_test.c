@@ -1,0 +1,232 @@
+/* The C ABI from C99, on the device that DEVHAL_TEST_DEVICE names. */
+
+#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
+
+#include "devhal/c_api.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void check(bool holds, int line, const char* text) {
+  if (holds) return;
+  fprintf(stderr, "line %d: %s\nlast error: %s\n", line, text, devhal_last_error());
+  _Exit(1);
+}
+
+#define CHECK(condition) check(condition, __LINE__, #condition)
+#define OK(call) CHECK((call) == DEVHAL_OK)
+#define FAILS(call, status, text) \
+  CHECK((call) == (status) && strstr(devhal_last_error(), text) != NULL)
+
+static devhal_device_type type = DEVHAL_CPU;
+static devhal_stream *first, *second;
+
+static devhal_tensor* make(devhal_device_type place, int64_t rows, int64_t columns) {
+  const float values[] = {1, 2, 3, 4, 5, 6};
+  const int64_t shape[] = {rows, columns};
+  devhal_tensor* tensor = NULL;
+  OK(devhal_tensor_from_host(place, 0, DEVHAL_FLOAT32, shape, 2, values, &tensor));
+  return tensor;
+}
+
+/* Reads a tensor of up to six elements as the digits of a number in base 100, and frees it. */
+static double digits(devhal_tensor* tensor) {
+  devhal_tensor* doubles = NULL;
+  double values[6];
+  double number = 0;
+  void* data = NULL;
+  size_t bytes = 0;
+  OK(devhal_cast(second, tensor, DEVHAL_FLOAT64, &doubles));
+  OK(devhal_tensor_data(doubles, &data, &bytes));
+  OK(devhal_read(second, doubles, values, bytes));
+  for (size_t i = 0; i < bytes / sizeof(double); ++i) number = 100 * number + values[i];
+  OK(devhal_tensor_free(doubles));
+  OK(devhal_tensor_free(tensor));
+  return number;
+}
+
+static size_t statistic(int which) {
+  size_t values[DEVHAL_STAT_LIMIT + 1];
+  OK(devhal_memory_stats(type, 0, values, DEVHAL_STAT_LIMIT + 1));
+  return values[which];
+}
+
+static int pass_gate(void* gate) { return sem_wait(gate); }
+static int refuse(void* context) { return context == NULL ? 0 : 42; }
+static void post(void* semaphore) { sem_post(semaphore); }
+
+static void ops_give_the_right_values(void) {
+  devhal_tensor *x = make(type, 2, 3), *y = NULL, *z = NULL;
+  const int64_t axis = 1, flat = -1;
+  OK(devhal_binary(first, DEVHAL_MUL, x, x, &y));
+  CHECK(digits(y) == 10409162536.0);
+  OK(devhal_binary_int(first, DEVHAL_SUB, x, 7, true, &y));
+  CHECK(digits(y) == 60504030201.0);
+  OK(devhal_binary_float(first, DEVHAL_SUB, x, 4.0, false, &y));
+  OK(devhal_unary(first, DEVHAL_ABS, y, &z));
+  OK(devhal_update(first, DEVHAL_ADD, y, z));
+  CHECK(digits(z) == 30201000102.0 && digits(y) == 204.0);
+  OK(devhal_matmul(first, x, x, false, true, &y));
+  CHECK(digits(y) == 14323277.0);
+  OK(devhal_sum(first, x, &axis, 1, false, &y));
+  CHECK(digits(y) == 615.0);
+  OK(devhal_sum(first, x, NULL, 0, false, &y));
+  CHECK(digits(y) == 21.0);
+  OK(devhal_tensor_reshape(x, &flat, 1, &y));
+  OK(devhal_tensor_slice(y, 1, 3, &z));
+  OK(devhal_fill_int(first, z, 9));
+  CHECK(digits(z) == 909.0 && digits(y) == 10909040506.0);
+  y = make(DEVHAL_CPU, 1, 3);
+  OK(devhal_copy(first, x, y));
+  OK(devhal_tensor_free(y));
+  CHECK(digits(x) == 10203010203.0);
+}
+
+static void a_held_stream_delays_the_streams_and_events_that_follow_it(void) {
+  sem_t gate;
+  devhal_event *start = NULL, *end = NULL;
+  devhal_tensor* x = make(type, 1, 2);
+  bool yes = true;
+  double milliseconds = -1;
+  sem_init(&gate, 0, 0);
+  OK(devhal_event_create(DEVHAL_EVENT_TIMING, &start));
+  OK(devhal_event_create(DEVHAL_EVENT_TIMING | DEVHAL_EVENT_BLOCKING, &end));
+  OK(devhal_event_record(start, first));
+  OK(devhal_stream_launch(first, pass_gate, &gate, NULL, NULL, 0, NULL, 0));
+  OK(devhal_stream_has_room(first, &yes));
+  CHECK(yes);
+  for (int i = 0; i < 1100; ++i) OK(devhal_fill_float(first, x, 7));
+  OK(devhal_stream_has_room(first, &yes));
+  CHECK(!yes);
+  OK(devhal_stream_wait_tensor(second, x));
+  OK(devhal_event_record(end, second));
+  OK(devhal_event_query(end, &yes));
+  CHECK(!yes);
+  FAILS(devhal_stream_synchronize(first, 0.001), DEVHAL_TIMEOUT, "'first'");
+  FAILS(devhal_event_synchronize(end, 0.01), DEVHAL_TIMEOUT, "still busy");
+  FAILS(devhal_event_elapsed(start, end, &milliseconds), DEVHAL_DEVICE_ERROR, "not complete");
+  sem_post(&gate);
+  OK(devhal_device_synchronize(type, 0, DEVHAL_FOREVER));
+  OK(devhal_event_elapsed(start, end, &milliseconds));
+  CHECK(milliseconds >= 10 && digits(x) == 707.0);
+  OK(devhal_event_free(start));
+  OK(devhal_event_free(end));
+}
+
+static void a_failed_function_poisons_its_output_and_every_context_is_released(void) {
+  sem_t released;
+  int count = 0;
+  devhal_tensor* x = make(DEVHAL_CPU, 1, 1);
+  sem_init(&released, 0, 0);
+  FAILS(devhal_stream_launch(first, refuse, &released, post, NULL, 1, NULL, 0), DEVHAL_VALUE_ERROR,
+        "tensors is null");
+  OK(devhal_stream_launch(first, refuse, &released, post, NULL, 0, &x, 1));
+  OK(devhal_stream_launch(second, refuse, &released, post, &x, 1, NULL, 0));
+  FAILS(devhal_stream_synchronize(second, DEVHAL_FOREVER), DEVHAL_DEVICE_ERROR, "status 42");
+  OK(devhal_device_synchronize(type, 0, DEVHAL_FOREVER));
+  sem_wait(&released);
+  sem_wait(&released);
+  sem_getvalue(&released, &count);
+  CHECK(count == 0);
+  OK(devhal_tensor_free(x));
+}
+
+static void a_buffer_is_not_reused_while_its_stream_is_busy(void) {
+  sem_t gate;
+  devhal_buffer* buffer = NULL;
+  devhal_tensor* view = NULL;
+  devhal_access* access = NULL;
+  uintptr_t native = 0;
+  void *data = NULL, *viewed = NULL;
+  size_t bytes = 0;
+  sem_init(&gate, 0, 0);
+  OK(devhal_buffer_create(first, type, 0, 1000, &buffer));
+  OK(devhal_buffer_data(buffer, &data, &bytes));
+  OK(devhal_buffer_view(buffer, &view));
+  OK(devhal_tensor_data(view, &viewed, &bytes));
+  CHECK(viewed == data && bytes == 1000 && statistic(DEVHAL_STAT_ALLOCATED) == 1024);
+  OK(devhal_access_begin(second, NULL, 0, &view, 1, &native, &access));
+  OK(devhal_access_end(access));
+  OK(devhal_stream_synchronize(second, DEVHAL_FOREVER));
+  OK(devhal_tensor_free(view));
+  OK(devhal_stream_launch(first, pass_gate, &gate, NULL, NULL, 0, NULL, 0));
+  OK(devhal_buffer_free(buffer));
+  CHECK(statistic(DEVHAL_STAT_ALLOCATED) == 0 && statistic(DEVHAL_STAT_PENDING) == 1024);
+  sem_post(&gate);
+  OK(devhal_stream_synchronize(first, DEVHAL_FOREVER));
+}
+
+static void a_limit_gives_out_of_memory_and_the_device_stays_usable(void) {
+  devhal_buffer* buffer = NULL;
+  FAILS(devhal_configure("pool", "puddle"), DEVHAL_VALUE_ERROR, "puddle");
+  OK(devhal_configure_device(type, 0, "memory_limit", "8MiB"));
+  CHECK(statistic(DEVHAL_STAT_LIMIT) == 8 << 20);
+  FAILS(devhal_buffer_create(first, type, 0, 9 << 20, &buffer), DEVHAL_OUT_OF_MEMORY, "9.00 MiB");
+  CHECK(buffer == NULL && digits(make(type, 1, 2)) == 102.0);
+  OK(devhal_device_synchronize(type, 0, DEVHAL_FOREVER));
+  OK(devhal_empty_cache(type, 0));
+  OK(devhal_reset_peaks(type, 0));
+  CHECK(statistic(DEVHAL_STAT_PEAK_RESERVED) == 0);
+}
+
+static void a_round_trip_through_dlpack_shares_memory_and_leaks_none(void) {
+  devhal_tensor *x = make(type, 1, 2), *y = NULL;
+  struct DLManagedTensorVersioned* managed = NULL;
+  OK(devhal_tensor_to_dlpack(x, 1, &managed));
+  OK(devhal_tensor_from_dlpack(first, managed, &y));
+  OK(devhal_fill_int(first, y, 3));
+  OK(devhal_tensor_free(y));
+  CHECK(digits(x) == 303.0 && statistic(DEVHAL_STAT_ALLOCATED) == 0);
+}
+
+static void* fail_elsewhere(void* unused) {
+  CHECK(strcmp(devhal_last_error(), "") == 0);
+  FAILS(devhal_event_free(NULL), DEVHAL_VALUE_ERROR, "devhal_event_free: event is null");
+  return unused;
+}
+
+static void bad_arguments_give_a_status_and_each_thread_its_own_message(void) {
+  devhal_tensor *x = make(type, 2, 3), *y = NULL;
+  devhal_stream* other = NULL;
+  const int64_t huge[] = {INT64_MAX, 2};
+  int32_t count = -1;
+  pthread_t thread;
+  FAILS(devhal_matmul(first, x, x, false, false, &y), DEVHAL_VALUE_ERROR, "(2, 3)");
+  FAILS(devhal_binary(first, DEVHAL_NEG, x, x, &y), DEVHAL_VALUE_ERROR, "0 is not");
+  FAILS(devhal_update(first, DEVHAL_MAXIMUM, x, x), DEVHAL_VALUE_ERROR, "in-place");
+  FAILS(devhal_cast(first, x, -1, &y), DEVHAL_TYPE_ERROR, "-1 is not");
+  FAILS(devhal_tensor_slice(x, 0, 3, &y), DEVHAL_INDEX_ERROR, "2 rows");
+  FAILS(devhal_read(first, x, &count, sizeof count), DEVHAL_VALUE_ERROR, "24 bytes, not 4");
+  FAILS(devhal_tensor_empty(type, 0, DEVHAL_INT8, huge, 2, &y), DEVHAL_VALUE_ERROR, "empty");
+  FAILS(devhal_device_count(4, &count), DEVHAL_VALUE_ERROR, "not a device type");
+  FAILS(devhal_stream_synchronize(first, -2), DEVHAL_VALUE_ERROR, "timeout");
+  OK(devhal_stream_default(DEVHAL_CPU, 1, &other));
+  FAILS(devhal_unary(other, DEVHAL_NEG, x, &y), DEVHAL_VALUE_ERROR, "belongs to cpu:1");
+  FAILS(devhal_binary(first, DEVHAL_ADD, x, NULL, &y), DEVHAL_VALUE_ERROR, ": b is null");
+  pthread_create(&thread, NULL, fail_elsewhere, NULL);
+  pthread_join(thread, NULL);
+  CHECK(strcmp(devhal_last_error(), "devhal_binary: b is null") == 0);
+  CHECK(y == NULL && count == -1);
+  OK(devhal_stream_free(other));
+  OK(devhal_tensor_free(x));
+}
+
+int main(void) {
+  const char* device = getenv("DEVHAL_TEST_DEVICE");
+  if (device != NULL && strcmp(device, "gpu") == 0) type = DEVHAL_GPU;
+  OK(devhal_stream_create(type, 0, 0, "first", &first));
+  OK(devhal_stream_create(type, 0, -1, NULL, &second));
+  ops_give_the_right_values();
+  a_held_stream_delays_the_streams_and_events_that_follow_it();
+  a_failed_function_poisons_its_output_and_every_context_is_released();
+  a_buffer_is_not_reused_while_its_stream_is_busy();
+  a_limit_gives_out_of_memory_and_the_device_stays_usable();
+  a_round_trip_through_dlpack_shares_memory_and_leaks_none();
+  bad_arguments_give_a_status_and_each_thread_its_own_message();
+  OK(devhal_stream_free(first));
+  OK(devhal_stream_free(second));
+  return 0;
+}
