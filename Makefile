@@ -12,6 +12,7 @@ BIN := $(VENV)/bin
 
 .PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench bench-pool clean
 .PHONY: test-cuda cuda-headers gpu-kit gpu-check
+.PHONY: library symbols julia test-julia
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -65,6 +66,21 @@ asan tsan: $(VENV)/.has-build ## Run the C++ tests under the sanitizers
 
 test-package: $(VENV)/.has-build ## Check that the package installs and works outside the checkout
 	scripts/check-package $(PYTHON)
+
+library: $(VENV)/.has-build
+	cmake -G Ninja -B build/library --log-level=WARNING $(CMAKE_ARGS)
+	cmake --build build/library --parallel $$(nproc) --target devhal
+
+symbols: library ## Rewrite the list of the library's exported symbols, after a change to the API
+	scripts/list-symbols build/library/lib/libdevhal.so > src/exports.txt
+
+julia: library ## Build the library for julia/DevHAL; then start Julia with scripts/julia
+	install -D build/library/lib/libdevhal.so julia/DevHAL/deps/libdevhal.so
+	scripts/julia -e 'using DevHAL; println("DevHAL works: ", mx.ones(2), ". Start scripts/julia.")'
+
+test-julia: julia ## Test the Julia package, on the CUDA stand-in too if `make test` has built it
+	$(if $(wildcard build/release/standins/cuda),scripts/on-cuda-standin build/release) \
+	  scripts/julia --threads=3 -O0 julia/DevHAL/test/runtests.jl
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh' '*.c')
 

@@ -1,0 +1,24 @@
+"""
+Devices, streams, events and arrays of the devhal runtime, under the names of MXNet.jl.
+`mx` is this module, so `mx.zeros(2, 3)` makes an `NDArray`.
+"""
+module DevHAL
+
+using Base.ScopedValues: ScopedValue, @with
+
+export mx, MXError, NDArray
+export Context, CPU, GPU, CPU_PINNED, cpu, gpu, context, current_context
+export @context, @cpu, @gpu, @with_gpu
+export empty_cache, gpu_memory_info, memory_stats, num_gpus
+export Stream, Event, current_stream, synchronize, record, elapsed_time
+
+const mx = DevHAL
+
+include("library.jl")
+include("context.jl")
+include("memory.jl")
+include("stream.jl")
+include("ndarray.jl")
+include("arithmetic.jl")
+
+end

@@ -1,0 +1,159 @@
+# Julia's arrays are column-major and tensors row-major, so a tensor has the dimensions reversed.
+
+const free_tensor = symbol(:tensor_free)
+
+"By `devhal_dtype`, from 0. Julia has no bfloat16."
+const ELEMENT_TYPES = (Bool, Int8, UInt8, Int32, Int64, Float16, Nothing, Float32, Float64)
+
+function dtype(::Type{T}) where {T}
+    index = T <: Real ? findfirst(==(T), ELEMENT_TYPES) : nothing
+    index === nothing || return index - 1
+    supported = join(filter(type -> type <: Real, ELEMENT_TYPES), ", ")
+    throw(ArgumentError("an NDArray cannot hold $T; convert to one of $supported"))
+end
+
+extents(dims) = Int64[dims[i] for i in length(dims):-1:1]
+
+"""
+    NDArray(array, ctx = current_context())
+    NDArray{T}(undef, dims, ctx = current_context())
+
+A column-major array on a device. The first form copies, and `Array(x)` copies back. Ops are queued
+on the current stream of its context, after any conflicting work on other streams.
+"""
+mutable struct NDArray{T,N} <: Handle
+    handle::Opaque
+    const size::Dims{N}
+    const context::Context
+end
+
+"Takes over the tensor that `make` gives through a reference."
+function adopt(make; is_view=false)
+    handle = collecting(() -> output(make, Opaque))
+    code, type, id = Ref{Int32}(), Ref{Int32}(), Ref{Int32}()
+    shape, rank = Ref{Ptr{Int64}}(), Ref{Csize_t}()
+    @call tensor_dtype(handle::Opaque, code::Ptr{Int32})
+    @call tensor_device(handle::Opaque, type::Ptr{Int32}, id::Ptr{Int32})
+    @call tensor_shape(handle::Opaque, shape::Ptr{Ptr{Int64}}, rank::Ptr{Csize_t})
+    T, N = ELEMENT_TYPES[code[]+1], Int(rank[])
+    dims = ntuple(i -> unsafe_load(shape[], N + 1 - i), N)
+    x = owning(NDArray{T,N}(handle, dims, Context(type[], id[])), free_tensor)
+    is_view && return x
+    bytes = sizeof(x)::Int
+    finalizer(_ -> Threads.atomic_sub!(held_bytes, bytes), x)
+    count_bytes(bytes)
+    x
+end
+
+function NDArray{T}(::UndefInitializer, dims::NTuple{N,Integer},
+                    ctx::Context=current_context()) where {T,N}
+    adopt() do tensor
+        @call tensor_empty(ctx.device_type::Int32, ctx.device_id::Int32, dtype(T)::Int32,
+                           extents(dims)::Ptr{Int64}, N::Csize_t, tensor::Ptr{Opaque})
+    end::NDArray{T,N}
+end
+
+function NDArray(array::AbstractArray{T,N}, ctx::Context=current_context()) where {T,N}
+    code, dense = dtype(T), convert(Array{T,N}, array)
+    adopt() do tensor
+        @call tensor_from_host(ctx.device_type::Int32, ctx.device_id::Int32, code::Int32,
+                               extents(size(dense))::Ptr{Int64}, N::Csize_t, dense::Ptr{T},
+                               tensor::Ptr{Opaque})
+    end::NDArray{T,N}
+end
+
+"The context that an array or a stream is on."
+context(x::NDArray) = x.context
+
+Base.size(x::NDArray) = x.size
+Base.size(x::NDArray, dim::Integer) = dim > ndims(x) ? 1 : x.size[dim]
+Base.length(x::NDArray) = prod(size(x))
+Base.isempty(x::NDArray) = length(x) == 0
+Base.ndims(::NDArray{T,N}) where {T,N} = N
+Base.eltype(::Type{<:NDArray{T}}) where {T} = T
+Base.sizeof(x::NDArray) = length(x) * sizeof(eltype(x))
+Base.similar(x::NDArray, T::Type=eltype(x)) = NDArray{T}(undef, size(x), context(x))
+
+stream_for(x::NDArray) = with_room(current_stream(context(x)))
+
+function Base.fill!(x::NDArray, value::Real)
+    element = convert(eltype(x), value)
+    if element isa Integer
+        @call fill_int(stream_for(x)::Opaque, x::Opaque, element::Int64)
+    else
+        @call fill_float(stream_for(x)::Opaque, x::Opaque, element::Cdouble)
+    end
+    x
+end
+
+for (name, value) in ((:zeros, 0), (:ones, 1))
+    @eval begin
+        """
+            $($(string(name)))([T = Float32], dims...)
+            $($(string(name)))([T = Float32], dims::Tuple, ctx = current_context())
+
+        An `NDArray` filled with $($value).
+        """
+        $name(T::Type, dims::Tuple, ctx::Context=current_context()) =
+            fill!(NDArray{T}(undef, dims, ctx), $value)
+        $name(T::Type, dims::Integer...) = $name(T, dims)
+        $name(dims::Tuple, ctx::Context=current_context()) = $name(Float32, dims, ctx)
+        $name(dims::Integer...) = $name(Float32, dims)
+    end
+end
+
+"Wait, while other tasks run, until the array has been computed."
+function synchronize(x::NDArray; timeout::Real=Inf)
+    stream = stream_for(x)
+    @call stream_wait_tensor(stream::Opaque, x::Opaque)
+    synchronize(stream; timeout)
+end
+
+function Base.Array(x::NDArray{T,N}) where {T,N}
+    array = Array{T,N}(undef, size(x))
+    synchronize(x)
+    @call read(stream_for(x)::Opaque, x::Opaque, array::Ptr{T}, sizeof(array)::Csize_t)
+    array
+end
+
+Base.convert(::Type{A}, x::NDArray) where {A<:Array} = convert(A, Array(x))
+Base.convert(::Type{NDArray}, array::AbstractArray) = NDArray(array)
+
+"Overwrite an array from any context, casting and broadcasting."
+function Base.copy!(target::NDArray, source::NDArray)
+    downloads = context(source).device_type == GPU != context(target).device_type
+    stream = stream_for(downloads ? source : target)
+    collecting(() -> @call copy(stream::Opaque, target::Opaque, source::Opaque))
+    target
+end
+
+Base.copy!(target::NDArray, source::AbstractArray) = copy!(target, NDArray(source, context(target)))
+
+"As in MXNet, `copy(x)` is a Julia `Array`, and `copy(x, ctx)` a new `NDArray` on a context."
+Base.copy(x::NDArray) = Array(x)
+Base.copy(x::NDArray{T}, ctx::Context) where {T} = copy!(NDArray{T}(undef, size(x), ctx), x)
+Base.copy(array::AbstractArray, ctx::Context) = NDArray(array, ctx)
+Base.deepcopy_internal(x::NDArray, seen::IdDict) = get!(() -> copy(x, context(x)), seen, x)
+
+"A view, which shares memory. One dimension may be `:`."
+function Base.reshape(x::NDArray{T}, dims::NTuple{N,Union{Integer,Colon}}) where {T,N}
+    shape = extents(map(dim -> dim isa Colon ? -1 : dim, dims))
+    adopt(is_view=true) do view
+        @call tensor_reshape(x::Opaque, shape::Ptr{Int64}, N::Csize_t, view::Ptr{Opaque})
+    end::NDArray{T,N}
+end
+Base.reshape(x::NDArray, dims::Union{Integer,Colon}...) = reshape(x, dims)
+
+Base.show(io::IO, x::NDArray) = print(io, "NDArray(", Array(x), ")")
+
+function Base.summary(io::IO, x::NDArray{T,N}) where {T,N}
+    print(io, Base.dims2string(size(x)), " NDArray{$T,$N} @ ", context(x))
+end
+
+function Base.show(io::IO, ::MIME"text/plain", x::NDArray)
+    summary(io, x)
+    isempty(x) && return
+    println(io, ":")
+    # Without the type as a hint, a Float32 prints as in MXNet: 0.0f0.
+    Base.print_array(IOContext(io, :typeinfo => Any, :compact => false), Array(x))
+end
