@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 namespace devhal::detail {
@@ -22,6 +23,19 @@ struct Function<Status(Arguments...)> {
       throw_failure(name, status);
   }
 };
+
+/// Declares a member for a row of a list of functions, given the API's `Result`.
+#define DEVHAL_DECLARE_FUNCTION(symbol, ...) Function<Result(__VA_ARGS__)> symbol{#symbol};
+#define DEVHAL_BIND_FUNCTION(symbol, ...) library.bind(api.symbol);
+
+/// Makes a call that may fail in one ordinary way. Returns false if it did; throws on any other.
+template <auto kOrdinary, class Status, class... Parameters>
+bool succeeds(const Function<Status(Parameters...)>& function,
+              std::type_identity_t<Parameters>... arguments) {
+  const Status status = function.attempt(arguments...);
+  if (status != Status{} && status != kOrdinary) throw_failure(function.name, status);
+  return status == Status{};
+}
 
 /// A vendor's shared library, found at run time. It is never unloaded.
 class Library {

@@ -1,21 +1,12 @@
 #include "drivers/cuda/context.h"
 
-#include <unistd.h>
-
 #include <array>
-#include <atomic>
-#include <chrono>
-#include <thread>
 
 #include "core/text.h"
 #include "devhal/error.h"
 
 namespace devhal::detail::cuda {
 namespace {
-
-std::atomic<int> threads_in_calls{0};
-std::atomic<bool> halted{false};
-thread_local int call_depth = 0;
 
 cu::Device device_for(int id) {
   cu::initialize();
@@ -62,30 +53,6 @@ Context::~Context() {
 }
 
 int Context::attribute(cu::Attribute which) const { return attribute_of(device_, which); }
-
-Call::Call() {
-  if (call_depth++ > 0) return;
-  ++threads_in_calls;
-  if (!halted) [[likely]]
-    return;
-  --threads_in_calls;
-  for (;;) pause();
-}
-
-Call::~Call() {
-  if (--call_depth == 0) --threads_in_calls;
-}
-
-void halt_calls() noexcept {
-  using namespace std::chrono_literals;
-  if (cu::spoiled_by_fork() || halted.exchange(true)) return;
-  ++call_depth;  // This thread goes on to run destructors.
-  // A call may be stuck behind a kernel that never ends.
-  const auto deadline = std::chrono::steady_clock::now() + 5s;
-  while (threads_in_calls > 0 && std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(1ms);
-  }
-}
 
 Current::Current(const Context& context) : api_(cu::api()) {
   if (cu::spoiled_by_fork()) [[unlikely]]

@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "devhal/device.h"
+#include "drivers/common/calls.h"
 #include "drivers/cuda/api/driver.h"
 
 namespace devhal::detail::cuda {
@@ -32,18 +33,6 @@ class Context {
   cu::Device device_;
   cu::Context handle_ = nullptr;
 };
-
-/// Spans every use of NVIDIA's libraries that `halt_calls` must see.
-class Call {
- public:
-  Call();
-  ~Call();
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
-};
-
-/// Waits for other threads to leave their calls. Any that begins another sleeps for ever.
-void halt_calls() noexcept;
 
 /// Makes a context current, and puts back what the thread had.
 class Current {

@@ -30,7 +30,9 @@ class CudaBackend final : public Backend {
     return cuda::borrow_queue(*gpu_, handle);
   }
 
-  void halt() noexcept override { halt_calls(); }
+  void halt() noexcept override {
+    if (!cu::spoiled_by_fork()) halt_calls();
+  }
 
  private:
   std::shared_ptr<Gpu> gpu_;

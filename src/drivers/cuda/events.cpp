@@ -1,9 +1,5 @@
 #include "drivers/cuda/events.h"
 
-#include <algorithm>
-#include <chrono>
-#include <thread>
-
 namespace devhal::detail::cuda {
 
 class Events::Recorded final : public Marker {
@@ -49,19 +45,5 @@ std::shared_ptr<Marker> Events::record(cu::Stream stream, bool timed) {
 }
 
 cu::Event Events::event_of(Marker& marker) { return static_cast<Recorded&>(marker).event; }
-
-void block_until_complete(Marker& marker) {
-  using namespace std::chrono_literals;
-  using Clock = std::chrono::steady_clock;
-  for (const Clock::time_point start = Clock::now(); !marker.poll();) {
-    // A staging buffer takes less than this to copy. A longer wait is for earlier work.
-    const Clock::duration waited = Clock::now() - start;
-    if (waited < 500us) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::min<Clock::duration>(waited / 16, 1ms));
-    }
-  }
-}
 
 }  // namespace devhal::detail::cuda

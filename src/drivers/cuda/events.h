@@ -27,7 +27,8 @@ class Events {
   std::array<Spares<cu::Event>, 2> spares_;  ///< Untimed, then timed.
 };
 
-/// Polls, so that the thread is outside CUDA when the process exits.
-void block_until_complete(Marker& marker);
+inline void block_until_complete(Marker& marker) {
+  poll_until([&] { return marker.poll(); });
+}
 
 }  // namespace devhal::detail::cuda

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <type_traits>
 
 #include "drivers/common/library.h"
 
@@ -140,10 +139,6 @@ struct AccessDescription {
   X(cuLaunchKernel, Kernel, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
     Stream, void**, void**)
 
-/// Declares a member for a row of such a list, given the API's `Result`.
-#define DEVHAL_DECLARE_FUNCTION(symbol, ...) Function<Result(__VA_ARGS__)> symbol{#symbol};
-#define DEVHAL_BIND_FUNCTION(symbol, ...) library.bind(api.symbol);
-
 struct Api {
   int version = 0;  ///< 12040 for CUDA 12.4.
   Function<Result(int*)> cuDriverGetVersion{"cuDriverGetVersion"};
@@ -161,13 +156,6 @@ bool spoiled_by_fork();
 /// Throws FatalDeviceError if the context is beyond use, else DeviceError.
 [[noreturn]] void throw_failure(const char* call, Result result);
 
-/// Makes a call that may fail in one ordinary way. Returns false if it did; throws on any other.
-template <Result kOrdinary, class... Parameters>
-bool succeeds(const Function<Result(Parameters...)>& function,
-              std::type_identity_t<Parameters>... arguments) {
-  const Result result = function.attempt(arguments...);
-  if (result != Result::success && result != kOrdinary) throw_failure(function.name, result);
-  return result == Result::success;
-}
+using detail::succeeds;
 
 }  // namespace devhal::detail::cuda::cu
