@@ -16,7 +16,10 @@ void MarkerLog::mark(std::uint64_t seq, bool timed, Uses host_writes,
   constexpr std::size_t kFewestToPrune = 64;
   const std::lock_guard lock(mutex_);
   if (entries_.size() >= std::max(prune_at_, kFewestToPrune)) {
-    retire_through(seq);
+    // All that are complete must go, or the log of a device that lags would grow for ever.
+    const auto pending = std::partition_point(entries_.begin(), entries_.end(),
+                                              [](const Entry& old) { return old.marker->poll(); });
+    if (pending != entries_.begin()) advance(std::prev(pending)->seq);
     prune_at_ = 2 * entries_.size();
   }
   entries_.push_back({seq, queue_->record(timed), {host_writes.begin(), host_writes.end()}});
