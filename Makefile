@@ -13,6 +13,7 @@ BIN := $(VENV)/bin
 .PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench bench-pool clean
 .PHONY: test-cuda cuda-headers gpu-kit gpu-check
 .PHONY: library symbols julia test-julia
+.PHONY: test-ascend ascend-check
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -37,7 +38,7 @@ demo: export DEMO_INPUT := $(value INPUT)
 demo: install ## Run a multi-stream pipeline, on INPUT=file.npy if that is given
 	$(BIN)/python examples/pipeline.py $${DEMO_INPUT:+-- "$$DEMO_INPUT"}
 
-test: test-cpp test-python test-cuda ## Run all tests
+test: test-cpp test-python test-cuda test-ascend ## Run all tests
 
 define build_and_test
 	scripts/need-packages libgtest-dev pkg-config ccache
@@ -54,8 +55,11 @@ test-python: install $(VENV)/.has-test
 
 test-cuda: test-cpp install $(VENV)/.has-test
 	@if [ -d build/release/standins/cuda ]; then \
-	  scripts/on-cuda-standin build/release $(BIN)/python -m pytest -q; \
+	  scripts/on-standin cuda build/release $(BIN)/python -m pytest -q; \
 	else echo "The CUDA tests are left out: they need NVIDIA's headers (make cuda-headers)."; fi
+
+test-ascend: test-cpp install $(VENV)/.has-test
+	scripts/on-standin ascend build/release $(BIN)/python -m pytest -q
 
 TOOLKIT = $(wildcard $(addsuffix /include/cublas_api.h,$(CUDA_HOME) $(CUDA_PATH) /usr/local/cuda))
 
@@ -79,7 +83,8 @@ julia: library ## Build the library for julia/DevHAL; then start Julia with scri
 	scripts/julia -e 'using DevHAL; println("DevHAL works: ", mx.ones(2), ". Start scripts/julia.")'
 
 test-julia: julia ## Test the Julia package, on the CUDA stand-in too if `make test` has built it
-	$(if $(wildcard build/release/standins/cuda),scripts/on-cuda-standin build/release) \
+	DEVHAL_DUMP_PATH=$(CURDIR)/build/dumps \
+	$(if $(wildcard build/release/standins/cuda),scripts/on-standin cuda build/release) \
 	  scripts/julia --threads=3 -O0 julia/DevHAL/test/runtests.jl
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh' '*.c')
@@ -107,6 +112,10 @@ gpu-kit: $(VENV)/.made ## Gather what gpu-check needs offline, with the traces i
 
 gpu-check: ## Test and benchmark on a real GPU, offline; see docs/cuda.md
 	$(PYTHON) scripts/gpu-check $${TRACES:+--traces "$$TRACES"}
+
+ascend-check: ## Test on a real Ascend device; see docs/ascend.md
+	[ -d .gpu-kit ] || $(MAKE) gpu-kit
+	$(PYTHON) scripts/gpu-check --target Ascend --seconds 3600 --report build/ascend-report.md
 
 bench-pool: $(VENV)/.has-build ## Compare the pool with other allocators, on TRACES="a.csv b.csv" or made-up ones
 	scripts/need-packages libtbb-dev libjemalloc2 libmimalloc-dev

@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <utility>
 
+#include "devhal/detail/small_vector.h"
 #include "devhal/device.h"
+#include "devhal/dtype.h"
 #include "devhal/export.h"
 
 namespace devhal {
@@ -73,13 +75,21 @@ class DEVHAL_API Region {
   friend struct detail::Internals;
   friend class Tensor;
 
-  Region(detail::BlockRef block, Device device, std::size_t offset, std::size_t bytes)
-      : block_(std::move(block)), device_(device), offset_(offset), bytes_(bytes) {}
+  Region(detail::BlockRef block, Device device, std::size_t offset, std::size_t bytes, DType dtype,
+         detail::SmallVector<std::int64_t, 4> shape)
+      : block_(std::move(block)),
+        device_(device),
+        offset_(offset),
+        bytes_(bytes),
+        dtype_(dtype),
+        shape_(std::move(shape)) {}
 
   detail::BlockRef block_;
   Device device_;
   std::size_t offset_;
   std::size_t bytes_;
+  DType dtype_;
+  detail::SmallVector<std::int64_t, 4> shape_;
 };
 
 }  // namespace devhal

@@ -2,6 +2,7 @@
 
 #include "devhal/buffer.h"
 #include "devhal/device.h"
+#include "devhal/diagnostics.h"
 #include "devhal/dtype.h"
 #include "devhal/error.h"
 #include "devhal/event.h"

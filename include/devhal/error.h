@@ -12,7 +12,8 @@ namespace devhal {
 /// The base of everything that devhal throws. Each child is Python's exception of that name.
 class DEVHAL_API Error : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  /// The message becomes `last_error()`.
+  explicit Error(const std::string& message);
 };
 
 class DEVHAL_API ValueError : public Error {

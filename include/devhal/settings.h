@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "devhal/device.h"
@@ -23,6 +24,12 @@ enum class PoolKind : std::uint8_t {
   none,     ///< Each block straight from the driver, for sanitizers.
 };
 
+/// Whose latest error `last_error` gives. As text, "1" and "0".
+enum class ErrorScope : std::uint8_t { process, thread };
+
+/// Whether work that fails leaves a dump. As text, "lite_exception" and "lite_exception:disable".
+enum class DumpScene : std::uint8_t { lite_exception, disabled };
+
 /// Changes to the settings. A field without a value stays as it is.
 struct DEVHAL_API Settings {
   /// As a limit: the device's own default. As `threads`, 0 does the same.
@@ -34,6 +41,13 @@ struct DEVHAL_API Settings {
   std::optional<PoolKind> pool = {};
   std::optional<int> threads = {};  ///< CPU threads that compute at once, in the whole process.
 
+  // These hold for the whole process too. Ascend's own library reads them when it starts.
+  /// The most plans in the op cache; 0 for the default.
+  std::optional<std::size_t> max_opqueue_num = {};
+  std::optional<ErrorScope> err_msg_mode = {};
+  std::optional<DumpScene> dump = {};
+  std::optional<std::string> dump_path = {};  ///< Empty for the user's cache folder.
+
   /// Sets a field from text, as in `set("memory_limit", "2GiB")` or `set("pool", "default")`.
   /// Throws ValueError.
   void set(std::string_view key, std::string_view text);
@@ -41,5 +55,9 @@ struct DEVHAL_API Settings {
 
 /// Applies settings to one device or, with none named, to each device, now and later.
 DEVHAL_API void configure(const Settings& settings, std::optional<Device> device = {});
+
+/// Applies the last four of the settings, provided that the vendor's library for `type` will still
+/// read them. If it has started, throws DeviceError and changes nothing.
+DEVHAL_API void configure_before_start(const Settings& settings, DeviceType type);
 
 }  // namespace devhal

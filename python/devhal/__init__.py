@@ -22,6 +22,7 @@ from devhal._core import (
     int8,
     int32,
     int64,
+    last_error,
     ones,
     uint8,
     zeros,
@@ -44,6 +45,7 @@ from devhal._devices import (
     opencl,
     set_device,
 )
+from devhal._diagnostics import op_cache_info
 from devhal._memory import (
     empty_cache,
     gpu_memory_info,
@@ -104,6 +106,7 @@ __all__ = [
     "int64",
     "is_available",
     "is_initialized",
+    "last_error",
     "max_memory_allocated",
     "max_memory_reserved",
     "memory_allocated",
@@ -113,6 +116,7 @@ __all__ = [
     "memory_summary",
     "num_gpus",
     "ones",
+    "op_cache_info",
     "opencl",
     "ops",
     "reset_max_memory_allocated",

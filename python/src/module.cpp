@@ -13,4 +13,5 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_streams(module);
   bind_memory(module);
+  bind_diagnostics(module);
 }

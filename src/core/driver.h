@@ -50,6 +50,26 @@ struct CopyEnd {
   int device_id = 0;  ///< For `Kind::device`.
 };
 
+/// Scratch memory of the device that one kernel has to itself until it is complete.
+struct Workspace {
+  Address address;
+  std::size_t bytes = 0;
+};
+
+/// For a device whose kernels need workspaces, or that lacks some kernels. Any thread may call.
+class Planner {
+ public:
+  /// The workspace that a kernel needs. It depends on the addresses only through their remainders
+  /// modulo `kAlignment` and on which of them are equal, so the runtime caches it. Throws
+  /// DeviceError if the device lacks the kernel. Queues nothing.
+  virtual std::size_t workspace_bytes(const Kernel& kernel) = 0;
+
+  static constexpr std::size_t kAlignment = 256;
+
+ protected:
+  ~Planner() = default;
+};
+
 /// Runs work in the order given. One thread at a time gives work, but any thread may call `record`
 /// and `idle` at any time. The runtime destroys a queue only when its work is complete or its
 /// device has failed.
@@ -58,8 +78,10 @@ class Queue {
   virtual ~Queue() = default;
 
   virtual void launch(const Kernel& kernel) = 0;
+  /// For a kernel that `Backend::planner` says needs a workspace.
+  virtual void launch_in(Workspace /*workspace*/, const Kernel& kernel) { launch(kernel); }
   /// The ends do not overlap, and `bytes` is not 0. Memory stays valid until the copy is
-  /// complete. With a pageable end, the call may block until then.
+  /// complete. The call may block until then if `Backend::copy_blocks` says so.
   virtual void copy(CopyEnd to, CopyEnd from, std::size_t bytes) = 0;
 
   /// Whether all work given so far is complete, its owner's native work included. Never blocks.
@@ -87,6 +109,13 @@ class Backend {
   /// belong to another driver.
   virtual bool can_wait_for(const Backend& other) const = 0;
 
+  /// Whether `Queue::copy` may block until the queue's earlier work is complete.
+  virtual bool copy_blocks(CopyEnd to, CopyEnd from) const {
+    return to.kind == CopyEnd::Kind::pageable || from.kind == CopyEnd::Kind::pageable;
+  }
+  /// Null if the device runs every kernel, with no workspace.
+  virtual Planner* planner() { return nullptr; }
+
   virtual MemorySource& memory() = 0;
   /// Host memory that the device copies to and from without blocking. Null if it has none.
   virtual MemorySource* pinned_memory() { return nullptr; }
@@ -100,6 +129,14 @@ class Backend {
   /// The process is exiting with work under way. On return no thread is in, or will enter, code
   /// that a library's exit handlers could pull from under it; such threads sleep for ever.
   virtual void halt() noexcept {}
+};
+
+/// The settings that a vendor's library reads once, when it starts.
+struct StartupSettings {
+  std::size_t cached_ops = 0;  ///< 0 for the vendor's default.
+  bool errors_by_thread = false;
+  std::string dump_folder;  ///< Empty for no dumps. It need not exist yet.
+  bool chosen = false;      ///< Whether the user set any of these.
 };
 
 /// One kind of device. Making it loads nothing. Any thread may call.
@@ -122,6 +159,10 @@ class Driver {
 
   /// The most host threads that may compute at once; 0 for the driver's default.
   virtual void set_threads(int /*threads*/) {}
+  /// Never called at the same time as `open`.
+  virtual void set_startup(const StartupSettings& /*settings*/) {}
+  /// Whether it is too late for `set_startup` to have any effect.
+  virtual bool started() { return false; }
 };
 
 }  // namespace devhal::detail

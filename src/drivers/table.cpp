@@ -3,6 +3,7 @@
 #include <array>
 #include <tuple>
 
+#include "drivers/ascend/driver.h"
 #include "drivers/cpu/driver.h"
 #include "drivers/cuda/driver.h"
 
@@ -23,6 +24,7 @@ struct Row {
 constexpr std::array kTable = {
     Row{DeviceType::cpu, immortal<cpu::make_driver>},
     Row{DeviceType::gpu, immortal<cuda::make_driver>},
+    Row{DeviceType::ascend, immortal<ascend::make_driver>},
 };
 
 constexpr auto kTypes = std::apply([](auto... rows) { return std::array{rows.type...}; }, kTable);

@@ -76,7 +76,8 @@ std::size_t Buffer::size() const noexcept {
 Region::Region(const Buffer& buffer) : Region(buffer, 0, buffer.size()) {}
 
 Region::Region(const Buffer& buffer, std::size_t offset, std::size_t bytes)
-    : Region(Internals::block(buffer), buffer.device(), offset, bytes) {
+    : Region(Internals::block(buffer), buffer.device(), offset, bytes, DType::uint8,
+             {static_cast<std::int64_t>(bytes)}) {
   if (offset > buffer.size() || bytes > buffer.size() - offset) {
     throw IndexError(concat("Region: ", bytes, " bytes at offset ", offset,
                             " are not within a buffer of ", buffer.size()));

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/last_error.h"
 #include "core/text.h"
+#include "runtime/dump/dump.h"
 #include "runtime/internals.h"
 #include "runtime/stream_state.h"
 #include "runtime/wait.h"
@@ -191,6 +193,8 @@ void DeviceState::fail(const std::exception_ptr& error) noexcept {
       const std::string ops = stream->ops_in_flight();
       if (!ops.empty()) message += concat("\nin flight on ", stream->label(), ": ", ops);
     }
+    message += dump_fault(device_.str(), message);
+    note_error(message);
     fault_ = silent_failure(std::move(message));
     failed_.store(true, std::memory_order_release);
   });

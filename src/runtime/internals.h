@@ -5,6 +5,7 @@
 #include "devhal/buffer.h"
 #include "devhal/stream.h"
 #include "runtime/device_state.h"
+#include "runtime/layouts.h"
 #include "runtime/use.h"
 
 namespace devhal::detail {
@@ -20,6 +21,11 @@ struct Internals {
     for (const Region& region : regions) {
       if (region.bytes_ == 0) continue;
       uses.push_back(make_use(region.block_.get(), region.offset_, region.bytes_, access));
+    }
+  }
+  static void append(Layouts& layouts, const std::vector<Region>& regions) {
+    for (const Region& region : regions) {
+      if (region.bytes_ != 0) layouts.push_back({region.dtype_, region.shape_});
     }
   }
 };

@@ -8,6 +8,7 @@
 #include "drivers/table.h"
 #include "runtime/device_state.h"
 #include "runtime/exit.h"
+#include "runtime/op_settings.h"
 #include "runtime/settings.h"
 #include "runtime/stream_state.h"
 
@@ -60,6 +61,7 @@ DeviceState* choose_pinner(int id) {
   const std::lock_guard opening(settings_mutex());
   if (DeviceState* raced = find_device(device)) return *raced;
   const Settings settings = settings_for(device);
+  apply_op_settings(settings);
   DeviceState* state = nullptr;
   if (pinned) {
     state = new DeviceState(device, *host, pinner, pool_settings(device, settings));

@@ -9,6 +9,7 @@
 #include "drivers/table.h"
 #include "runtime/device_state.h"
 #include "runtime/mxnet_settings.h"
+#include "runtime/op_settings.h"
 #include "runtime/registry.h"
 #include "runtime/wait.h"
 
@@ -35,6 +36,7 @@ void overlay(Settings& settings, const Settings& changes) {
   if (changes.cache_limit) settings.cache_limit = changes.cache_limit;
   if (changes.pool) settings.pool = changes.pool;
   if (changes.threads) settings.threads = changes.threads;
+  overlay_op_settings(settings, changes);
 }
 
 bool is_default(std::string_view text) { return trimmed(text) == "default"; }
@@ -83,7 +85,8 @@ void read_variable(const char* variable, Read read) {
 Settings settings_from_environment() {
   Settings settings;
   for (const char* variable : {"DEVHAL_HAZARDS", "DEVHAL_MEMORY_LIMIT", "DEVHAL_CACHE_LIMIT",
-                               "DEVHAL_POOL", "DEVHAL_THREADS"}) {
+                               "DEVHAL_POOL", "DEVHAL_THREADS", "DEVHAL_MAX_OPQUEUE_NUM",
+                               "DEVHAL_ERR_MSG_MODE", "DEVHAL_DUMP", "DEVHAL_DUMP_PATH"}) {
     const std::string key = lower_case(variable + std::string_view("DEVHAL_").size());
     read_variable(variable, [&](const char* text) { settings.set(key, text); });
   }
@@ -112,6 +115,15 @@ void reconfigure_pools(const Settings& changes, std::optional<Device> only) {
       throw;
     }
   }
+}
+
+/// Needs `settings_mutex`.
+void choose_op_settings(const Settings& changes) {
+  Settings effective = settings_for(Device());  // First, since the environment may be wrong.
+  overlay_op_settings(effective, changes);
+  overlay_op_settings(chosen().everywhere, changes);
+  for (auto& [device, own] : chosen().by_device) overlay_op_settings(own, changes);
+  apply_op_settings(effective);
 }
 
 }  // namespace
@@ -154,21 +166,24 @@ void Settings::set(std::string_view key, std::string_view text) {
     pool = parse_choice<PoolKind>(key, text, {"remap", "segment", "naive", "round", "none"});
   } else if (key == "threads") {
     threads = parse_threads(text);
-  } else {
+  } else if (!set_op_setting(*this, key, text)) {
     throw ValueError(concat(quoted(key), " is not a setting: use hazards, memory_limit, ",
-                            "cache_limit, pool or threads"));
+                            "cache_limit, pool, threads, max_opqueue_num, err_msg_mode, dump or ",
+                            "dump_path"));
   }
 }
 
 void configure(const Settings& settings, std::optional<Device> device) {
   using namespace detail;
   if (settings.threads) parse_threads(std::to_string(*settings.threads));
+  check_op_settings(settings);
   const Unlocked unlocked;
   if (settings.pool || settings.memory_limit || settings.cache_limit) {
     reconfigure_pools(settings, device);
   }
 
   const std::lock_guard lock(settings_mutex());
+  if (has_op_settings(settings)) choose_op_settings(settings);
   Chosen& state = chosen();
   if (device) overlay(state.by_device[*device], settings);
   const Settings shared = device ? Settings{.threads = settings.threads} : settings;
@@ -177,6 +192,19 @@ void configure(const Settings& settings, std::optional<Device> device) {
   if (settings.threads) {
     for (const DeviceType type : driver_types()) find_driver(type)->set_threads(*settings.threads);
   }
+}
+
+void configure_before_start(const Settings& settings, DeviceType type) {
+  using namespace detail;
+  check_op_settings(settings);
+  const Unlocked unlocked;
+  const std::lock_guard lock(settings_mutex());
+  if (Driver* driver = find_driver(type); driver != nullptr && driver->started()) {
+    throw DeviceError(concat("too late: the library of the ", Device(type).target(),
+                             " target read its settings when a device was first used; set them ",
+                             "before that, or use configure() to change them for devhal alone"));
+  }
+  choose_op_settings(settings);
 }
 
 }  // namespace devhal

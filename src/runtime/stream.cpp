@@ -37,7 +37,10 @@ struct HostCall {
     function();
   }
 
+  Layouts layouts() const { return operands; }
+
   std::function<void()> function;
+  Layouts operands;
 };
 
 }  // namespace
@@ -88,12 +91,17 @@ void Stream::launch(std::function<void()> function, const std::vector<Region>& r
                     const std::vector<Region>& writes) const {
   if (!function) throw ValueError("launch: the function is empty");
   UseList uses;
+  Layouts layouts;
   if (!reads.empty() || !writes.empty()) {
     require_host_memory(reads);
     require_host_memory(writes);
     uses = uses_of(reads, writes);
+    layouts.reserve(uses.size());
+    Internals::append(layouts, reads);
+    Internals::append(layouts, writes);
   }
-  handle_->state.submit("launch", uses, Dispatch::stream_thread, HostCall{std::move(function)});
+  handle_->state.submit("launch", uses, Dispatch::stream_thread,
+                        HostCall{std::move(function), std::move(layouts)});
 }
 
 StreamAccess::StreamAccess(Stream stream, std::vector<Region> reads, std::vector<Region> writes)

@@ -5,13 +5,30 @@
 #include <system_error>
 #include <thread>
 
+#include "core/last_error.h"
 #include "core/text.h"
+#include "runtime/dump/dump.h"
 #include "runtime/failures.h"
 #include "runtime/submit.h"
 
 namespace devhal::detail {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+/// Other errors are about the call, and reach its caller as they are.
+bool is_failure_of_work(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const DeviceError& failure) {
+    return dynamic_cast<const OutOfMemoryError*>(&failure) == nullptr;
+  } catch (...) {
+    return false;
+  }
+}
+
+}  // namespace
 
 struct StreamState::WaitTask {
   explicit WaitTask(Clock&& points) : waits(std::move(points)) {}
@@ -138,25 +155,27 @@ bool StreamState::skip(const char* op, Uses uses, std::uint64_t seq) {
   return true;
 }
 
-void StreamState::keep_error(const char* op, Uses uses, std::uint64_t seq) noexcept {
+void StreamState::keep_error(const char* op, Uses uses, std::uint64_t seq,
+                             const Layouts& layouts) noexcept {
   std::exception_ptr error = std::current_exception();
   if (device_.fail_if_fatal(error)) return set_poison(uses, device_.fault());
   std::string message = concat(op, " failed on ", label(), ": ", describe(error));
+  message += dump_work(*this, op, message, uses, layouts);
+  note_error(message);
   set_poison(uses, add_failure({this, seq}, std::move(message), std::move(error)));
 }
 
-void StreamState::throw_error(const char* op, std::uint64_t seq) {
+void StreamState::throw_error(const char* op, Uses uses, std::uint64_t seq,
+                              const Layouts& layouts) {
   const std::exception_ptr error = std::current_exception();
-  publish(seq);
-  device_.fail_if_fatal(error);
-  device_.require_healthy();
-  try {
-    throw;
-  } catch (const OutOfMemoryError&) {
-    throw;
-  } catch (const DeviceError& cause) {
-    throw DeviceError(concat(op, " failed on ", label(), ": ", cause.what()));
+  std::string message = concat(op, " failed on ", label(), ": ", describe(error));
+  if (!device_.fail_if_fatal(error) && is_failure_of_work(error)) {
+    message += dump_work(*this, op, message, uses, layouts);
   }
+  publish(seq);
+  device_.require_healthy();
+  if (is_failure_of_work(error)) throw DeviceError(message);
+  throw;
 }
 
 void StreamState::start_thread() {

@@ -10,6 +10,7 @@
 
 #include "core/driver.h"
 #include "core/point.h"
+#include "runtime/layouts.h"
 #include "runtime/markers.h"
 #include "runtime/task_ring.h"
 #include "runtime/use.h"
@@ -110,8 +111,9 @@ class StreamState final : public Timeline {
   /// Returns true, and poisons the outputs, if the work must not run.
   bool skip(const char* op, Uses uses, std::uint64_t seq);
   /// Each handles the exception in flight.
-  void keep_error(const char* op, Uses uses, std::uint64_t seq) noexcept;
-  [[noreturn]] void throw_error(const char* op, std::uint64_t seq);
+  void keep_error(const char* op, Uses uses, std::uint64_t seq, const Layouts& layouts) noexcept;
+  [[noreturn]] void throw_error(const char* op, Uses uses, std::uint64_t seq,
+                                const Layouts& layouts);
   void publish(std::uint64_t seq) noexcept { signal_.publish(issued_, seq); }
 
   void start_thread();

@@ -26,7 +26,7 @@ struct StreamState::WorkTask {
     try {
       stream.execute(op, uses, seq, body);
     } catch (...) {
-      stream.keep_error(op, uses, seq);
+      stream.keep_error(op, uses, seq, layouts_in(body));
     }
   }
 
@@ -80,7 +80,7 @@ Point StreamState::submit(const char* op, Uses uses, Dispatch dispatch, Body&& b
   try {
     execute(op, uses, point.seq, body);
   } catch (...) {
-    throw_error(op, point.seq);
+    throw_error(op, uses, point.seq, layouts_in(body));
   }
   publish(point.seq);
   return point;

@@ -12,10 +12,6 @@ namespace {
 /// A copy of up to this much takes about as long as waking a thread.
 constexpr std::size_t kQuickCopyBytes = std::size_t{64} << 10;
 
-Dispatch direct_if(bool quick) {
-  return quick ? Dispatch::direct_if_idle : Dispatch::stream_thread;
-}
-
 /// A copy into memory that its caller may take back, if the wait for it ends early.
 class HostRead {
  public:
@@ -60,20 +56,13 @@ class HostRead {
 
 }  // namespace
 
-void submit_kernel(StreamState& stream, const char* op, Uses uses, const Kernel& kernel) {
-  stream.submit(op, uses, direct_if(stream.device().backend().is_quick(kernel)),
-                [kernel](StreamState& self, std::uint64_t) { self.queue().launch(kernel); });
-}
-
 void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& from) {
   from.block->device->require_healthy();  // It need not be the stream's.
   const CopyEnd target = to.block->device->copy_end(to.address(), stream.device());
   const CopyEnd source = from.block->device->copy_end(from.address(), stream.device());
   const bool to_host = target.kind != CopyEnd::Kind::device;
-  // A pageable end may block until the queue's earlier work is complete.
-  const bool pageable =
-      target.kind == CopyEnd::Kind::pageable || source.kind == CopyEnd::Kind::pageable;
-  const bool quick = stream.synchronous() ? to.bytes() <= kQuickCopyBytes : !pageable;
+  const bool quick = stream.synchronous() ? to.bytes() <= kQuickCopyBytes
+                                          : !stream.device().backend().copy_blocks(target, source);
   const std::array uses = {from, to};
   stream.submit(op, uses, direct_if(quick), [=](StreamState& self, std::uint64_t seq) {
     self.queue().copy(target, source, to.bytes());

@@ -7,6 +7,12 @@
 
 namespace devhal::detail {
 
+inline Dispatch direct_if(bool quick) {
+  return quick ? Dispatch::direct_if_idle : Dispatch::stream_thread;
+}
+
+/// `uses` are the inputs that are in memory, then the output. Throws DeviceError, with nothing
+/// queued, if the device lacks the kernel.
 void submit_kernel(StreamState& stream, const char* op, Uses uses, const Kernel& kernel);
 
 /// The two have the same size and do not overlap. Each is in host memory or belongs to the

@@ -22,8 +22,9 @@ bool clobbers(const Use& output, const Use& input, bool same_layout) {
 }
 
 /// Queues `out = op(operands)`, reading each as `input_dtype`. All shapes broadcast to `out`'s.
+/// `axes` are those of the broadcast, and may be left out where no input needs more than one.
 void run(const char* name, Op op, StreamState& stream, const Tensor& out, DType input_dtype,
-         std::span<const Operand> operands) {
+         std::span<const Operand> operands, const SmallVector<Axis, 2>& axes = {}) {
   Kernel kernel;
   kernel.op = op;
   kernel.dtype = out.dtype();
@@ -59,8 +60,7 @@ void run(const char* name, Op op, StreamState& stream, const Tensor& out, DType 
   if (is_flat) {
     kernel.axes.push_back(flat);
   } else {
-    const Extents second = operands.size() > 1 ? extents(operands[1]) : Extents();
-    plan_axes(out.shape(), {extents(operands[0]), second}, {1, 1}, kernel.axes);
+    kernel.axes = axes;
   }
   kernel.out = output.address();
   uses[used++] = output;
@@ -76,36 +76,39 @@ DType binary_type(Op op, const Operand& a, const Operand& b) {
   throw TypeError(concat(name(op), ": at least one operand must be a Tensor"));
 }
 
-Shape binary_shape(Op op, const Operand& a, const Operand& b) {
-  if (a.tensor() == nullptr) return b.tensor()->shape();
-  if (b.tensor() == nullptr || a.tensor()->shape() == b.tensor()->shape()) {
-    return a.tensor()->shape();
-  }
-  std::optional<Shape> shape = broadcast(extents(a), extents(b));
-  if (!shape) {
+/// Operands of one shape, or with a number, need no plan and stay out of the op cache.
+OpPlan binary_plan(Op op, const Operand& a, const Operand& b) {
+  OpPlan plan;
+  if (a.tensor() == nullptr) {
+    plan.shape = b.tensor()->shape();
+  } else if (b.tensor() == nullptr || a.tensor()->shape() == b.tensor()->shape()) {
+    plan.shape = a.tensor()->shape();
+  } else if (!plan_broadcast(extents(a), extents(b), plan)) {
     throw ValueError(concat(name(op), ": shapes ", format_shape(extents(a)), " and ",
                             format_shape(extents(b)), " do not broadcast"));
   }
-  return std::move(*shape);
+  return plan;
 }
 
 Tensor binary(Op op, const Operand& a, const Operand& b) {
   const DType dtype = binary_type(op, a, b);
   StreamState& stream = stream_for(name(op), a.tensor(), b.tensor());
-  Tensor out = make_result(name(op), binary_shape(op, a, b), dtype, stream);
-  run(name(op), op, stream, out, dtype, std::array{a, b});
+  OpPlan plan = binary_plan(op, a, b);
+  Tensor out = make_result(name(op), std::move(plan.shape), dtype, stream);
+  run(name(op), op, stream, out, dtype, std::array{a, b}, plan.axes);
   return out;
 }
 
 void in_place(Op op, const Tensor& a, const Operand& b) {
   const DType dtype = binary_type(op, a, b);
   StreamState& stream = stream_for(name(op), &a, b.tensor());
-  if (const Shape shape = binary_shape(op, a, b); shape != a.shape()) {
-    throw ValueError(concat(name(op), ": a result of shape ", format_shape(shape),
+  const OpPlan plan = binary_plan(op, a, b);
+  if (plan.shape != a.shape()) {
+    throw ValueError(concat(name(op), ": a result of shape ", format_shape(plan.shape),
                             " cannot be stored in place in the shape ", format_shape(a.shape())));
   }
   if (dtype == a.dtype()) {
-    run(name(op), op, stream, a, dtype, std::array{Operand(a), b});
+    run(name(op), op, stream, a, dtype, std::array{Operand(a), b}, plan.axes);
   } else if (can_store(dtype, a.dtype())) {
     assign(name(op), stream, a, binary(op, a, b));
   } else {
@@ -136,7 +139,13 @@ StreamState& stream_for(const char* op, const Tensor* a, const Tensor* b) {
 
 void assign(const char* op, StreamState& stream, const Tensor& target, Operand source) {
   const DType dtype = (source.tensor() != nullptr ? *source.tensor() : target).dtype();
-  run(op, Op::cast, stream, target, dtype, {&source, 1});
+  OpPlan plan;
+  if (const Tensor* x = source.tensor();
+      x != nullptr && x->size() > 1 && x->size() < target.size()) {
+    plan_broadcast(x->shape(), target.shape(), plan);
+    for (Axis& axis : plan.axes) axis.stride[1] = 0;
+  }
+  run(op, Op::cast, stream, target, dtype, {&source, 1}, plan.axes);
 }
 
 Tensor converted(const char* op, StreamState& stream, const Tensor& x, DType dtype) {

@@ -42,10 +42,13 @@ Tensor ops::matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool tran
   const Stack left(a.shape(), !transpose_a);
   const Stack right(b.shape(), transpose_b);
   if (left.inner != right.inner) refuse(a, b, concat(left.inner, " != ", right.inner));
-  const std::optional<Shape> batch = broadcast(left.batch, right.batch);
-  if (!batch) refuse(a, b, "their batch axes do not broadcast");
+  OpPlan batch;
+  if (!(left.batch.empty() && right.batch.empty()) &&
+      !plan_broadcast(left.batch, right.batch, batch)) {
+    refuse(a, b, "their batch axes do not broadcast");
+  }
 
-  Shape shape = *batch;
+  Shape shape = std::move(batch.shape);
   if (!left.is_vector) shape.push_back(left.outer);
   if (!right.is_vector) shape.push_back(right.outer);
   StreamState& stream = stream_for("matmul", &a, &b);
@@ -69,8 +72,11 @@ Tensor ops::matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool tran
   kernel.m = left.outer;
   kernel.k = left.inner;
   kernel.n = right.outer;
-  plan_axes(*batch, {left.batch, right.batch}, {kernel.m * kernel.k, kernel.k * kernel.n},
-            kernel.axes);
+  kernel.axes = std::move(batch.axes);
+  for (Axis& axis : kernel.axes) {
+    axis.stride[0] *= kernel.m * kernel.k;
+    axis.stride[1] *= kernel.k * kernel.n;
+  }
   // A stack of matrices times one matrix is a single taller product.
   if (!kernel.axes.empty() && kernel.axes.back().stride[1] == 0 && !kernel.transpose_a) {
     kernel.m *= kernel.axes.back().extent;

@@ -15,6 +15,27 @@ std::int64_t from_end(Extents shape, std::size_t i) {
   return i < shape.size() ? shape[shape.size() - 1 - i] : 1;
 }
 
+void plan_axes(Extents out, std::array<Extents, 2> inputs, SmallVector<Axis, 2>& axes) {
+  std::array<std::int64_t, 2> unit = {1, 1};
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    Axis axis{from_end(out, i), {}};
+    if (axis.extent == 1) continue;
+    bool continues = !axes.empty();
+    for (std::size_t input = 0; input < 2; ++input) {
+      const std::int64_t extent = from_end(inputs[input], i);
+      axis.stride[input] = extent == 1 ? 0 : unit[input];
+      unit[input] *= extent;
+      continues = continues && axis.stride[input] == axes.back().stride[input] * axes.back().extent;
+    }
+    if (continues) {
+      axes.back().extent *= axis.extent;
+    } else {
+      axes.push_back(axis);
+    }
+  }
+  std::reverse(axes.begin(), axes.end());
+}
+
 }  // namespace
 
 std::string format_shape(Extents shape) {
@@ -54,25 +75,21 @@ std::optional<Shape> broadcast(Extents a, Extents b) {
   return shape;
 }
 
-void plan_axes(Extents out, std::array<Extents, 2> inputs, std::array<std::int64_t, 2> unit,
-               SmallVector<Axis, 2>& axes) {
-  for (std::size_t i = 0; i < out.size(); ++i) {
-    Axis axis{from_end(out, i), {}};
-    if (axis.extent == 1) continue;
-    bool continues = !axes.empty();
-    for (std::size_t input = 0; input < 2; ++input) {
-      const std::int64_t extent = from_end(inputs[input], i);
-      axis.stride[input] = extent == 1 ? 0 : unit[input];
-      unit[input] *= extent;
-      continues = continues && axis.stride[input] == axes.back().stride[input] * axes.back().extent;
-    }
-    if (continues) {
-      axes.back().extent *= axis.extent;
-    } else {
-      axes.push_back(axis);
-    }
-  }
-  std::reverse(axes.begin(), axes.end());
+bool plan_broadcast(Extents a, Extents b, OpPlan& plan) {
+  OpKey key(OpKey::Kind::broadcast);
+  key.add(a);
+  key.add(b);
+  if (find_plan(key, plan)) return true;
+  std::optional<Shape> shape = broadcast(a, b);
+  if (!shape) return false;
+  plan.shape = std::move(*shape);
+  // A size that overflows is refused when the result is made, and its loops never run.
+  std::int64_t size = 1;
+  const auto overflows = [&](std::int64_t n) { return __builtin_mul_overflow(size, n, &size); };
+  if (std::ranges::none_of(plan.shape, overflows) && size != 0)
+    plan_axes(plan.shape, {a, b}, plan.axes);
+  keep_plan(key, plan);
+  return true;
 }
 
 }  // namespace devhal::detail

@@ -7,6 +7,7 @@
 
 #include "core/kernel.h"
 #include "devhal/tensor.h"
+#include "runtime/op_cache.h"
 
 namespace devhal::detail {
 
@@ -22,9 +23,8 @@ std::int64_t checked_size(const char* op, Extents shape, DType dtype);
 /// NumPy's broadcast of two shapes, if they have one.
 std::optional<Shape> broadcast(Extents a, Extents b);
 
-/// The loops over `out` (not empty) that read two contiguous inputs which broadcast to it. One
-/// step of each input is `unit` elements. Axes of extent 1 are left out.
-void plan_axes(Extents out, std::array<Extents, 2> inputs, std::array<std::int64_t, 2> unit,
-               SmallVector<Axis, 2>& axes);
+/// The `shape` of that broadcast, and the `axes` of the loops over it that read two contiguous
+/// inputs, without those of extent 1. They come from the op cache. False if there is no broadcast.
+bool plan_broadcast(Extents a, Extents b, OpPlan& plan);
 
 }  // namespace devhal::detail

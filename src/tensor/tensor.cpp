@@ -41,7 +41,7 @@ void* Tensor::data() const {
   return size_ == 0 ? nullptr : (block_.get()->address + offset_).pointer();
 }
 
-Tensor::operator Region() const { return {block_, device(), offset_, nbytes()}; }
+Tensor::operator Region() const { return {block_, device(), offset_, nbytes(), dtype_, shape_}; }
 
 Shape Tensor::fitted(Shape shape, std::size_t size) {
   if (static_cast<std::size_t>(checked_size("Tensor", shape, DType::uint8)) != size) {

@@ -60,6 +60,15 @@ Bytes Rig::read(Address from, std::size_t bytes) {
   return result;
 }
 
+void Rig::launch(detail::Queue& queue, const detail::Kernel& kernel, int times) {
+  detail::Planner* planner = backend_->planner();
+  const std::size_t bytes = planner != nullptr ? planner->workspace_bytes(kernel) : 0;
+  const detail::Workspace workspace{bytes != 0 ? allocate(bytes) : Address(), bytes};
+  for (int i = 0; i < times; ++i) {
+    bytes != 0 ? queue.launch_in(workspace, kernel) : queue.launch(kernel);
+  }
+}
+
 Bytes Rig::run(const Case& what, bool aligned) {
   // One image holds the operands, with filler between.
   constexpr std::size_t kGap = 256;
@@ -78,14 +87,15 @@ Bytes Rig::run(const Case& what, bool aligned) {
   const std::size_t out =
       what.in_place >= 0 ? in[what.in_place] : place(Bytes(size, kFiller), kernel.dtype);
 
+  const std::size_t blocks = blocks_.size();
   const Address base = upload(image);
   kernel.out = base + out;
   for (int i = 0; i < input_count(kernel.op); ++i) {
     if (i != kernel.immediate_input) kernel.in[i] = base + in[i];
   }
-  queue_->launch(kernel);
+  launch(*queue_, kernel);
   const Bytes after = read(base, image.size());
-  release_down_to(blocks_.size() - 1);
+  release_down_to(blocks);
 
   std::memcpy(&image[out], &after[out], size);
   if (!same(image, after)) throw DeviceError(what.describe() + " wrote outside its output");

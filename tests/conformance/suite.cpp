@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <limits>
 #include <thread>
@@ -23,21 +24,45 @@ using detail::CopyEnd;
 using detail::Kernel;
 using detail::Op;
 
+/// The kernels that the manual says the device under test refuses.
+bool device_lacks(Op op, DType dtype) {
+  const char* device = std::getenv("DEVHAL_TEST_DEVICE");
+  return device != nullptr && strcasecmp(device, "ascend") == 0 && op == Op::matmul &&
+         (!is_floating(dtype) || dtype == DType::float64);
+}
+
 constexpr std::array kMapOps = {Op::cast, Op::neg, Op::abs, Op::exp, Op::relu,
                                 Op::add,  Op::sub, Op::mul, Op::div, Op::maximum};
 constexpr std::array kFloats = {DType::float16, DType::bfloat16, DType::float32, DType::float64};
 
 class Conformance : public testing::Test {
  protected:
-  void expect(const Case& what) { EXPECT_EQ(rig.check(what), ""); }
+  void expect(const Case& what) {
+    const Kernel& kernel = what.kernel;
+    if (!device_lacks(kernel.op, kernel.dtype)) {
+      EXPECT_EQ(rig.check(what), "");
+      return;
+    }
+    try {
+      rig.run(what);
+      ADD_FAILURE() << what.describe() << " was not refused";
+    } catch (const DeviceError& error) {
+      const std::string start = std::string(name(kernel.op)) + " of " + name(kernel.dtype) +
+                                " cannot run on " + driver.describe(0).name;
+      EXPECT_EQ(std::string(error.what()).substr(0, start.size()), start);
+    }
+  }
 
   /// Queues `steps` kernels that each add 1 to the int32 counters at `counters`.
-  static void count_up(detail::Queue& queue, Address counters, int steps) {
+  void count_up(detail::Queue& queue, Address counters, int steps) {
+    count_up(rig, queue, counters, steps);
+  }
+  static void count_up(Rig& rig, detail::Queue& queue, Address counters, int steps) {
     Case step = elementwise_case(Op::add, DType::int32, {kCounters}, {kCounters}, {1});
     step.in[1] = elements(DType::int32, {1});
     Kernel kernel = step.with_immediate(1).kernel;
     kernel.out = kernel.in[0] = counters;
-    for (int i = 0; i < steps; ++i) queue.launch(kernel);
+    rig.launch(queue, kernel, steps);
   }
   static Bytes counters_at(Number value) {
     return elements(DType::int32, std::vector<Number>(kCounters, value));
@@ -155,7 +180,7 @@ TEST_F(Conformance, ACopyCanReadAnotherDeviceOfTheDriver) {
   if (driver.enumerate().count < 2) return;
   Rig other(driver, 1);
   const Address from = other.upload(counters_at(0)), to = rig.allocate(kCounterBytes);
-  count_up(other.queue(), from, 20);
+  count_up(other, other.queue(), from, 20);
   const auto counted = other.queue().record(false);
   rig.backend().can_wait_for(other.backend()) ? rig.queue().wait(*counted) : await(*counted);
   rig.queue().copy(rig.on_device(to), other.on_device(from), kCounterBytes);

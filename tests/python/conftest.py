@@ -1,11 +1,20 @@
 import contextvars
 import gc
 import os
+import tempfile
 
 import pytest
 
 import devhal
 from support import DEVICE, PATIENCE, TARGET
+
+
+def pytest_configure(config):
+    """Keeps dumps, those of child processes too, out of the user's cache folder."""
+    folder = tempfile.TemporaryDirectory(prefix="devhal-dumps-")
+    config.add_cleanup(folder.cleanup)
+    os.environ["DEVHAL_DUMP_PATH"] = folder.name
+    devhal.configure(dump={"dump_path": folder.name})
 
 
 @pytest.fixture(autouse=True)

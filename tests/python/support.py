@@ -34,6 +34,12 @@ DTYPES = [
 ]
 
 
+def device_lacks(op, dtype):
+    """Whether the manual says that the test device refuses an op on a dtype."""
+    narrow_floats = (devhal.float16, devhal.bfloat16, devhal.float32)
+    return TARGET == "Ascend" and op == "matmul" and dtype not in narrow_floats
+
+
 class Gate:
     """Holds a stream until it is opened, or until its `with` block ends."""
 

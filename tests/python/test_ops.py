@@ -8,7 +8,7 @@ import pytest
 
 import devhal
 from devhal import Tensor, ops
-from support import DTYPES, assert_holds
+from support import DTYPES, assert_holds, device_lacks
 
 BINARY = {
     "add": np.add,
@@ -62,7 +62,14 @@ def check(ours, numpys, *operands):
 @pytest.mark.parametrize("name", BINARY)
 def test_binary_ops_promote_every_pair_of_dtypes(name):
     for a, b in itertools.product(DTYPES, DTYPES):
-        check(getattr(ops, name), BINARY[name], sample((5, 5), a), sample(5, b, seed=1))
+        operands = sample((5, 5), a), sample(5, b, seed=1)
+        dtype = (operands[0][0] * operands[1][0]).dtype
+        if device_lacks(name, dtype):
+            words = f"^{name} of {dtype.name} cannot run on {devhal.get_device_name(0)}"
+            with pytest.raises(devhal.DeviceError, match=words):
+                getattr(ops, name)(operands[0][0], operands[1][0])
+        else:
+            check(getattr(ops, name), BINARY[name], *operands)
 
 
 @pytest.mark.parametrize("name", UNARY)

@@ -1,4 +1,5 @@
 #include <stdexcept>
+#include <thread>
 
 #include "support/streams.h"
 
@@ -15,8 +16,10 @@ TEST_F(Failures, AreThrownOnceWithWhatTheFunctionThrew) {
     stream.synchronize();
     FAIL() << "nothing was thrown";
   } catch (const DeviceError& error) {
-    EXPECT_EQ(error.what(), "launch failed on stream " + std::to_string(stream.id()) +
-                                " 'decode' of " + test_device().str() + ": frame 9");
+    const std::string message = error.what();  // A second line names the dump.
+    EXPECT_EQ(message.substr(0, message.find('\n')),
+              "launch failed on stream " + std::to_string(stream.id()) + " 'decode' of " +
+                  test_device().str() + ": frame 9");
     EXPECT_THROW(std::rethrow_exception(error.cause()), std::out_of_range);
   }
   stream.synchronize();
@@ -33,7 +36,8 @@ TEST_F(Failures, PoisonWhatShouldHaveBeenWrittenUntilItIsOverwritten) {
   const Tensor derived = (bad + 1).to(test_device()) * 2;
   gate.open();
   EXPECT_THROW(derived.to_vector<float>(), DeviceError);
-  EXPECT_TRUE(message_of<DeviceError>([&] { derived.to_vector<float>(); }).ends_with("boom"));
+  EXPECT_NE(message_of<DeviceError>([&] { derived.to_vector<float>(); }).find(": boom"),
+            std::string::npos);
   EXPECT_THROW(StreamAccess(stream, {derived}, {}), DeviceError);
   derived.copy_(3);
   EXPECT_EQ(derived.to_vector<float>(), std::vector<float>(4, 3));
@@ -54,6 +58,25 @@ TEST_F(Failures, AFunctionThatWaitsForItsOwnStreamFailsInsteadOfHanging) {
   stream.launch([&] { stream.synchronize(); });
   EXPECT_NE(message_of<DeviceError>([&] { stream.synchronize(kPatience); }).find("may not submit"),
             std::string::npos);
+}
+
+TEST_F(Failures, OfManyThreadsStayApartWhileTheyShareASmallOpCache) {
+  configure({.max_opqueue_num = 3, .err_msg_mode = ErrorScope::thread});
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (std::int64_t id = 2; id < 6; ++id) {
+    threads.emplace_back([id] {
+      for (std::int64_t rows = 2; rows < 30; ++rows) {
+        EXPECT_EQ((ones({rows % 5 + 2, 1}) + ones({id})).to_vector<float>().back(), 2);
+        const std::string message = message_of<ValueError>([&] { ones({id}) + ones({9}); });
+        EXPECT_EQ(last_error(), message);
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(op_cache_info().size, 3U);
+  EXPECT_THROW(configure({.max_opqueue_num = SIZE_MAX}), ValueError);
+  configure({.max_opqueue_num = 0, .err_msg_mode = ErrorScope::process});
 }
 
 }  // namespace

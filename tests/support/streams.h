@@ -12,6 +12,10 @@
 
 namespace devhal::testing {
 
+/// A test that is run by hand leaves no dumps in the user's cache folder.
+inline const bool kDumpsAreElsewhere = std::getenv("DEVHAL_DUMP_PATH") != nullptr ||
+                                       setenv("DEVHAL_DUMP", "lite_exception:disable", 1) == 0;
+
 /// Seconds after which a wait that should end counts as a hang.
 inline constexpr double kPatience = 60;
 

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 
 import devhal
-from devhal.cli import replay
+from devhal.cli import dump, replay
 
-_COMMANDS = {"replay": replay}
+_COMMANDS = {"dump": dump, "replay": replay}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

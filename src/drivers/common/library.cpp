@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -34,6 +36,12 @@ void* Library::find(const char* symbol) const { return dlsym(handle_, symbol); }
 void* Library::require(const char* symbol) const {
   if (void* address = find(symbol)) return address;
   throw DeviceError(concat(path(), " has no function ", symbol, "; install a newer version"));
+}
+
+bool points_at_memory(std::uintptr_t handle) {
+  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  return handle % alignof(void*) == 0 &&
+         msync(reinterpret_cast<void*>(handle / page * page), page, MS_ASYNC) == 0;
 }
 
 std::string environment(const char* name) {

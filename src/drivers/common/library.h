@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -62,6 +63,9 @@ class Library {
 
   void* handle_;
 };
+
+/// Vendors follow a handle unchecked, so a number that is plainly no pointer must not reach them.
+bool points_at_memory(std::uintptr_t handle);
 
 /// The value of an environment variable, or "".
 std::string environment(const char* name);

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "core/last_error.h"
 #include "core/text.h"
 #include "drivers/cuda/api/nvml.h"
 
@@ -54,6 +55,7 @@ std::optional<int> count_visible(const std::string& visible,
 }
 
 Driver::Census take_census() {
+  const QuietErrors quiet;
   try {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
     const int count = count_gpus(visible);

@@ -2,6 +2,7 @@
 
 #include <exception>
 
+#include "core/last_error.h"
 #include "devhal/device.h"
 #include "drivers/common/calls.h"
 #include "drivers/cuda/api/driver.h"
@@ -63,6 +64,7 @@ class CurrentBesideCapture : public Current {
 /// exit handler, when there is nothing left to do.
 template <class Step>
 void clean_up(const Context& context, Step step) noexcept {
+  const QuietErrors quiet;
   try {
     const CurrentBesideCapture cuda(context);
     step(cu::api());

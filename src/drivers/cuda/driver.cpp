@@ -1,5 +1,6 @@
 #include "drivers/cuda/driver.h"
 
+#include "core/last_error.h"
 #include "core/text.h"
 #include "drivers/cuda/census.h"
 #include "drivers/cuda/queue.h"
@@ -46,6 +47,7 @@ class CudaDriver final : public Driver {
 
   /// Kernels are compiled when they are first used, so these are the ones that NVRTC knows.
   std::vector<std::string> arch_list() override {
+    const QuietErrors quiet;
     std::vector<std::string> names;
     try {
       for (const int capability : Compiler::installed().capabilities()) {

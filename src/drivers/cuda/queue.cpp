@@ -1,8 +1,5 @@
 #include "drivers/cuda/queue.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <mutex>
 
@@ -145,13 +142,6 @@ class BorrowedQueue final : public StreamQueue {
   std::mutex mutex_;
   std::shared_ptr<Marker> latest_;
 };
-
-/// CUDA follows a handle unchecked, so a number that is plainly no pointer must not reach it.
-bool points_at_memory(std::uintptr_t handle) {
-  const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
-  return handle % alignof(void*) == 0 &&
-         msync(reinterpret_cast<void*>(handle / page * page), page, MS_ASYNC) == 0;
-}
 
 }  // namespace
 

@@ -42,6 +42,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   void wait(Fence fence);
 
   bool idle() const { return items_.empty(); }
+  std::size_t depth() const { return items_.size(); }
   Health& health() const { return health_; }
 
   /// Whether this thread is running queued work, from which the vendor's API is out of bounds.

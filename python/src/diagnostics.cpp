@@ -1,0 +1,34 @@
+#include "devhal/diagnostics.h"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "arguments.h"
+#include "devhal/settings.h"
+
+namespace devhal::python {
+
+void bind_diagnostics(nb::module_& module) {
+  module.def("op_cache_info", [] {
+    const OpCacheInfo info = op_cache_info();
+    return std::tuple(info.size, info.capacity, info.hits, info.misses, info.evictions);
+  });
+  module.def(
+      "last_error", []()->Returned<"str | None"> {
+        const std::optional<std::string> text = last_error();
+        if (!text) return nb::object(nb::none());
+        return nb::steal(PyUnicode_DecodeUTF8(text->data(), std::ssize(*text), "replace"));
+      },
+      "The message of the latest error, of the process or of this thread as `err_msg_mode` says.\n"
+      "\nNone if there has been none. Reading it does not clear it.");
+  module.def("configure_before_start",
+             [](const std::vector<std::pair<std::string, std::string>>& changes, Device device) {
+               Settings settings;
+               for (const auto& [key, text] : changes) settings.set(key, text);
+               configure_before_start(settings, device.type());
+             });
+}
+
+}  // namespace devhal::python

@@ -1,0 +1,103 @@
+#include "drivers/ascend/api/acl.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/driver.h"
+#include "core/text.h"
+
+namespace devhal::detail::ascend::acl {
+namespace {
+
+Library find_library() {
+  constexpr std::array kNames = {"libascendcl.so", "libacl_rt.so"};
+  // Two copies of CANN in one process would each think that it owned the devices.
+  for (const char* name : kNames) {
+    if (const auto library = Library::loaded(name)) return *library;
+  }
+  std::vector<std::string> folders = {"", "/usr/local/Ascend/cann/lib64/",
+                                      "/usr/local/Ascend/ascend-toolkit/latest/lib64/"};
+  if (const std::string home = environment("ASCEND_HOME_PATH"); !home.empty()) {
+    folders.insert(folders.begin(), home + "/lib64/");
+  }
+  std::string reason;
+  for (const std::string& folder : folders) {
+    for (const char* name : kNames) {
+      std::string why;
+      if (const auto library = Library::open(folder + name, &why)) return *library;
+      // A file that is there, but lacks a library of its own, says the most.
+      if (reason.empty() || !why.starts_with(folder + name)) reason = why;
+    }
+  }
+  throw DeviceError(concat("CANN was not found (", reason,
+                           "); install its toolkit and the Ascend driver, and source set_env.sh"));
+}
+
+Api load() {
+  const Library library = find_library();
+  Api api;
+  DEVHAL_ACL_FUNCTIONS(DEVHAL_BIND_FUNCTION)
+  library.bind(api.aclGetRecentErrMsg);
+  library.bind(api.aclrtGetSocName);
+  const std::string path = library.path();
+  api.folder = path.substr(0, path.rfind('/') + 1);
+  return api;
+}
+
+/// Faults of queued work and of the chip. A stream that stops on failure takes no more work.
+bool ruins_device(int code) {
+  constexpr std::array kRanges = {
+      std::pair{107020, 107020},  // A task timed out.
+      std::pair{107022, 107023},  // The device or the stream was aborted.
+      std::pair{507010, 507011},  // No heartbeat; a model failed.
+      std::pair{507013, 507018},  // DMA, AI Core and AI CPU.
+      std::pair{507034, 507036},  // Vector cores.
+      std::pair{507042, 507045},  // Accesses out of bounds.
+      std::pair{507048, 507050},  // The task scheduler.
+      std::pair{507053, 507057},  // Memory and links.
+  };
+  return std::ranges::any_of(
+      kRanges, [&](auto range) { return range.first <= code && code <= range.second; });
+}
+
+const char* advice(int code) {
+  switch (code) {
+    case 207001: return "the device is out of memory; call empty_cache(), or lower memory_limit";
+    case 207004: return "CANN sees no device; check npu-smi info and ASCEND_RT_VISIBLE_DEVICES";
+    case 207007: return "the device has run out of events; drop some";
+    case 207008: return "the device has run out of streams; drop some";
+    case 561003: return "CANN has no such kernel for this chip; check its kernel package";
+    case 561107: return "ASCEND_OPP_PATH is not set; source CANN's set_env.sh";
+    case 561112: return "CANN's kernel package is missing; install the one for this chip";
+    default: return nullptr;
+  }
+}
+
+}  // namespace
+
+const Api& api() {
+  static const Api loaded = load();
+  return loaded;
+}
+
+void throw_failure(const char* call, Result result) {
+  const auto code = static_cast<int>(result);
+  std::string what = concat(call, " gave ACL error ", code);
+  if (const char* remedy = advice(code)) what = concat(remedy, " (", what, ")");
+  if (ruins_device(code)) {
+    what += ": earlier work on this device, of any library, has faulted; restart the process";
+  }
+  // Under err_msg_mode "1" this text may include other threads' errors, so it is set apart.
+  if (const char* recent = api().aclGetRecentErrMsg.attempt(); recent && *recent != '\0') {
+    what += concat("\nCANN's recent messages: ", trimmed(recent));
+  }
+  if (ruins_device(code)) throw FatalDeviceError(what);
+  throw DeviceError(what);
+}
+
+bool tolerate(Result result) {
+  if (result != Result::success) api().aclGetRecentErrMsg.attempt();
+  return result == Result::success;
+}
+
+}  // namespace devhal::detail::ascend::acl

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/driver.h"
+#include "drivers/ascend/context.h"
+
+// Kernels as sequences of aclnn's operators.
+
+namespace devhal::detail::ascend {
+
+/// As `Planner::workspace_bytes`.
+std::size_t workspace_bytes(const Context& context, const Kernel& kernel);
+
+/// Queues a kernel. Throws DeviceError if the workspace is too small.
+void run_kernel(const Context& context, acl::Stream stream, Workspace workspace,
+                const Kernel& kernel);
+
+}  // namespace devhal::detail::ascend

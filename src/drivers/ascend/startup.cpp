@@ -1,0 +1,100 @@
+#include "drivers/ascend/startup.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <mutex>
+#include <system_error>
+
+#include "core/files.h"
+#include "core/text.h"
+#include "drivers/ascend/api/acl.h"
+
+namespace devhal::detail::ascend {
+namespace {
+
+std::atomic<bool> has_started{false};
+std::atomic<bool> forked{false};
+
+/// ACL refuses to start over a folder that it cannot use. Given none, it dumps into the working
+/// directory.
+bool make_dump_folder(const std::string& path) {
+  constexpr std::size_t kLongestPath = 512;
+  try {
+    make_folders(path);
+  } catch (const std::system_error&) {
+    return false;
+  }
+  return path.size() <= kLongestPath && access(path.c_str(), R_OK | W_OK) == 0;
+}
+
+std::string as_json(const StartupSettings& settings) {
+  std::string json = concat(R"({"err_msg_mode": ")", settings.errors_by_thread ? 0 : 1, "\"");
+  if (settings.cached_ops != 0) {
+    json += concat(R"(, "max_opqueue_num": ")", settings.cached_ops, "\"");
+  }
+  // ACL has no word for "disable": the key is left out.
+  const std::string folder = settings.dump_folder + "/ascend";
+  if (!settings.dump_folder.empty() && make_dump_folder(folder)) {
+    json += concat(R"(, "dump": {"dump_scene": "lite_exception", "dump_path": )",
+                   json_string(folder), "}");
+  }
+  return json + "}\n";
+}
+
+acl::Result initialize_with(const std::string& json) {
+  const acl::Api& api = acl::api();
+  std::string temporary = environment("TMPDIR");
+  if (access(temporary.c_str(), W_OK | X_OK) != 0) temporary = "/tmp";
+  std::string folder;
+  try {
+    folder = make_unique_folder(temporary + "/devhal-");
+    const std::string file = folder + "/aclinit.json";
+    write_file(file, {json});
+    const acl::Result result = api.aclInit.attempt(file.c_str());
+    unlink(file.c_str());
+    rmdir(folder.c_str());
+    return result;
+  } catch (const std::system_error& error) {
+    rmdir(folder.c_str());
+    throw DeviceError(concat("cannot write the settings for aclInit (", error.what(),
+                             "); set TMPDIR to a folder with room"));
+  }
+}
+
+}  // namespace
+
+void start(const StartupSettings& settings) {
+  refuse_after_fork();
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (has_started) return;
+  const acl::Result result = initialize_with(as_json(settings));
+  if (result != acl::Result::success && result != acl::Result::repeat_initialize) {
+    acl::throw_failure("aclInit", result);
+  }
+  if (!acl::tolerate(result) && settings.chosen) {
+    std::fputs(
+        "devhal: warning: another library has already called aclInit, so CANN did not read "
+        "max_opqueue_num, err_msg_mode or dump; they still govern devhal itself. To pass them on, "
+        "use the Ascend device through devhal first.\n",
+        stderr);
+  }
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  has_started = true;
+}
+
+bool started() { return has_started; }
+
+bool spoiled_by_fork() { return forked.load(std::memory_order_relaxed); }
+
+void refuse_after_fork() {
+  if (!spoiled_by_fork()) return;
+  throw DeviceError(
+      "AscendCL was initialized before this process was forked, and cannot work in the child; fork "
+      "before the first use of an Ascend device, or start processes with the 'spawn' method");
+}
+
+}  // namespace devhal::detail::ascend

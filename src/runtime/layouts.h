@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/kernel.h"
+
+namespace devhal::detail {
+
+/// How some work reads the bytes of one of its uses.
+struct Layout {
+  DType dtype;
+  SmallVector<std::int64_t, 4> shape;
+};
+
+/// For the first uses of some work, in their order. None for work on plain bytes.
+using Layouts = std::vector<Layout>;
+
+/// The inputs that are in memory, then the output, with the axes as the kernel has merged them.
+Layouts layouts_of(const Kernel& kernel);
+
+/// Those of the body of some work, if it has a `layouts` function.
+template <class Body>
+Layouts layouts_in(const Body& body) noexcept {
+  if constexpr (requires { body.layouts(); }) {
+    try {
+      return body.layouts();
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): plain bytes will do.
+    }
+  }
+  return {};
+}
+
+}  // namespace devhal::detail

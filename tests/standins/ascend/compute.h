@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "core/kernel.h"
+
+namespace standin::ascend {
+
+using devhal::DType;
+using devhal::detail::Op;
+using Extents = std::vector<std::int64_t>;
+
+/// What `aclCreateTensor` describes.
+struct Tensor {
+  DType dtype;
+  Extents shape;
+  Extents strides;
+  std::int64_t offset = 0;
+  std::uintptr_t storage = 0;
+  std::size_t storage_bytes = 0;
+  std::byte* host = nullptr;  ///< Where the host finds the storage, once the work is queued.
+
+  bool contiguous() const;
+};
+
+std::int64_t size_of(const Extents& shape);
+
+/// Runs an operator with the reference kernels. The output is the last tensor, and the inputs
+/// broadcast to it. A sum is over the middle axis of three.
+void compute(Op op, const std::vector<Tensor>& tensors);
+
+}  // namespace standin::ascend
