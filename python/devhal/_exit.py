@@ -6,11 +6,25 @@ import sys
 from devhal import _core
 
 
-def _prepare() -> None:
-    # Python sets last_value when it prints an uncaught exception, which ends only a script.
-    uncaught = hasattr(sys, "last_value") and not hasattr(sys, "ps1")
-    _core.prepare_exit(abrupt=uncaught)
+def _ends_by_exception() -> bool:
+    # Python keeps the traceback of an uncaught exception here. So do consoles, debuggers and test
+    # runners, but theirs were caught by some frame.
+    traceback = getattr(sys, "last_traceback", None)
+    return traceback is not None and traceback.tb_frame.f_back is None and not hasattr(sys, "ps1")
+
+
+class _Exit:
+    """Python drops its exit handlers once all have run, so this also drains what they queue."""
+
+    drained = False
+
+    def __call__(self) -> None:
+        self.drained = _core.prepare_exit(abrupt=_ends_by_exception())
+
+    def __del__(self) -> None:
+        if self.drained:
+            _core.prepare_exit(abrupt=False)
 
 
 def install() -> None:
-    atexit.register(_prepare)
+    atexit.register(_Exit())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextvars
+
 from devhal._devices import get_current_device, set_device
 
 __all__ = ["GRAPH_MODE", "PYNATIVE_MODE", "get_context", "set_context"]
@@ -21,7 +23,7 @@ def set_context(
         raise ValueError(f"set_context: mode must be GRAPH_MODE or PYNATIVE_MODE, not {mode!r}")
     if device_target is None and device_id is None:
         return
-    current = get_current_device()
+    current = contextvars.Context().run(get_current_device)  # The default, outside any `with`.
     target = current.device_target if device_target is None else device_target
     set_device(target, current.device_id if device_id is None else device_id)
 

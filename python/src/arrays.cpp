@@ -9,6 +9,7 @@
 #include "devhal/detail/exchange.h"
 #include "devhal/error.h"
 #include "dtypes.h"
+#include "interpreter.h"
 
 namespace devhal::python {
 
@@ -59,7 +60,7 @@ bool is_plain_python(nb::handle data) {
 
 /// Native, aligned and C-contiguous; a copy only if it must be.
 nb::object contiguous(nb::handle data, nb::handle dtype) {
-  return numpy().attr("asarray")(data, dtype, "C");
+  return invoke(numpy().attr("asarray"), data, dtype, "C");
 }
 
 Tensor rounded_to_bfloat16(nb::handle array, Device device) {
@@ -82,7 +83,7 @@ DType settle_dtype(const char* call, nb::handle data, nb::handle array,
   if (own)
     return asked.value_or(own == DType::float64 && is_plain_python(data) ? DType::float32 : *own);
 
-  const std::string name = nb::str(found).c_str();
+  const std::string name = nb::str(invoke(nb::handle(&PyUnicode_Type), found)).c_str();
   if (std::strchr("iuf", nb::str(found.attr("kind")).c_str()[0]) == nullptr) {
     if (PyLong_Check(data.ptr())) return asked.value_or(DType::int64);
     throw TypeError(std::string(call) + ": the data must be real numbers, but this " +
@@ -90,7 +91,7 @@ DType settle_dtype(const char* call, nb::handle data, nb::handle array,
   }
   if (asked || is_plain_python(data)) return asked.value_or(DType::int64);
   throw TypeError(std::string(call) + ": the dtype " + name +
-                  " is not supported; pass dtype= to convert the data");
+                  " is not supported; convert the data, as Tensor(data, dtype) does");
 }
 
 }  // namespace
@@ -101,7 +102,7 @@ bool is_numpy(nb::handle value) {
 }
 
 Tensor from_data(const char* call, nb::handle data, std::optional<DType> asked, Device device) {
-  nb::object array = numpy().attr("asarray")(data);
+  nb::object array = invoke(numpy().attr("asarray"), data);
   const DType dtype = settle_dtype(call, data, array, asked);
   if (dtype == DType::bfloat16) return rounded_to_bfloat16(array, device);
   // From Python's own integers, NumPy checks the bounds.

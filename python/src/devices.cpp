@@ -42,10 +42,11 @@ void bind_context(nb::module_& module) {
       .def("__enter__",
            [](nb::handle_t<Device> self) {
              const Device device = as_device("Context", self);
-             change_selection([&](detail::Selection& selection) { selection.enter(device); });
+             change_selection(
+                 [&](detail::Selection& selection) { selection.enter(self.ptr(), device); });
              return self;
            })
-      .def("__exit__", [](Device, const nb::args&) { change_selection(&detail::Selection::leave); })
+      .def("__exit__", leave_block)
       .def(
           "__eq__",
           [](Device self, nb::handle other) {

@@ -6,6 +6,7 @@
 
 #include "arguments.h"
 #include "devhal/error.h"
+#include "interpreter.h"
 
 namespace devhal::python {
 
@@ -44,7 +45,8 @@ const char* attribute_name(DType dtype) { return dtype == DType::bool_ ? "bool_"
 }  // namespace
 
 nb::handle numpy() {
-  if (numpy_module == nullptr) numpy_module = nb::module_::import_("numpy").release().ptr();
+  if (numpy_module == nullptr)
+    numpy_module = invoke(nb::builtins()["__import__"], "numpy").release().ptr();
   return numpy_module;
 }
 
@@ -71,7 +73,8 @@ std::optional<DType> from_numpy_dtype(nb::handle dtype) {
   for (const DType ours : kDTypes) {
     if (ours != DType::bfloat16 && dtype.is(storage_dtype(ours))) return ours;
   }
-  return from_name(nb::str(dtype.attr("name")).c_str());  // Slow: NumPy computes it in Python.
+  return from_name(nb::str(invoke(nb::builtins()["getattr"], dtype, "name"))
+                       .c_str());  // Slow: NumPy computes it in Python.
 }
 
 void bind_dtypes(nb::module_& module) {

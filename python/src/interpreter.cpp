@@ -2,6 +2,9 @@
 
 #include <atomic>
 
+#include "devhal/error.h"
+#include "loans.h"
+
 namespace devhal::python {
 namespace {
 
@@ -10,6 +13,8 @@ using detail::Selection;
 PyObject* selection_variable = nullptr;
 /// Spares programs that never select anything the look-up.
 std::atomic<bool> ever_selected{false};
+/// The runtime's threads that are in Python. After its shutdown, they never come back.
+std::atomic<int> threads_in_python{0};
 
 bool running() { return Py_IsInitialized() != 0; }
 bool holds_gil() { return running() && PyGILState_Check() != 0; }
@@ -31,6 +36,8 @@ class Attachment {
   }
   Attachment(const Attachment&) = delete;
   Attachment& operator=(const Attachment&) = delete;
+
+  bool is_ours() const { return state_ != nullptr; }
 
  private:
   PyThreadState* state_ = nullptr;
@@ -58,6 +65,10 @@ constexpr detail::Frontend kFrontend{
         },
     .check_interrupt =
         [] {
+          if (!running() && threads_in_python > 0) {
+            throw DeviceError(
+                "Python has shut down under a launched function, so waits cannot end");
+          }
           if (!is_python_thread()) return;
           with_gil([] {
             if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -65,8 +76,12 @@ constexpr detail::Frontend kFrontend{
         },
     .collect_garbage =
         [] {
-          // Unlike PyGC_Collect, this works while automatic collection is off.
-          if (is_python_thread()) with_gil([] { nb::module_::import_("gc").attr("collect")(); });
+          if (!is_python_thread()) return;
+          with_gil([] {
+            // Unlike PyGC_Collect, this works while automatic collection is off.
+            invoke(nb::module_::import_("gc").attr("collect"));
+            reclaim_loans(0);
+          });
         },
 };
 
@@ -76,15 +91,26 @@ bool with_gil(const std::function<void()>& body) {
   if (!running()) return false;
   thread_local const Attachment attachment;
   struct Held {
-    PyGILState_STATE before = or_sleep(PyGILState_Ensure);
-    ~Held() { PyGILState_Release(before); }
-  } const held;
+    explicit Held(int count) : counted(count) {
+      threads_in_python += counted;
+      before = or_sleep(PyGILState_Ensure);
+    }
+    ~Held() {
+      PyGILState_Release(before);
+      threads_in_python -= counted;
+    }
+    int counted;
+    PyGILState_STATE before;
+  } const held(attachment.is_ours() ? 1 : 0);
   body();
   return true;
 }
 
-PyObject* call_guarded(nb::handle function, nb::handle arguments) noexcept {
-  return or_sleep([&] { return PyObject_Call(function.ptr(), arguments.ptr(), nullptr); });
+nb::object invoke_with(nb::handle function, nb::handle arguments, nb::handle keywords) {
+  nb::object result = nb::steal(
+      or_sleep([&] { return PyObject_Call(function.ptr(), arguments.ptr(), keywords.ptr()); }));
+  if (!result) throw nb::python_error();
+  return result;
 }
 
 SharedObject share(nb::object object) {
@@ -104,6 +130,10 @@ void change_selection(const std::function<void(Selection&)>& change) {
   changed.release();  // NOLINT(bugprone-unused-return-value): the capsule owns it.
   ever_selected = true;
   if (!nb::steal(PyContextVar_Set(selection_variable, capsule.ptr()))) throw nb::python_error();
+}
+
+void leave_block(nb::handle self, const nb::args& /*exception*/) {
+  change_selection([&](Selection& selection) { selection.leave(self.ptr()); });
 }
 
 void bind_interpreter(nb::module_& module) {

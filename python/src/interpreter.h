@@ -27,9 +27,13 @@ auto or_sleep(Step step) noexcept {
 /// Runs `body` with the GIL, from any thread. Returns false instead if Python has shut down.
 bool with_gil(const std::function<void()>& body);
 
-/// A call that returns null for an exception. If Python shuts down meanwhile and ends this thread,
-/// the thread sleeps instead of unwinding through the runtime.
-PyObject* call_guarded(nb::handle function, nb::handle arguments) noexcept;
+/// Calls Python code that may release the GIL, as nearly all can. If Python shuts down meanwhile
+/// and ends this thread, the thread sleeps instead of unwinding through C++.
+nb::object invoke_with(nb::handle function, nb::handle arguments, nb::handle keywords = {});
+template <class... Arguments>
+nb::object invoke(nb::handle function, const Arguments&... arguments) {
+  return invoke_with(function, nb::make_tuple(arguments...));
+}
 
 /// A reference that any thread may drop.
 using SharedObject = std::shared_ptr<PyObject>;
@@ -37,5 +41,7 @@ SharedObject share(nb::object object);
 
 /// Changes the running task's selection, leaving that of the tasks which share it.
 void change_selection(const std::function<void(detail::Selection&)>& change);
+/// `__exit__` for the objects that enter a selection.
+void leave_block(nb::handle self, const nb::args& exception);
 
 }  // namespace devhal::python

@@ -6,6 +6,7 @@
 #include "arrays.h"
 #include "devhal/error.h"
 #include "errors.h"
+#include "loans.h"
 #include "native_call.h"
 #include "operands.h"
 
@@ -38,7 +39,8 @@ std::string describe(nb::handle function, nb::handle exception) {
   const std::string type = Py_TYPE(exception.ptr())->tp_name;
   try {
     const nb::object name = nb::getattr(function, "__qualname__", nb::str("the function"));
-    const nb::object text = nb::str("{} raised {}: {}").format(name, type.c_str(), exception);
+    const nb::object text =
+        invoke(nb::str("{} raised {}: {}").attr("format"), name, type.c_str(), exception);
     return nb::bytes(text.attr("encode")("utf-8", "backslashreplace")).c_str();
   } catch (const nb::python_error&) {
     return "the function raised " + type;
@@ -52,15 +54,18 @@ struct PythonCall {
 
   void call() {
     const SharedObject callable = std::move(function);  // Dropped while the GIL is still held.
+    const SharedObject lent = std::move(loan);
     try {
       nb::list views;
       for (const Tensor& tensor : reads) views.append(view_of(tensor, false));
       for (const Tensor& tensor : writes) views.append(view_of(tensor, true));
-      const nb::object result = nb::steal(call_guarded(callable.get(), nb::tuple(views)));
-      if (!result) throw nb::python_error();
-      if (PyCoro_CheckExact(result.ptr())) {
-        result.attr("close")();
-        throw TypeError("a stream cannot await an async function; launch a plain one");
+      reads.clear();  // The views have taken over the references that the loan counts.
+      writes.clear();
+      const nb::object result = invoke_with(callable.get(), nb::tuple(views));
+      PyObject* const lazy = result.ptr();
+      if (PyCoro_CheckExact(lazy)) result.attr("close")();
+      if (PyCoro_CheckExact(lazy) || PyGen_Check(lazy) || PyAsyncGen_CheckExact(lazy)) {
+        throw TypeError("a stream cannot run a generator or an async function; launch a plain one");
       }
     } catch (const nb::python_error& error) {
       throw FunctionError(describe(callable.get(), error.value()),
@@ -71,6 +76,7 @@ struct PythonCall {
   SharedObject function;
   std::vector<Tensor> reads;
   std::vector<Tensor> writes;
+  SharedObject loan = nullptr;
 };
 
 void launch(const Stream& stream, Annotated<"collections.abc.Callable[..., object]"> function,
@@ -81,7 +87,14 @@ void launch(const Stream& stream, Annotated<"collections.abc.Callable[..., objec
   const std::vector<Region> read = regions(call.reads);
   const std::vector<Region> written = regions(call.writes);
   std::function<void()> native = native_call(function, call.reads, call.writes);
-  stream.launch(native ? std::move(native) : std::move(call), read, written);
+  if (native) return stream.launch(std::move(native), read, written);
+  if (!read.empty() || !written.empty()) {
+    constexpr std::size_t kRunAhead = std::size_t{256} << 20;  // The pool's own least bound.
+    reclaim_loans(kRunAhead);
+    call.loan = share(nb::capsule(new Loan(call.reads, call.writes),
+                                  [](void* loan) noexcept { delete static_cast<Loan*>(loan); }));
+  }
+  stream.launch(std::move(call), read, written);
 }
 
 /// The `with` block that `Stream.access` returns.

@@ -31,13 +31,6 @@ nb::object in_place(nb::handle a, nb::handle b) {
   return nb::borrow(a);
 }
 
-Tensor product(Operand a, Operand b) {
-  if (a.tensor() == nullptr || b.tensor() == nullptr) {
-    throw TypeError("matmul: a number is not a matrix; use * to scale");
-  }
-  return ops::matmul(*a.tensor(), *b.tensor());
-}
-
 using Operator = nb::object (*)(nb::handle, nb::handle);
 
 template <Operator Apply>
@@ -68,6 +61,13 @@ void define(nb::class_<Tensor>& tensor, binaryfunc PyNumberMethods::* member, co
 }
 
 }  // namespace
+
+Tensor matrix_product(Operand a, Operand b) {
+  if (a.tensor() == nullptr || b.tensor() == nullptr) {
+    throw TypeError("matmul: a number is not a matrix; use * to scale");
+  }
+  return ops::matmul(*a.tensor(), *b.tensor());
+}
 
 std::optional<Scalar> as_scalar(nb::handle value, DType beside) {
   if (PyBool_Check(value.ptr())) return value.ptr() == Py_True;
@@ -101,13 +101,12 @@ void bind_operators(nb::class_<Tensor>& tensor) {
   define<forward<ops::sub>>(tensor, &Slots::nb_subtract, "__sub__", "__rsub__");
   define<forward<ops::mul>>(tensor, &Slots::nb_multiply, "__mul__", "__rmul__");
   define<forward<ops::div>>(tensor, &Slots::nb_true_divide, "__truediv__", "__rtruediv__");
-  define<forward<product>>(tensor, &Slots::nb_matrix_multiply, "__matmul__", "__rmatmul__");
+  define<forward<matrix_product>>(tensor, &Slots::nb_matrix_multiply, "__matmul__", "__rmatmul__");
   define<in_place<(operator+=)>>(tensor, &Slots::nb_inplace_add, "__iadd__");
   define<in_place<(operator-=)>>(tensor, &Slots::nb_inplace_subtract, "__isub__");
   define<in_place<(operator*=)>>(tensor, &Slots::nb_inplace_multiply, "__imul__");
   define<in_place<(operator/=)>>(tensor, &Slots::nb_inplace_true_divide, "__itruediv__");
   tensor.def("__neg__", &ops::neg).def("__abs__", &ops::abs);
-  tensor.attr("__array_priority__") = 1000;  // So that `array + tensor` comes here.
 }
 
 }  // namespace devhal::python

@@ -52,6 +52,9 @@ class OtherOperand {
 
 using BinaryOp = Tensor (*)(Operand, Operand);
 
+/// matmul, as a BinaryOp.
+Tensor matrix_product(Operand a, Operand b);
+
 /// `op(a, b)`, or a null object unless one is a tensor and the other an operand.
 inline nb::object try_binary(BinaryOp op, nb::handle a, nb::handle b) {
   if (const Tensor* left = tensor_in(a)) {

@@ -157,11 +157,11 @@ void bind_ordering(nb::class_<Stream>& stream) {
       .def("__enter__",
            [](nb::handle_t<Stream> self) {
              const Stream& chosen = as<Stream>("with", "self", "a Stream", self);
-             change_selection([&](detail::Selection& selection) { selection.enter(chosen); });
+             change_selection(
+                 [&](detail::Selection& selection) { selection.enter(self.ptr(), chosen); });
              return self;
            })
-      .def("__exit__",
-           [](const Stream&, const nb::args&) { change_selection(&detail::Selection::leave); });
+      .def("__exit__", leave_block);
 }
 
 }  // namespace

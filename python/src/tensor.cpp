@@ -6,7 +6,9 @@
 #include "devhal/error.h"
 #include "dtypes.h"
 #include "exchange.h"
+#include "interpreter.h"
 #include "operands.h"
+#include "ufuncs.h"
 
 namespace devhal::python {
 
@@ -61,12 +63,12 @@ nb::object export_array(const Tensor& tensor, nb::handle dtype, nb::handle copy)
     throw ValueError("NumPy has no bfloat16, so it gets a float32 copy; drop copy=False");
   }
   if (copy.ptr() == Py_True || tensor.dtype() == DType::bfloat16) {
-    return numpy().attr("asarray")(to_array(tensor), dtype);
+    return invoke(numpy().attr("asarray"), to_array(tensor), dtype);
   }
   detail::export_to_host(tensor);
   const nb::object view = view_of(tensor, true);
   return must_share ? numpy().attr("asarray")(view, dtype, "copy"_a = false)
-                    : numpy().attr("asarray")(view, dtype);
+                    : invoke(numpy().attr("asarray"), view, dtype);
 }
 
 nb::object only_element(const Tensor& tensor) {
@@ -78,8 +80,11 @@ nb::object only_element(const Tensor& tensor) {
 }
 
 nb::str represent(const Tensor& tensor) {
+  const nb::dict options;
+  options["separator"] = ", ";
+  options["prefix"] = "Tensor(";
   const nb::object values =
-      numpy().attr("array2string")(to_array(tensor), "separator"_a = ", ", "prefix"_a = "Tensor(");
+      invoke_with(numpy().attr("array2string"), nb::make_tuple(to_array(tensor)), options);
   const nb::str shape =
       tensor.size() == 0 ? nb::str(", shape={}").format(to_tuple(tensor.shape())) : nb::str("");
   return nb::str("Tensor({}{}, dtype={}, device='{}')")
@@ -132,10 +137,11 @@ void bind_reading(nb::class_<Tensor>& tensor) {
       .def("__bool__", [](const Tensor& self) { return nb::bool_(only_element(self)); })
       .def("__int__", [](const Tensor& self) { return nb::int_(only_element(self)); })
       .def("__float__", [](const Tensor& self) { return nb::float_(only_element(self)); })
-      .def("__str__", [](const Tensor& self) { return nb::str(nb::handle(to_array(self))); })
+      .def("__str__",
+           [](const Tensor& self) { return nb::str(invoke(to_array(self).attr("__str__"))); })
       .def("__format__",
            [](const Tensor& self, const nb::str& format) {
-             return nb::str(to_array(self).attr("__format__")(format));
+             return nb::str(invoke(to_array(self).attr("__format__"), format));
            })
       .def("__repr__", represent);
 }
@@ -180,8 +186,9 @@ void bind_tensor(nb::module_& module) {
           [](Tensor* self, DataArg data, DTypeArg dtype, DeviceArg device) {
             new (self) Tensor(construct(data, dtype, device));
           },
-          "data"_a, "dtype"_a = nb::none(), nb::kw_only(), "device"_a = nb::none(),
-          "Copy an array, a tensor, a number or nested lists. The data is free on return.\n\n"
+          "data"_a.none(), "dtype"_a = nb::none(), nb::kw_only(), "device"_a = nb::none(),
+          "Copy an array, a number or nested lists. The data is free on return.\n\n"
+          "Another tensor is copied in stream order, as by `copy_`.\n"
           "Arrays keep their dtype. Python's floats become float32 and its integers int64.")
       .def(
           "to",
@@ -205,6 +212,7 @@ void bind_tensor(nb::module_& module) {
   bind_reading(tensor);
   bind_views(tensor);
   bind_operators(tensor);
+  bind_ufuncs(tensor);
   bind_exchange(module, tensor);
 }
 

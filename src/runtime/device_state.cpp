@@ -125,11 +125,12 @@ std::vector<StreamState*> DeviceState::streams() {
 
 void DeviceState::upload(Address to, const void* from, std::size_t bytes) {
   constexpr std::size_t kQuickBytes = std::size_t{256} << 10;
-  if (device_.is_host() && bytes <= kQuickBytes) {
+  if (device_.is_host()) {  // On this thread: the compute pool may be busy for a long time.
+    std::optional<Unlocked> unlocked;
+    if (bytes > kQuickBytes) unlocked.emplace();
     std::memcpy(to.pointer(), from, bytes);
     return;
   }
-  if (&compute_ != this) return compute_.upload(to, from, bytes);
 
   // A queue of its own, so that no stream's backlog delays it.
   require_healthy();

@@ -60,9 +60,10 @@ struct BeforeExitHandlers {
 
 }  // namespace
 
-void prepare_exit(bool abrupt) noexcept {
+bool prepare_exit(bool abrupt) noexcept {
   prepared = true;
-  if (abrupt || !drain(Wait::Kind::spinning, {})) {
+  const bool drained = !abrupt && drain(Wait::Kind::spinning, {});
+  if (!drained) {
     drop_unstarted_work();
     drain(Wait::Kind::sleeping, kGraceSeconds);
   }
@@ -70,6 +71,7 @@ void prepare_exit(bool abrupt) noexcept {
   for (DeviceState* device : open_devices()) {
     if (device->take_unseen_fault()) print_unseen(device->fault()->message.c_str());
   }
+  return drained;
 }
 
 void register_exit_handler() { std::atexit(at_exit); }

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "devhal/detail/frontend.h"
@@ -45,34 +46,28 @@ const Selection* task_selection() {
 
 }  // namespace
 
-void Selection::enter(Device device) {
-  scopes_.push_back({device_, std::nullopt});
-  device_ = device;
+void Selection::enter(const void* owner, Device device) {
+  choices_.push_back({owner, device, std::nullopt});
 }
 
-void Selection::enter(const Stream& stream) {
-  const Device device = stream.device();
-  const Stream* outer = this->stream(device);
-  scopes_.push_back({device_, Choice{device, outer ? std::optional(*outer) : std::nullopt}});
-  device_ = device;
-  set_stream(stream);
+void Selection::enter(const void* owner, const Stream& stream) {
+  choices_.push_back({owner, stream.device(), stream});
 }
 
-void Selection::leave() {
-  if (scopes_.empty()) {
+void Selection::leave(const void* owner) {
+  const auto scope = std::ranges::find(choices_.rbegin(), choices_.rend(), owner, &Choice::owner);
+  if (scope == choices_.rend()) {
     throw ValueError("a device or stream block was left in a thread or task that did not enter it");
   }
-  Scope scope = std::move(scopes_.back());
-  scopes_.pop_back();
-  device_ = scope.outer_device;
-  if (scope.outer_stream) choose(std::move(*scope.outer_stream));
+  choices_.erase(std::next(scope).base());
 }
 
-void Selection::set_stream(const Stream& stream) { choose({stream.device(), stream}); }
-
-void Selection::choose(Choice choice) {
-  std::erase_if(streams_, [&](const Choice& old) { return old.device == choice.device; });
-  if (choice.stream) streams_.push_back(std::move(choice));
+void Selection::set_stream(const Stream& stream) {
+  if (const Stream* chosen = this->stream(stream.device())) {
+    *const_cast<Stream*>(chosen) = stream;
+  } else {
+    choices_.insert(choices_.begin(), {nullptr, stream.device(), stream});
+  }
 }
 
 const Stream& selected_stream(DeviceState& device) {
@@ -117,12 +112,12 @@ Stream current_stream(Device device) {
 
 void set_current_stream(const Stream& stream) { own_selection().set_stream(stream); }
 
-DeviceGuard::DeviceGuard(Device device) { own_selection().enter(device); }
+DeviceGuard::DeviceGuard(Device device) { own_selection().enter(this, device); }
 // NOLINTNEXTLINE(bugprone-exception-escape): the constructor entered a scope.
-DeviceGuard::~DeviceGuard() { own_selection().leave(); }
+DeviceGuard::~DeviceGuard() { own_selection().leave(this); }
 
-StreamGuard::StreamGuard(const Stream& stream) { own_selection().enter(stream); }
+StreamGuard::StreamGuard(const Stream& stream) { own_selection().enter(this, stream); }
 // NOLINTNEXTLINE(bugprone-exception-escape): the constructor entered a scope.
-StreamGuard::~StreamGuard() { own_selection().leave(); }
+StreamGuard::~StreamGuard() { own_selection().leave(this); }
 
 }  // namespace devhal

@@ -71,9 +71,9 @@ def assert_holds(tensor, expected):
     np.testing.assert_array_equal(actual, np.asarray(expected))
 
 
-def start_python(code, **variables):
+def start_python(code, imports="import devhal, numpy as np\n", **variables):
     """Starts a fresh interpreter on the test device, with `devhal` and `np` imported."""
-    program = "import devhal, numpy as np\n" + textwrap.dedent(code)
+    program = imports + textwrap.dedent(code)
     return subprocess.Popen(
         [sys.executable, "-u", "-c", program],
         env={**os.environ, "DEVHAL_DEVICE": DEVICE.device_type, **variables},

@@ -143,6 +143,7 @@ def test_awkward_functions_fail_cleanly():
         (lambda: throw(OSError("\udcff {} %s")), "{} %s"),
         (lambda missing: None, "missing"),
         (never_awaited, "async function"),
+        (lambda: (yield), "generator"),
     ]:
         stream.launch(function)
         with pytest.raises(DeviceError, match=words):

@@ -164,3 +164,54 @@ def test_dropped_streams_leave_no_threads_or_memory_behind():
         print(resident() - warm < 8 << 20)
         """
     assert run_python(RESIDENT + textwrap.dedent(code)) == "True"
+
+
+@pytest.mark.parametrize("call", ["repr(x)", "devhal.Tensor(array.T, 'float32')", "np.exp(x)"])
+def test_exit_does_not_crash_a_daemon_thread_that_is_inside_numpy(call):
+    code = f"""
+        import threading
+        array, started = np.ones((300, 300)), threading.Event()
+        x = devhal.Tensor(array)
+        def churn():
+            while True:
+                {call}
+                started.set()
+        threading.Thread(target=churn, daemon=True).start()
+        started.wait()
+        """
+    for _ in range(3):
+        assert finish(start_python(code)).returncode == 0
+
+
+def test_a_wait_in_a_finalizer_does_not_hang_on_a_function_that_python_ended():
+    code = """
+        import sys, threading
+        stream, began = devhal.Stream(), threading.Event()
+        stream.launch(lambda: (began.set(), threading.Event().wait()))
+        began.wait()
+        class Waits:
+            def __del__(self, wait=stream.synchronize):
+                wait()
+        sys.modules["waits"] = Waits()
+        raise KeyError
+        """
+    result = finish(start_python(code))
+    assert result.returncode == 1
+    assert "Python has shut down under a launched function" in result.stderr
+
+
+def test_a_normal_exit_runs_what_later_handlers_queue_even_after_a_caught_exception():
+    program = """
+        import atexit, code
+        def save():
+            for _ in range(3):
+                stream.launch(lambda: print(sum(range(500_000)) > 0))
+        atexit.register(save)
+        import devhal
+        stream = devhal.Stream()
+        console = code.InteractiveInterpreter()
+        console.write = len
+        console.runsource("1 / 0")
+        save()
+        """
+    assert run_python(program, imports="") == "\n".join(["True"] * 6)

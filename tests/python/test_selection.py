@@ -120,3 +120,23 @@ def test_logical_cpus_have_their_own_streams_and_statistics():
     with Gate(devhal.default_stream(device=cpu(40))):
         assert_holds(devhal.ones(1 << 18, device=cpu(41))[:1], [1])
         devhal.synchronize(device=cpu(41))
+
+
+def test_a_block_ends_its_own_choice_even_out_of_order():
+    def suspended(stream):
+        with stream:
+            yield
+
+    stream = Stream()
+    generator = suspended(stream)
+    with cpu(2):
+        next(generator)
+    assert current_stream() == stream
+    generator.close()
+    assert current_stream() == devhal.default_stream(device=DEVICE)
+
+
+def test_set_context_does_not_make_a_blocks_device_the_default():
+    with cpu(3):
+        devhal.context.set_context(device_target=TARGET)
+    assert current_context() == DEVICE

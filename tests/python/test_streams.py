@@ -226,3 +226,16 @@ def test_access_orders_the_callers_own_work():
         assert (handle == 0) == ON_CPU
     stream.synchronize()
     assert written.query()
+
+
+@pytest.mark.parametrize(("limit", "size", "most"), [("16MiB", 12, 16), (None, 64, 512)])
+def test_tensors_that_only_queued_functions_hold_are_waited_for(limit, size, most):
+    device = devhal.cpu(60 + size)
+    devhal.configure(memory_limit=limit, device=device)
+    stream = Stream(device=device)
+    for _ in range(20):
+        # The function is slow beside this loop, whichever machine runs it.
+        stream.launch(lambda _: sum(range(200_000)), devhal.empty(size << 18, device=device))
+    stream.synchronize()
+    assert devhal.max_memory_reserved(device=device) <= most << 20
+    devhal.empty_cache(device=device)

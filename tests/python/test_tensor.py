@@ -69,6 +69,7 @@ def test_bfloat16_rounds_to_nearest_even_and_comes_back_as_float32():
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [
+        (lambda: Tensor(None), TypeError, "must be real numbers"),
         (lambda: Tensor("1.5", devhal.float32), TypeError, "must be real numbers"),
         (lambda: Tensor([None], devhal.float32), TypeError, "must be real numbers"),
         (lambda: Tensor(np.ones(2, complex)), TypeError, "complex128"),
@@ -184,3 +185,18 @@ def test_printing_is_numpys():
     assert f"{Tensor(2.5):.2f}" == "2.50"
     assert repr(Tensor([1, 2], device="cpu")) == "Tensor([1, 2], dtype=int64, device='cpu:0')"
     assert (float(Tensor([2.5])), int(Tensor(3)), bool(Tensor(0))) == (2.5, 3, False)
+
+
+def test_numpy_writes_in_place_and_compares_by_value():
+    tensor, array = devhal.ones(3), np.ones(3, np.float32)
+    assert [(array == tensor).all(), (tensor == 1).all(), (tensor != tensor).any()] == [1, 1, 0]
+    assert 1.0 in tensor
+    assert tensor != None  # noqa: E711
+    assert {tensor: "by identity"}[tensor]
+    alias = array
+    alias += tensor
+    assert array.tolist() == [2, 2, 2]
+    assert np.sqrt(tensor * 4).tolist() == [2, 2, 2]
+    output = devhal.empty(3, device=HOST)
+    np.negative(tensor, out=output)
+    assert_holds(output, [-1] * 3)

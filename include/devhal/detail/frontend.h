@@ -6,6 +6,7 @@
 #include "devhal/device.h"
 #include "devhal/export.h"
 #include "devhal/stream.h"
+#include "devhal/tensor.h"
 
 // For the language front ends that ship with the library. Not a stable interface.
 
@@ -14,37 +15,46 @@ namespace devhal::detail {
 /// The device and streams that one thread or task has selected, with the scopes that it is in.
 class DEVHAL_API Selection {
  public:
-  void enter(Device device);
-  void enter(const Stream& stream);
-  /// Undoes the latest `enter`. Throws ValueError if there is none.
-  void leave();
+  /// `owner` tells the scope from others, since generators may leave theirs out of order.
+  void enter(const void* owner, Device device);
+  void enter(const void* owner, const Stream& stream);
+  /// Ends the owner's latest scope. Throws ValueError if it has none.
+  void leave(const void* owner);
+  /// Lasts until the end of the innermost scope that chose a stream of that device.
   void set_stream(const Stream& stream);
 
-  const std::optional<Device>& device() const { return device_; }
-  /// Null if none is selected for the device.
+  /// Each is null if there is no such choice.
+  const Device* device() const {
+    return choices_.empty() || choices_.back().owner == nullptr ? nullptr : &choices_.back().device;
+  }
   const Stream* stream(Device device) const {
-    for (const Choice& choice : streams_) {
-      if (choice.device == device) return &*choice.stream;
+    for (auto choice = choices_.rbegin(); choice != choices_.rend(); ++choice) {
+      if (choice->stream && choice->device == device) return &*choice->stream;
     }
     return nullptr;
   }
 
  private:
   struct Choice {
+    const void* owner;
     Device device;
     std::optional<Stream> stream;
   };
-  struct Scope {
-    std::optional<Device> outer_device;
-    std::optional<Choice> outer_stream;
-  };
 
-  void choose(Choice choice);
-
-  std::optional<Device> device_;
-  std::vector<Choice> streams_;
-  std::vector<Scope> scopes_;
+  /// First the streams that were set outside any scope, with no owner; then the scopes, inwards.
+  std::vector<Choice> choices_;
 };
+
+/// The block of memory under a tensor. All zero for an empty tensor.
+struct BlockInfo {
+  const void* identity = nullptr;
+  std::size_t bytes = 0;
+  std::size_t references = 0;
+};
+
+DEVHAL_API BlockInfo block_of(const Tensor& tensor);
+/// Waits for all work queued on that block, and reports no failure. A stream's thread does not.
+DEVHAL_API void await_uses(const Tensor& tensor);
 
 /// How the runtime lives with an interpreter. Any thread may call each of these, whether or not
 /// the interpreter knows it.
@@ -64,7 +74,7 @@ DEVHAL_API void install_frontend(const Frontend* frontend);
 
 /// Prepares for exit, in place of the library's own exit handler, and prints the failures that
 /// nobody saw. A normal exit drains the queues. An `abrupt` one, or one that is interrupted, drops
-/// the work that has not started and gives the rest two seconds.
-DEVHAL_API void prepare_exit(bool abrupt) noexcept;
+/// the work that has not started and gives the rest two seconds. Returns whether all work ran.
+DEVHAL_API bool prepare_exit(bool abrupt) noexcept;
 
 }  // namespace devhal::detail
