@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -88,20 +89,22 @@ class DEVHAL_API StreamGuard {
 class DEVHAL_API StreamAccess {
  public:
   StreamAccess(Stream stream, std::vector<Region> reads, std::vector<Region> writes);
-  /// Calls `finish`. A failed device shows at the next wait instead.
+  /// Calls `finish`, as failed if an exception ends the scope. A failed device shows at the next
+  /// wait instead.
   ~StreamAccess();
   StreamAccess(const StreamAccess&) = delete;
   StreamAccess& operator=(const StreamAccess&) = delete;
 
   std::uintptr_t handle() const { return handle_; }
-  /// Ends the access early.
-  void finish();
+  /// Ends the access early. If the work `failed`, what it should have written is poisoned.
+  void finish(bool failed = false);
 
  private:
   Stream stream_;
   std::vector<Region> reads_;
   std::vector<Region> writes_;
   std::uintptr_t handle_ = 0;
+  int exceptions_ = std::uncaught_exceptions();
   bool open_ = true;
 };
 

@@ -115,8 +115,9 @@ void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
              self.open = std::make_shared<StreamAccess>(self.stream, self.reads, self.writes);
              return self.open->handle();
            })
-      .def("__exit__", [](AccessBlock& self, const nb::args&) {
-        if (const auto open = std::exchange(self.open, nullptr)) open->finish();
+      .def("__exit__", [](AccessBlock& self, const nb::args& exception) {
+        const bool failed = !exception.empty() && !exception[0].is_none();
+        if (const auto open = std::exchange(self.open, nullptr)) open->finish(failed);
       });
 
   stream

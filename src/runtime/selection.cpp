@@ -20,9 +20,6 @@ namespace {
 std::atomic<bool> has_default{false};
 std::atomic<Device> default_device;
 
-// A plain pointer, which stays readable for frees from other thread-local and static destructors.
-thread_local Selection* thread_selection = nullptr;
-
 Selection& own_selection() {
   static const pthread_key_t cleanup = [] {
     pthread_key_t key{};
@@ -37,11 +34,6 @@ Selection& own_selection() {
     pthread_setspecific(cleanup, thread_selection);
   }
   return *thread_selection;
-}
-
-const Selection* task_selection() {
-  const Frontend* front = frontend();
-  return front != nullptr ? front->selection() : nullptr;
 }
 
 }  // namespace
@@ -68,21 +60,6 @@ void Selection::set_stream(const Stream& stream) {
   } else {
     choices_.insert(choices_.begin(), {nullptr, stream.device(), stream});
   }
-}
-
-const Stream& selected_stream(DeviceState& device) {
-  const DeviceState& compute = device.compute();
-  if (const Selection* own = thread_selection) {
-    if (const Stream* stream = own->stream(compute.device())) return *stream;
-  }
-  if (const Selection* task = task_selection()) {
-    if (const Stream* stream = task->stream(compute.device())) return *stream;
-  }
-  return compute.default_stream();
-}
-
-StreamState& selected_state(DeviceState& device) {
-  return Internals::state(selected_stream(device));
 }
 
 }  // namespace detail

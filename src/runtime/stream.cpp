@@ -121,14 +121,14 @@ StreamAccess::StreamAccess(Stream stream, std::vector<Region> reads, std::vector
 
 StreamAccess::~StreamAccess() {
   try {
-    finish();
+    finish(std::uncaught_exceptions() > exceptions_);
   } catch (...) {  // NOLINT(bugprone-empty-catch): see the declaration.
   }
 }
 
-void StreamAccess::finish() {
+void StreamAccess::finish(bool failed) {
   if (!std::exchange(open_, false)) return;
-  end_access(Internals::state(stream_), "access", uses_of(reads_, writes_));
+  end_access(Internals::state(stream_), "access", uses_of(reads_, writes_), failed);
   reads_.clear();
   writes_.clear();
 }

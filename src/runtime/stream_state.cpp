@@ -111,8 +111,7 @@ void StreamState::submit_wait(Point point) {
   }
 }
 
-Point StreamState::frontier() noexcept {
-  if (!exposed_.load(std::memory_order_relaxed)) return latest(*this);
+Point StreamState::point_for_native_work() noexcept {
   const std::lock_guard lock(lock_);
   const std::uint64_t last = submitted();
   // Work that is held back will be issued after the native work, and so stands for it.

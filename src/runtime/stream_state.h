@@ -59,7 +59,9 @@ class StreamState final : public Timeline {
   /// Makes later work run after `point`.
   void submit_wait(Point point);
   /// A point after all work so far, including any that users queued on the native handle.
-  Point frontier() noexcept;
+  Point frontier() noexcept {
+    return exposed_.load(std::memory_order_relaxed) ? point_for_native_work() : latest(*this);
+  }
   /// Users may now queue work that we do not see.
   void expose() { exposed_.store(!synchronous_, std::memory_order_relaxed); }
   /// Skips the work submitted so far that has not started.
@@ -116,6 +118,7 @@ class StreamState final : public Timeline {
                                 const Layouts& layouts);
   void publish(std::uint64_t seq) noexcept { signal_.publish(issued_, seq); }
 
+  Point point_for_native_work() noexcept;
   void start_thread();
   void wake_thread();
   void work();

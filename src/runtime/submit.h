@@ -11,7 +11,8 @@
 
 namespace devhal::detail {
 
-/// A body that takes its place in the order but touches no bytes, so it leaves poison alone.
+/// A base for bodies that take a place in the order but touch no bytes, so that poison neither
+/// skips them nor is cleared by them.
 struct OrderOnly {
   void operator()(StreamState& /*stream*/, std::uint64_t /*seq*/) const {}
 };
@@ -37,7 +38,7 @@ struct StreamState::WorkTask {
 
 template <class Body>
 void StreamState::execute(const char* op, Uses uses, std::uint64_t seq, Body& body) {
-  if constexpr (std::is_same_v<Body, OrderOnly>) return;
+  if constexpr (std::is_base_of_v<OrderOnly, Body>) return body(*this, seq);
   const bool troubled =
       any_poison() || device_.failed() || seq <= drop_through_.load(std::memory_order_relaxed);
   if (troubled && skip(op, uses, seq)) [[unlikely]]

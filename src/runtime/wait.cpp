@@ -20,12 +20,9 @@ constexpr nanoseconds kSpin = 100us;
 constexpr nanoseconds kPollingSpin = 2ms;
 constexpr nanoseconds kInterruptPeriod = 25ms;
 
-std::atomic<const Frontend*> installed{nullptr};
-
 }  // namespace
 
-void install_frontend(const Frontend* frontend) { installed.store(frontend); }
-const Frontend* frontend() { return installed.load(std::memory_order_acquire); }
+void install_frontend(const Frontend* frontend) { installed_frontend.store(frontend); }
 
 void refuse_on_stream_thread(const char* action) {
   throw DeviceError(concat(action, ": a launched function may not submit work or wait for any; ",

@@ -9,15 +9,18 @@
 
 namespace devhal::detail {
 
+inline constinit std::atomic<const Frontend*> installed_frontend{nullptr};
+
 /// The installed front end, or null.
-const Frontend* frontend();
+inline const Frontend* frontend() { return installed_frontend.load(std::memory_order_acquire); }
 
 inline constinit thread_local bool is_stream_thread = false;
 
 [[noreturn]] void refuse_on_stream_thread(const char* action);
 /// Throws DeviceError on a stream's thread, where submitting or waiting could deadlock.
 inline void require_host_thread(const char* action) {
-  if (is_stream_thread) [[unlikely]] refuse_on_stream_thread(action);
+  if (is_stream_thread) [[unlikely]]
+    refuse_on_stream_thread(action);
 }
 
 /// Releases the front end's lock, if this thread holds it, until the end of the scope.

@@ -49,6 +49,15 @@ class HostRead {
   std::atomic<Stage> stage_{Stage::queued};
 };
 
+struct Spoil : OrderOnly {
+  void operator()(StreamState& /*stream*/, std::uint64_t /*seq*/) const {
+    set_poison(uses, failure);
+  }
+
+  UseList uses;
+  FailurePtr failure;
+};
+
 [[noreturn]] void throw_poisoned(const char* op, const FailurePtr& failure) {
   throw DeviceError(concat(op, ": the data was never computed, because ",
                            failure ? failure->message : "earlier work failed"));
@@ -103,7 +112,7 @@ void begin_access(StreamState& stream, const char* op, Uses uses) {
   if (poison) throw_poisoned(op, poison);
 }
 
-void end_access(StreamState& stream, const char* op, Uses uses) {
+void end_access(StreamState& stream, const char* op, Uses uses, bool failed) {
   UseList host_writes;
   for (const Use& use : uses) {
     if (use.access == Access::write && use.block->device->device().is_host()) {
@@ -113,6 +122,10 @@ void end_access(StreamState& stream, const char* op, Uses uses) {
   stream.submit(
       op, uses, Dispatch::direct_if_idle,
       [host_writes](StreamState& self, std::uint64_t seq) { self.mark(seq, host_writes); });
+  if (!failed) return;
+  FailurePtr failure = silent_failure(concat(op, " on ", stream.label(), " ended in an exception"));
+  stream.submit(op, uses, Dispatch::direct_if_idle,
+                Spoil{{}, {uses.begin(), uses.end()}, std::move(failure)});
 }
 
 }  // namespace devhal::detail

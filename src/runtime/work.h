@@ -27,6 +27,7 @@ void read_to_host(StreamState& stream, const char* op, const Use& from, void* to
 /// are read are poisoned.
 void begin_access(StreamState& stream, const char* op, Uses uses);
 /// Makes other streams' later uses run after the caller's native work.
-void end_access(StreamState& stream, const char* op, Uses uses);
+/// If that `failed`, what it should have written is poisoned.
+void end_access(StreamState& stream, const char* op, Uses uses, bool failed);
 
 }  // namespace devhal::detail

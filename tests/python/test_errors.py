@@ -152,3 +152,12 @@ def test_awkward_functions_fail_cleanly():
         stream.launch(3)
     with pytest.raises(TypeError, match="reads must be Tensors, not numpy.ndarray"):
         stream.launch(print, reads=[np.ones(2)])
+
+
+def test_an_access_block_that_raises_poisons_its_writes():
+    source, target = devhal.ones(2), devhal.ones(2)
+    with pytest.raises(KeyError), Stream().access(reads=source, writes=target):
+        fail()
+    with pytest.raises(DeviceError, match="access on stream .* ended in an exception"):
+        target.asnumpy()
+    assert_holds(source, [1, 1])
