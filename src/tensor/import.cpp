@@ -152,7 +152,7 @@ Tensor import_array(ForeignArray array, std::optional<bool> copy) {
   if (!array.device.is_host()) {
     // Other streams must wait for the producer too.
     end_access(selected_state(*block.get()->device), kOp,
-               std::array{reading(bytes), writing(bytes)});
+               std::array{reading(bytes), writing(bytes)}, false);
   }
   if (reason != nullptr || copy == true) return copy_of(bytes, walk, array);
   return TensorInternals::view(std::move(block), offset, std::move(array.shape), array.dtype);
