@@ -48,6 +48,18 @@ std::string expanded(std::string_view text) {
   return exact ? digits.substr(0, length) : "";
 }
 
+void append_utf8(std::string& text, unsigned unit) {
+  const auto append = [&](unsigned byte) { text += static_cast<char>(byte); };
+  if (unit < 0x80) return append(unit);
+  if (unit < 0x800) {
+    append(0xC0U | unit >> 6U);
+  } else {
+    append(0xE0U | unit >> 12U);
+    append(0x80U | (unit >> 6U & 0x3FU));
+  }
+  append(0x80U | (unit & 0x3FU));
+}
+
 }  // namespace
 
 std::string decode_text(std::string bytes) {
@@ -57,7 +69,8 @@ std::string decode_text(std::string bytes) {
   const std::size_t low = bytes[0] == '\xFE' || bytes[0] == 0 ? 1 : 0;
   std::string text;
   for (std::size_t at = marked ? 2 : 0; at + 1 < bytes.size(); at += 2) {
-    text += bytes[at + 1 - low] == 0 ? bytes[at + low] : '?';
+    const auto byte = [&](std::size_t i) { return static_cast<unsigned char>(bytes[at + i]); };
+    append_utf8(text, byte(low) + 256U * byte(1 - low));
   }
   return text;
 }

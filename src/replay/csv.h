@@ -7,7 +7,8 @@
 
 namespace devhal::detail {
 
-/// A text file's contents with no byte order mark. UTF-16 is narrowed: only ASCII survives.
+/// A text file's contents with no byte order mark. UTF-16 becomes UTF-8 unit by unit, which keeps
+/// different texts different.
 std::string decode_text(std::string bytes);
 
 /// Cuts off the first line, which ends with LF, CRLF or CR.

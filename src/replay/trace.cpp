@@ -43,45 +43,41 @@ std::optional<Layout> read_header(std::string_view line) {
   return {};
 }
 
-/// The layout of a file that starts with an event.
+Cells filled_cells(std::string_view line, char separator) {
+  Cells cells = split_cells(line, separator);
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  return cells;
+}
+
+bool is_op(std::string_view cell) {
+  const std::string op = lower_case(cell);
+  return op == "alloc" || op == "free";
+}
+
+/// The layout of a file whose first event, sound or not, is this line. None for a title.
 std::optional<Layout> guess_layout(std::string_view line) {
   for (const char separator : kSeparators) {
-    const Cells cells = split_cells(lower_case(line), separator);
-    if (cells.size() == 3 && cells[0] == "alloc") return Layout{separator, 0, 1, 2, 3};
+    const Cells cells = filled_cells(line, separator);
+    if (cells.size() < 2 || std::none_of(cells.begin(), cells.end(), is_op)) continue;
+    const auto is_number = [](const std::string& cell) { return cell[0] >= '0' && cell[0] <= '9'; };
+    // With blanks, it may be a sentence that begins with "Free".
+    const bool numbered = is_number(cells[1]) || (cells.size() == 3 && is_number(cells[2]));
+    if (separator != ' ' || (is_op(cells[0]) && numbered)) return Layout{separator, 0, 1, 2, 3};
   }
   return {};
 }
 
 class Parser {
  public:
-  void read(std::string_view line, std::size_t number) {
-    if (!layout_) {
-      // Whatever comes before the header is a title.
-      layout_ = read_header(line);
-      if (layout_) return;
-      layout_ = guess_layout(line);
-      if (!layout_) return;
-    }
-    Cells cells = split_cells(line, layout_->separator);
-    while (!cells.empty() && cells.back().empty()) cells.pop_back();
-    if (cells.empty() || cells[0].starts_with('#') || cells[0] == "\x1A") return;
-    if (cells.size() > layout_->columns) {
-      throw ValueError(concat(quoted(line), " has ", cells.size(), " cells, but there are ",
-                              layout_->columns, " columns"));
-    }
-    cells.resize(layout_->columns);
-    const std::string op = lower_case(cells[layout_->op]);
-    if (op == "alloc") {
-      allocate(cells[layout_->id], cells[layout_->bytes], number);
-    } else if (op == "free") {
-      free(cells[layout_->id]);
-    } else if (!read_header(line)) {
-      throw ValueError(concat("the op is ", quoted(cells[layout_->op]), ", not 'alloc' or 'free'"));
-    }
+  void read(std::string_view line) {
+    ++number;
+    if (!layout_ && !starts_events(line)) return;
+    if (layout_) read_row(line, *layout_);
   }
 
   bool found_columns() const { return layout_.has_value(); }
   Trace trace;
+  std::size_t number = 0;  ///< Of the line that was read last, or that is at fault.
 
  private:
   struct Live {
@@ -89,13 +85,55 @@ class Parser {
     std::size_t line;
   };
 
-  void allocate(const std::string& id, const std::string& size, std::size_t line) {
+  /// Reads a line while the layout is unknown. Returns whether it is an event.
+  bool starts_events(std::string_view line) {
+    layout_ = read_header(line);
+    const std::size_t start = line.find_first_not_of(",;\t| \"");
+    if (layout_ || start == line.npos || line[start] == '#' || line.starts_with("sep="))
+      return false;
+    layout_ = guess_layout(line);
+    if (!layout_ && !title_) title_ = {number, std::string(line)};
+    if (layout_ && title_) {
+      // With no header after it, a title cannot be told from a damaged event.
+      number = title_->first;
+      throw ValueError(concat(quoted(title_->second),
+                              " is not an event: if it is a title, put the ",
+                              "header 'op,id,bytes' between it and the events"));
+    }
+    return layout_.has_value();
+  }
+
+  void read_row(std::string_view line, const Layout& layout) {
+    Cells cells = filled_cells(line, layout.separator);
+    if (cells.empty() || is_comment(cells, layout) || cells[0] == "\x1A") return;
+    if (cells.size() > layout.columns) {
+      throw ValueError(concat(quoted(line), " has ", cells.size(), " cells, but there are ",
+                              layout.columns, " columns"));
+    }
+    cells.resize(layout.columns);
+    const std::string op = lower_case(cells[layout.op]);
+    if (op == "alloc") {
+      allocate(cells[layout.id], cells[layout.bytes]);
+    } else if (op == "free") {
+      free(cells[layout.id]);
+    } else if (!read_header(line)) {
+      throw ValueError(concat("the op is ", quoted(cells[layout.op]), ", not 'alloc' or 'free'"));
+    }
+  }
+
+  /// An id or a note may begin with '#' too.
+  static bool is_comment(const Cells& cells, const Layout& layout) {
+    const bool event = layout.bytes != 0 && layout.op < cells.size() && is_op(cells[layout.op]);
+    return cells[0].starts_with('#') && !event;
+  }
+
+  void allocate(const std::string& id, const std::string& size) {
     if (id.empty() || size.empty()) throw ValueError("an alloc needs an id and its bytes");
     const std::size_t bytes = parse_count(size);
     if (bytes > kLargestBlock || trace.peak_live() > SIZE_MAX / 2) {
       throw ValueError(concat(quoted(size), " bytes are more than any device holds"));
     }
-    const auto [entry, added] = live_.try_emplace(id, Live{{}, line});
+    const auto [entry, added] = live_.try_emplace(id, Live{{}, number});
     if (!added) {
       throw ValueError(
           concat("block ", quoted(id), " is still live from line ", entry->second.line));
@@ -110,6 +148,7 @@ class Parser {
   }
 
   std::optional<Layout> layout_;
+  std::optional<std::pair<std::size_t, std::string>> title_;  ///< The first, and its line.
   std::unordered_map<std::string, Live> live_;
 };
 
@@ -141,12 +180,10 @@ Trace parse_trace(std::string contents, std::string_view name) {
   }
   const std::string text = decode_text(std::move(contents));
   Parser parser;
-  std::size_t number = 1;
   try {
-    for (std::string_view rest = text; !rest.empty(); ++number)
-      parser.read(take_line(rest), number);
+    for (std::string_view rest = text; !rest.empty();) parser.read(take_line(rest));
   } catch (const ValueError& error) {
-    throw ValueError(concat(name, ", line ", number, ": ", error.what()));
+    throw ValueError(concat(name, ", line ", parser.number, ": ", error.what()));
   }
   if (!parser.found_columns()) {
     std::string_view rest = text;
