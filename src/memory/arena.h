@@ -13,7 +13,8 @@ namespace devhal::detail {
 enum class Shelf : std::uint8_t {
   small,  ///< Apart from the large, since one live byte pins a page.
   large,
-  whole,  ///< One block to a segment, for the kinds that never split.
+  whole,       ///< One block to a segment, for the kinds that never split.
+  single_use,  ///< Serves no request: its segments end short of their blocks' rounded sizes.
 };
 
 /// The part of a pool that one lock guards: its heaps, and in front of them a quick list of
@@ -24,7 +25,10 @@ class alignas(kCacheLine) Arena {
 
   explicit Arena(bool poisons)
       : store_(this),
-        heaps_{{{store_, true, poisons}, {store_, true, poisons}, {store_, false, poisons}}} {}
+        heaps_{{{store_, true, poisons},
+                {store_, true, poisons},
+                {store_, false, poisons},
+                {store_, false, poisons}}} {}
 
   /// The last block of this size that was freed, if only `stream` can still be using it.
   Block* take_quick(std::size_t size, Timeline* stream) noexcept {
@@ -56,7 +60,10 @@ class alignas(kCacheLine) Arena {
   void flush() noexcept;
 
   Heap& heap(Shelf shelf) { return heaps_[static_cast<std::size_t>(shelf)]; }
-  std::array<Heap, 3>& heaps() { return heaps_; }
+  std::array<Heap, 4>& heaps() { return heaps_; }
+  bool reuses(const Heap* heap) const {
+    return heap != &heaps_[static_cast<std::size_t>(Shelf::single_use)];
+  }
   const std::deque<Block>& blocks() const { return store_.records(); }
 
   /// Throws std::logic_error if an invariant is broken. Returns the bytes that have memory.
@@ -75,7 +82,7 @@ class alignas(kCacheLine) Arena {
   bool has_quick_ = false;
   std::array<Block*, kLargestQuick / kGrain + 1> quick_{};
   BlockStore store_;
-  std::array<Heap, 3> heaps_;
+  std::array<Heap, 4> heaps_;
 };
 
 }  // namespace devhal::detail

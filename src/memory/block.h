@@ -43,6 +43,9 @@ struct Block : Allocation {
   Block* older = nullptr;   ///< Among pending blocks.
   Block* newer = nullptr;
 
+  /// Whether it is a whole range or segment.
+  bool stands_alone() const { return left == nullptr && right == nullptr; }
+
   /// Whether no work but that of `stream` (which may be null) can still be using it.
   bool ready_for(const Timeline* stream) const {
     for (const History::Use& use : history) {

@@ -40,6 +40,9 @@ Block* Heap::take(std::size_t size, const Timeline* stream) {
 }
 
 Block* Heap::take_thoroughly(std::size_t size, const Timeline* stream) {
+  if (splits_ && stream != nullptr && pending_blocks_ > kFewPending) {
+    if (Block* first = next_run(size, stream)) return join(first, size);
+  }
   retire();
   Block* best = idle_.best_fit(size, kFullEffort, [](const Block&) { return true; });
   if (best != nullptr && (splits_ || best->size == size)) return hand_out(best, size);
@@ -63,6 +66,7 @@ Heap::Run Heap::best_run(std::size_t size, Accept accept) const {
   };
   Run best{nullptr, SIZE_MAX};
   for (Block* seed = oldest_; seed != nullptr && best.length != size; seed = seed->newer) {
+    ++visits_;
     // Each run is measured once, from its first pending block.
     Run run{is(seed->left, BlockState::idle) ? seed->left : seed, 0};
     if (usable(run.first->left) || !accept(*seed)) continue;
@@ -70,6 +74,32 @@ Heap::Run Heap::best_run(std::size_t size, Accept accept) const {
     if ((splits_ ? run.length >= size : run.length == size) && run.length < best.length) best = run;
   }
   return best;
+}
+
+/// The start of any run that `stream` can use and that holds `size`. Going on from the last one
+/// found lets a series of requests share one pass over the pending blocks. It may miss one.
+Block* Heap::next_run(std::size_t size, const Timeline* stream) {
+  const auto usable = [&](const Block* block) {
+    ++visits_;
+    return is(block, BlockState::idle) ||
+           (is(block, BlockState::pending) && block->ready_for(stream));
+  };
+  // A run that is too short is measured from each of its blocks, so the effort needs a bound.
+  for (const std::size_t end = visits_ + 4 * pending_blocks_; visits_ < end;) {
+    Block* seed = searched_ != nullptr && searched_->newer != nullptr ? searched_->newer : oldest_;
+    std::size_t length = 0;
+    for (Block* block = seed; length < size && usable(block); block = block->right) {
+      length += block->size;
+    }
+    Block* first = seed;
+    while (length != 0 && length < size && usable(first->left)) {
+      first = first->left;
+      length += first->size;
+    }
+    if (length >= size) return first;
+    searched_ = seed;
+  }
+  return nullptr;
 }
 
 /// Makes one used block of the first `size` bytes of a run, if there is one.
@@ -123,6 +153,7 @@ void Heap::put(Block* block) noexcept {
 
 void Heap::retire() noexcept {
   for (Block* block = oldest_; block != nullptr;) {
+    ++visits_;
     Block* newer = block->newer;
     if (block->ready_for(nullptr)) {
       unlink_pending(block);
@@ -140,11 +171,13 @@ void Heap::retire_oldest() noexcept {
   }
 }
 
-void Heap::collect_pending(Clock& oldest, Clock& newest) const {
+void Heap::collect_pending(Clock& first, Clock& last) const {
   for (const Block* block = oldest_; block != nullptr; block = block->newer) {
     for (const Point& point : block->history.pending()) {
-      if (!oldest.covers({point.timeline, 0})) oldest.advance(point);
-      newest.advance(point);
+      first.erase_if(
+          [&](Point own) { return own.timeline == point.timeline && own.seq > point.seq; });
+      if (!first.covers({point.timeline, 0})) first.advance(point);
+      last.advance(point);
     }
   }
 }
@@ -201,6 +234,7 @@ void Heap::settle(Block* block, BlockState state) noexcept {
   }
   block->state = state;
   index.insert(block);
+  if (block->in_segment && block->stands_alone()) may_have_idle_segment_ = true;
 }
 
 void Heap::settle(Block* block, std::size_t size, BlockState first, BlockState second) {
@@ -249,6 +283,7 @@ void Heap::link_pending(Block* block, Block* older) noexcept {
 }
 
 void Heap::unlink_pending(Block* block) noexcept {
+  if (searched_ == block) searched_ = block->older;
   (block->older != nullptr ? block->older->newer : oldest_) = block->newer;
   (block->newer != nullptr ? block->newer->older : newest_) = block->older;
   pending_.erase(block);

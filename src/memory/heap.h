@@ -42,10 +42,11 @@ class Heap {
   void retire() noexcept;
   /// The same, but stops at the first that is not.
   void retire_oldest() noexcept;
-  /// Adds each stream's first and last points that blocks are pending on.
-  void collect_pending(Clock& oldest, Clock& newest) const;
+  /// Notes each stream's first and last points that blocks are pending on.
+  void collect_pending(Clock& first, Clock& last) const;
   std::size_t pending_bytes() const { return pending_bytes_; }
-  const Block* oldest_pending() const { return oldest_; }
+  /// How many blocks its searches and sweeps have looked at, which tests bound.
+  std::size_t visits() const { return visits_; }
 
   // Growing and shrinking. Blocks are claimed, the caller works on them, and then settles them.
 
@@ -66,6 +67,8 @@ class Heap {
   std::optional<Gap> find_gap(std::size_t size, std::size_t page) const;
   /// The bytes of all the whole pages under idle blocks.
   std::size_t idle_page_bytes(std::size_t page) const;
+  /// False if it has no whole page or segment to give up.
+  bool may_release(std::size_t page) const;
   /// Claims whole idle pages, `bytes` at most. Returns the bytes claimed.
   std::size_t claim_pages(std::size_t bytes, std::size_t page, std::vector<Block*>& claimed);
   /// Claims wholly idle segments until they make `bytes`. Returns the bytes claimed.
@@ -86,6 +89,7 @@ class Heap {
 
   template <class Accept>
   Run best_run(std::size_t size, Accept accept) const;
+  Block* next_run(std::size_t size, const Timeline* stream);
   Block* join(Block* first, std::size_t size);
   Block* hand_out(Block* block, std::size_t size);
   Block* split(Block* block, std::size_t size) noexcept;
@@ -100,6 +104,9 @@ class Heap {
   const bool poisons_;
   Block* oldest_ = nullptr;
   Block* newest_ = nullptr;
+  Block* searched_ = nullptr;  ///< The pending block after which `next_run` goes on.
+  bool may_have_idle_segment_ = false;
+  mutable std::size_t visits_ = 0;
   std::size_t pending_bytes_ = 0;
   std::size_t pending_blocks_ = 0;
   SizeIndex idle_;

@@ -15,8 +15,6 @@ bool lower(const Block* a, const Block* b) {
          std::pair(b->address.handle, b->address.offset);
 }
 
-bool stands_alone(const Block* block) { return block->left == nullptr && block->right == nullptr; }
-
 /// The whole pages under a block, as offsets into it.
 ByteRange pages_under(const Block* block, std::size_t page) {
   const std::size_t start = block->address.offset;
@@ -55,6 +53,15 @@ std::size_t Heap::idle_page_bytes(std::size_t page) const {
   return bytes;
 }
 
+bool Heap::may_release(std::size_t page) const {
+  bool found = may_have_idle_segment_;
+  idle_.for_each(page, [&](const Block* block) {
+    found = found || !pages_under(block, page).empty();
+    return !found;
+  });
+  return found;
+}
+
 std::size_t Heap::claim_pages(std::size_t bytes, std::size_t page, std::vector<Block*>& claimed) {
   if (bytes == 0) return 0;
   std::vector<Block*> donors;
@@ -77,9 +84,11 @@ std::size_t Heap::claim_pages(std::size_t bytes, std::size_t page, std::vector<B
 }
 
 std::size_t Heap::claim_segments(std::size_t bytes, std::vector<Block*>& claimed) {
+  if (!may_have_idle_segment_) return 0;
   std::vector<Block*> segments;
   idle_.for_each(0, [&](Block* block) {
-    if (block->in_segment && stands_alone(block)) segments.push_back(block);
+    ++visits_;
+    if (block->in_segment && block->stands_alone()) segments.push_back(block);
     return true;
   });
   claimed.reserve(claimed.size() + segments.size());
@@ -88,6 +97,7 @@ std::size_t Heap::claim_segments(std::size_t bytes, std::vector<Block*>& claimed
     taken += segments.back()->size;
     claimed.push_back(claim(segments.back(), 0, segments.back()->size));
   }
+  may_have_idle_segment_ = !segments.empty();
   return taken;
 }
 
@@ -100,7 +110,7 @@ Block* Heap::claim_at(Address address, std::size_t bytes, std::size_t page) {
     return !holds;
   });
   if (found == nullptr) return nullptr;
-  if (found->in_segment) return stands_alone(found) ? claim(found, 0, found->size) : nullptr;
+  if (found->in_segment) return found->stands_alone() ? claim(found, 0, found->size) : nullptr;
   const std::size_t start = found->address.offset;
   const ByteRange pages = pages_under(found, page);
   const std::size_t first = std::max(start + pages.begin, align_down(address.offset, page));
@@ -111,7 +121,7 @@ Block* Heap::claim_at(Address address, std::size_t bytes, std::size_t page) {
 void Heap::claim_empty_ranges(std::vector<Block*>& claimed) {
   std::vector<Block*> ranges;
   unmapped_.for_each(0, [&](Block* block) {
-    if (stands_alone(block)) ranges.push_back(block);
+    if (block->stands_alone()) ranges.push_back(block);
     return true;
   });
   claimed.reserve(claimed.size() + ranges.size());

@@ -1,5 +1,7 @@
 #include "memory/pool.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <atomic>
 #include <deque>
@@ -47,7 +49,7 @@ class Pool::State {
     Arena& arena = *block->arena;
     arena.lock.lock();
     arena.allocated -= charge_of(block->bytes);
-    if (block->size <= largest_quick_block_) [[likely]] {
+    if (block->size <= largest_quick_block_ && arena.reuses(block->heap)) [[likely]] {
       arena.put_quick(block);
     } else {
       block->heap->put(block);
@@ -93,7 +95,10 @@ class Pool::State {
   /// Runs `read` on an up-to-date ledger.
   template <class Read>
   auto observe(Read read) {
-    if (poll()) trim();
+    if (poll()) {
+      inspect([] {});
+      trim();
+    }
     return inspect([&] { return read(ledger_); });
   }
 
@@ -109,6 +114,15 @@ class Pool::State {
   void validate() {
     const std::lock_guard guard(arenas_);
     ledger_.validate();
+  }
+
+  std::size_t visits() {
+    const std::lock_guard guard(arenas_);
+    std::size_t visits = 0;
+    for (const auto& arena : arenas_) {
+      for (const Heap& heap : arena->heaps()) visits += heap.visits();
+    }
+    return visits;
   }
 
   void spread() { arenas_.spread(); }
@@ -154,6 +168,7 @@ class Pool::State {
   }
 
   [[gnu::noinline]] Block* allocate_from_supply(Request request) {
+    request.may_wait = !hooks_.may_wait || hooks_.may_wait();
     for (bool collected = false;;) {
       Supply::Outcome outcome;
       bool hopeless = false;
@@ -165,14 +180,22 @@ class Pool::State {
         outcome = supply_.attempt(request);
       });
       if (outcome.block != nullptr) return outcome.block;
-      if (outcome.wait) {
-        outcome.wait->timeline->await(outcome.wait->seq);
+      if (!outcome.wait.empty()) {
+        await_any(outcome.wait);
       } else if (hopeless || collected || !hooks_.collect_garbage) {
         throw out_of_memory(request.bytes);
       } else {
         hooks_.collect_garbage();
         collected = true;
       }
+    }
+  }
+
+  void await_any(const Clock& points) const {
+    if (points.size() > 1 && hooks_.await_any) {
+      hooks_.await_any(points);
+    } else {
+      points.begin()->timeline->await(points.begin()->seq);
     }
   }
 
@@ -237,26 +260,32 @@ class Pool::State {
                     over(ledger_.reserved(), settings_.memory_limit));
   }
 
+  /// The excess, or 0 if none of it can go. Every free may call this, so it makes no full sweep.
+  std::size_t releasable_excess() {
+    const std::lock_guard guard(arenas_);
+    for (const auto& arena : arenas_) {
+      for (Heap& heap : arena->heaps()) heap.retire_oldest();
+    }
+    if (excess() == 0) return 0;
+    for (const auto& arena : arenas_) arena->flush();
+    return supply_.may_release() ? excess() : 0;
+  }
+
   void release_excess() {
     if (!trims_) return;
-    for (std::size_t bytes = 0; (bytes = inspect([&] { return excess(); })) != 0;) {
+    for (std::size_t bytes = 0; (bytes = releasable_excess()) != 0;) {
       if (supply_.release(bytes) == 0) break;
     }
   }
 
-  /// Honours the limits without waiting. If another thread is growing the pool, it does so.
+  /// Honours the limits, unless a growth mutex is taken: then a later call does.
   void trim() noexcept {
-    {
-      const std::lock_guard guard(arenas_);
-      for (const auto& arena : arenas_) {
-        for (Heap& heap : arena->heaps()) heap.retire_oldest();
-      }
-      if (excess() == 0) return;
-    }
+    if (releasable_excess() == 0) return;
     std::unique_lock<std::mutex> outer;
     if (hooks_.growth_mutex != nullptr) {
-      outer = std::unique_lock(*hooks_.growth_mutex, std::try_to_lock);
-      if (!outer.owns_lock()) return;
+      // This thread may own it. POSIX then promises a refusal, where `try_lock` is undefined.
+      if (pthread_mutex_trylock(hooks_.growth_mutex->native_handle()) != 0) return;
+      outer = std::unique_lock(*hooks_.growth_mutex, std::adopt_lock);
     }
     const std::unique_lock guard(growth_, std::try_to_lock);
     try {
@@ -321,6 +350,8 @@ void Pool::reset_peak_reserved() {
 }
 
 void Pool::validate() { state_->validate(); }
+
+std::size_t Pool::visits() { return state_->visits(); }
 
 void Pool::spread() { state_->spread(); }
 

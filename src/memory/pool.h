@@ -27,6 +27,11 @@ struct PoolHooks {
   std::function<void(const std::function<void()>&)> run_blocking;
   /// Held while the pool grows or releases: `mxnet::Storage::GetMutex`.
   std::mutex* growth_mutex = nullptr;
+  /// Blocks until one of the points is complete, as `Timeline::await` does for one. Without it the
+  /// pool awaits the first.
+  std::function<void(const Clock&)> await_any = {};
+  /// Whether the calling thread may wait for queued work.
+  std::function<bool()> may_wait = {};
 };
 
 /// Whether a new block may still be in use by queued work.
@@ -56,9 +61,10 @@ class Pool {
   StreamCache& make_cache(Timeline& stream);
 
   /// A block of `bytes` (not 0) for use on the cache's stream, or on any if `cache` is null.
-  /// Throws OutOfMemoryError, or whatever `Timeline::await` throws.
+  /// Throws OutOfMemoryError, or whatever a wait throws.
   Allocation* allocate(std::size_t bytes, StreamCache* cache, Readiness readiness);
-  /// Takes back a block whose history holds its last uses. Never waits for queued work.
+  /// Takes back a block whose history holds its last uses. Never waits for queued work itself.
+  /// Past a limit, or with the kind `none`, it gives memory to the driver, which may stall.
   void free(Allocation* block) noexcept;
 
   /// Throws ValueError, and changes nothing, if the settings cannot be applied.
@@ -74,6 +80,8 @@ class Pool {
 
   /// Throws std::logic_error if an invariant is broken. No other call may be in progress.
   void validate();
+  /// How many blocks its searches and sweeps have looked at.
+  std::size_t visits();
   /// Gives the calling thread another arena, as contention would.
   void spread();
 

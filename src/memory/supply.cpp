@@ -9,32 +9,46 @@ namespace devhal::detail {
 
 Supply::Outcome Supply::attempt(const Request& request) {
   bool may_grow = false;
+  Clock points;
   {
     const std::lock_guard guard(arenas_);
-    tidy();
+    tidy_and_watch(points);
     if (Block* block = take_own(request)) return {block};
     if (ledger_.allocated() + charge_of(request.bytes) > settings_.memory_limit) return {};
-    may_grow = may_run_ahead(request);
+    may_grow = !request.may_wait || may_run_ahead(request);
   }
   if (Block* block = grow(request, may_grow ? Growth::freely : Growth::none)) return {block};
   if (may_grow && release_segments(SIZE_MAX) != 0) {
     if (Block* block = grow(request, Growth::thrifty)) return {block};
   }
-  if (const Outcome outcome = take_any_or_wait(request); outcome.block || outcome.wait) {
-    return outcome;
+  {
+    const std::lock_guard guard(arenas_);
+    tidy_and_watch(points);
+    if (Block* block = take_any(request)) return {block};
+    if (ledger_.pending() == 0) points.clear();
   }
+  if (request.may_wait && !points.empty()) return {.wait = points};
   if (Block* block = grow(request, Growth::thrifty)) return {block};
   // What is left under the limit, or on the device, may be less than a rounded size. This segment
   // is never split, since a small block in it would pin it all.
   release(SIZE_MAX);
   Request exact = request;
   exact.placement = {Shelf::whole, align_up(request.bytes + backing_.traits().padding, kGrain)};
-  return {add_segment(exact, exact.placement.size)};
+  return {add_segment(exact, exact.placement.size), points};
 }
 
 void Supply::tidy() noexcept {
   for (const auto& arena : arenas_) arena->flush();
   for_each_heap([](Heap& heap) { heap.retire(); });
+}
+
+/// Also notes each stream's next point that a block is pending on. That comes first, so that work
+/// which completes too late for this attempt ends the wait after it.
+void Supply::tidy_and_watch(Clock& points) {
+  for (const auto& arena : arenas_) arena->flush();
+  Clock last;
+  for_each_heap([&](const Heap& heap) { heap.collect_pending(points, last); });
+  tidy();
 }
 
 Block* Supply::grow(const Request& request, Growth growth) {
@@ -57,30 +71,20 @@ Block* Supply::take_own(const Request& request) {
 }
 
 /// Gives up keeping small blocks, threads and streams apart.
-Supply::Outcome Supply::take_any_or_wait(const Request& request) {
-  const std::lock_guard guard(arenas_);
-  tidy();
-  const std::size_t size = request.placement.size;
+Block* Supply::take_any(const Request& request) {
+  if (settings_.kind == PoolKind::none) return nullptr;
   Block* block = nullptr;
-  if (settings_.kind != PoolKind::none) {
-    for_each_heap([&](Heap& heap) {
-      if (block == nullptr) block = heap.take_thoroughly(size, request.stream);
-    });
-    for_each_heap([&](Heap& heap) {
-      if (block == nullptr && request.may_inherit) block = heap.take_pending(size);
-    });
-  }
-  if (block != nullptr) return {finish(block, request)};
-
-  const Heap* fullest = &request.arena->heap(request.placement.shelf);
-  for_each_heap([&](const Heap& heap) {
-    if (heap.pending_bytes() > fullest->pending_bytes()) fullest = &heap;
-  });
-  const Block* oldest = fullest->oldest_pending();
-  if (oldest == nullptr) return {};
-  const Clock points = oldest->history.pending();
-  // If it has completed this very moment, the wait returns at once.
-  return {.wait = points.empty() ? oldest->history.begin()->point : *points.begin()};
+  const auto search = [&](auto take) {
+    for (const auto& arena : arenas_) {
+      for (Heap& heap : arena->heaps()) {
+        if (block == nullptr && arena->reuses(&heap)) block = take(heap);
+      }
+    }
+  };
+  const std::size_t size = request.placement.size;
+  search([&](Heap& heap) { return heap.take_thoroughly(size, request.stream); });
+  if (request.may_inherit) search([&](Heap& heap) { return heap.take_pending(size); });
+  return finish(block, request);
 }
 
 /// A small request is not held up by large blocks: it adds too little to matter.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <vector>
 
 #include "memory/arenas.h"
@@ -15,18 +14,19 @@ struct Request {
   std::size_t bytes;
   Placement placement;
   Arena* arena;
-  Timeline* stream;  ///< Whose pending work is as good as complete. May be null.
-  bool may_inherit;  ///< The block may come with any stream's pending work.
+  Timeline* stream;      ///< Whose pending work is as good as complete. May be null.
+  bool may_inherit;      ///< The block may come with any stream's pending work.
+  bool may_wait = true;  ///< If not, the run-ahead bound does not hold it back.
 };
 
 /// Feeds the heaps when they have no block for a request, and takes idle memory back. One thread
 /// at a time, with no arena locked: it locks them itself, but never across a driver call.
 class Supply {
  public:
-  /// A live block, or else work after which another attempt may succeed, or else neither.
+  /// A live block, or else points after any of which another attempt may succeed, or neither.
   struct Outcome {
     Block* block = nullptr;
-    std::optional<Point> wait = {};
+    Clock wait = {};
   };
 
   /// The limit in `settings` is a number of bytes, never the default.
@@ -44,6 +44,8 @@ class Supply {
 
   /// Brings the heaps up to date with what is known to be complete. The arenas are locked.
   void tidy() noexcept;
+  /// False if `release` would find nothing. The arenas are locked.
+  bool may_release() const;
 
  private:
   enum class Growth : std::uint8_t {
@@ -67,7 +69,8 @@ class Supply {
   void release_empty_ranges();
 
   Block* take_own(const Request& request);
-  Outcome take_any_or_wait(const Request& request);
+  Block* take_any(const Request& request);
+  void tidy_and_watch(Clock& points);
   bool may_run_ahead(const Request& request) const;
   Block* finish(Block* block, const Request& request);
   std::size_t headroom() const;

@@ -43,6 +43,13 @@ std::size_t Supply::release_segments(std::size_t bytes) {
   });
 }
 
+bool Supply::may_release() const {
+  bool found = false;
+  for_each_heap(
+      [&](const Heap& heap) { found = found || heap.may_release(backing_.traits().page_size); });
+  return found;
+}
+
 std::size_t Supply::release(std::size_t bytes) {
   const std::size_t gone = release_segments(bytes);
   if (gone >= bytes) return gone;

@@ -26,12 +26,12 @@ void Supply::make_room_for_segment(const Request& request, std::size_t size) {
 Block* Supply::add_segment(const Request& request, std::size_t size) {
   if (size > headroom()) return nullptr;
   // A sanitizer should see the block end where its user believes it does.
-  const std::size_t exact = request.bytes + backing_.traits().padding;
+  const bool exact = settings_.kind == PoolKind::none;
   const std::uintptr_t handle =
-      backing_.allocate_segment(settings_.kind == PoolKind::none ? exact : size);
+      backing_.allocate_segment(exact ? request.bytes + backing_.traits().padding : size);
   if (handle == 0) return nullptr;
   const std::lock_guard guard(arenas_);
-  Heap& heap = request.arena->heap(request.placement.shelf);
+  Heap& heap = request.arena->heap(exact ? Shelf::single_use : request.placement.shelf);
   Block* segment = heap.add({handle, 0}, size, true);
   ledger_.add_reserved(size);
   return finish(heap.use_start(segment, std::min(size, request.placement.size)), request);

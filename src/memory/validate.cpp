@@ -49,6 +49,8 @@ void Heap::validate() const {
       require((block.state == BlockState::idle ? idle_ : unmapped_).contains(&block),
               "free blocks are indexed");
       require(block.history.empty(), "idle blocks have no history");
+      require(may_have_idle_segment_ || !block.in_segment || !block.stands_alone(),
+              "idle segments are noted");
     }
   }
   require(indexed == count(idle_) + count(pending_) + count(unmapped_), "indexes hold no others");
@@ -57,6 +59,8 @@ void Heap::validate() const {
     require((block->newer != nullptr ? block->newer->older : newest_) == block, "ages are linked");
     pending -= block->size;
   }
+  require(searched_ == nullptr || is(searched_, BlockState::pending),
+          "searches go on from a pending block");
   require(pending == 0, "each pending block has an age");
 }
 

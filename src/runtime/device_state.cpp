@@ -23,6 +23,15 @@ PoolHooks pool_hooks(Device device) {
     const Unlocked unlocked;
     step();
   };
+  hooks.may_wait = [] { return !is_stream_thread; };
+  hooks.await_any = [](const Clock& points) {
+    const auto any_complete = [&] {
+      return std::any_of(points.begin(), points.end(), [](Point point) { return point.poll(); });
+    };
+    if (any_complete()) return;
+    require_host_thread("allocating memory that is still in use");
+    Wait(Wait::Kind::spinning).until(any_complete);
+  };
   return hooks;
 }
 

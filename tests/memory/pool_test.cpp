@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <barrier>
@@ -63,7 +64,18 @@ class PoolTest : public ::testing::Test {
   ManualTimeline other;
   std::function<void()> collect = [] {};
   std::mutex growth;
-  Pool pool{"test:0", memory, {}, {[this] { collect(); }, {}, &growth}};
+  std::function<void(const Clock&)> await_any = [](const Clock& points) {
+    points.begin()->timeline->await(points.begin()->seq);
+  };
+  bool may_wait = true;
+  Pool pool{"test:0",
+            memory,
+            {},
+            {[this] { collect(); },
+             {},
+             &growth,
+             [this](const Clock& points) { await_any(points); },
+             [this] { return may_wait; }}};
   StreamCache& cache = pool.make_cache(own);
 };
 
@@ -205,13 +217,84 @@ TEST_F(PoolTest, TheGrowthMutexIsHeldForDriverCallsButNeverAwaitedByAFree) {
   memory.on_loss = [&](std::uintptr_t, std::size_t) { losses += held_elsewhere() ? 1 : 100; };
   pool.configure({.kind = PoolKind::none});
   Allocation* block = take(kMiB);
+  Allocation* second = take(kMiB);
   {
     const std::lock_guard user(growth);
     std::thread([&] { pool.free(block); }).join();
+    pool.free(second);
     EXPECT_EQ(losses, 0);
   }
   EXPECT_EQ(pool.stats().reserved, 0U);
-  EXPECT_EQ(losses, 1);
+  EXPECT_EQ(losses, 2);
+}
+
+TEST_F(PoolTest, ABlockOfExactSizeIsNotReusedByAnotherKind) {
+  for (const PoolKind kind : {PoolKind::remap, PoolKind::segment, PoolKind::naive}) {
+    for (const bool pending : {false, true}) {
+      pool.configure({.kind = PoolKind::none});
+      Allocation* exact = take(4000);
+      pool.configure({.kind = kind, .memory_limit = 4096});
+      drop(exact, pending ? std::optional(own.submit()) : std::nullopt);
+      Allocation* rounded = take_in_order(4096);
+      EXPECT_TRUE(memory.backs(rounded->address.flat(), 4096));
+      drop(rounded);
+      own.complete_all();
+    }
+  }
+}
+
+TEST_F(PoolTest, ARequestGoesOnOnceAnyStreamHasFreedEnough) {
+  pool.configure({.memory_limit = 100 * kMiB});
+  const std::array blocks{take(2 * kMiB), take(2 * kMiB), take(80 * kMiB)};
+  const Point enough = other.submit();
+  drop(blocks[0], own.submit());
+  drop(blocks[1], other.submit());
+  drop(blocks[2], enough);
+  await_any = [&](const Clock& points) {
+    for (const Point& point : points) {
+      if (point.timeline == &other) other.await(point.seq);
+    }
+  };
+  take(90 * kMiB);
+  EXPECT_EQ(own.completed(), 0U);
+  EXPECT_EQ(other.completed(), enough.seq);
+}
+
+TEST_F(PoolTest, AThreadThatMayNotWaitGrowsPastTheRunAheadBoundUpToTheLimit) {
+  pool.configure({.memory_limit = 311 * kMiB});
+  drop(take(300 * kMiB), other.submit());
+  may_wait = false;
+  take(2 * kMiB);
+  take(9 * kMiB);
+  EXPECT_EQ(other.completed(), 0U);
+  EXPECT_EQ(pool.stats().reserved, 311 * kMiB);
+}
+
+TEST_F(PoolTest, JoiningManyPendingBlocksTakesLinearWork) {
+  std::vector<Allocation*> blocks(4096);  // They fill a page.
+  for (Allocation*& block : blocks) block = take(512);
+  std::shuffle(blocks.begin() + 1024, blocks.end(), std::mt19937(1));
+  for (std::size_t i = 0; i < blocks.size(); ++i)
+    drop(blocks[i], (i < 1024 ? other : own).submit());
+  for (int i = 0; i < 1000; ++i)
+    EXPECT_FALSE(take_in_order(1024)->history.pending().covers({&other, 0}));
+  EXPECT_LT(pool.visits(), 4 * blocks.size());
+  EXPECT_EQ(pool.stats().reserved, 2 * kMiB);
+}
+
+TEST_F(PoolTest, FreesUnderACacheLimitTakeLinearWork) {
+  for (const PoolKind kind : {PoolKind::remap, PoolKind::segment, PoolKind::none}) {
+    pool.configure({.kind = kind, .cache_limit = 0});
+    std::vector<Allocation*> blocks(1000);
+    for (Allocation*& block : blocks) block = take(512);
+    const std::size_t before = pool.visits();
+    for (std::size_t i = 0; i < blocks.size(); ++i) {
+      drop(blocks[i], i % 2 == 0 ? std::optional(own.submit()) : std::nullopt);
+    }
+    EXPECT_LT(pool.visits() - before, 4 * blocks.size());
+    own.complete_all();
+    EXPECT_EQ(pool.stats().reserved, 0U);
+  }
 }
 
 TEST_F(PoolTest, MxnetsKindsRoundAsItDoesAndNeverSplit) {
@@ -254,6 +337,40 @@ TEST_F(PoolTest, ALoopStaysTightAtFirstAndSettlesInTheEnd) {
   memory.calls = 0;
   run(20);
   EXPECT_EQ(memory.calls, 0U);
+}
+
+/// The peak of live bytes, or the complaint.
+std::string reading_of(const std::string& contents) {
+  try {
+    return std::to_string(parse_trace(contents, "t").peak_live());
+  } catch (const ValueError& error) {
+    return error.what();
+  }
+}
+
+TEST(TraceReader, NoEventIsSkippedAsATitle) {
+  EXPECT_EQ(reading_of("alloc,1,9000,\nalloc,3,100"), "9100");
+  EXPECT_EQ(reading_of("Free memory in run 3\nop,id,bytes\nalloc,3,100"), "100");
+  EXPECT_EQ(reading_of("sep=;\n# alloc;1;8\n;;\nalloc;3;100"), "100");
+  EXPECT_EQ(reading_of("alloc,1,9000,\nalloc 2\nalloc,3,100").substr(0, 10), "t, line 2:");
+  for (const std::string first : {"alloc 2", "aloc,1,8", "free,1", "alloc,1,8,9", "1,alloc,8"}) {
+    EXPECT_EQ(reading_of(first + "\nalloc,3,100").substr(0, 10), "t, line 1:") << first;
+  }
+}
+
+TEST(TraceReader, AnIdMayBeginLikeAComment) {
+  EXPECT_EQ(reading_of("id,op,bytes\n#1,alloc,9000\n# a, b, c, d\n2,alloc,100\n#1,free"), "9100");
+  EXPECT_EQ(reading_of("op,id,bytes\n#alloc,1,9000\nalloc,#2,100"), "100");
+}
+
+TEST(TraceReader, Utf16IdsStayDistinct) {
+  std::string contents;
+  for (const char16_t unit : std::u16string_view(
+           u"\uFEFFalloc,\u03B1,1\nalloc,\u03B2,2\nalloc,\u4E00,4\n"
+           u"alloc,\u5E00,8\nalloc,\U0001F600,16\nalloc,\U0001F601,1\u202F000\nfree,\u03B1")) {
+    contents += {static_cast<char>(unit % 256), static_cast<char>(unit / 256)};
+  }
+  EXPECT_EQ(reading_of(contents), "1031");
 }
 
 TEST(PoolThreads, BlocksCrossThreadsIntactAndThePeakIsExact) {
