@@ -58,11 +58,13 @@ bool is_op(std::string_view cell) {
 std::optional<Layout> guess_layout(std::string_view line) {
   for (const char separator : kSeparators) {
     const Cells cells = filled_cells(line, separator);
-    if (cells.size() < 2 || std::none_of(cells.begin(), cells.end(), is_op)) continue;
-    const auto is_number = [](const std::string& cell) { return cell[0] >= '0' && cell[0] <= '9'; };
     // With blanks, it may be a sentence that begins with "Free".
-    const bool numbered = is_number(cells[1]) || (cells.size() == 3 && is_number(cells[2]));
-    if (separator != ' ' || (is_op(cells[0]) && numbered)) return Layout{separator, 0, 1, 2, 3};
+    if (separator == ' ' && (cells.size() > 3 || cells.empty() || !is_op(cells[0]))) continue;
+    const auto is_number = [](const std::string& cell) { return cell[0] >= '0' && cell[0] <= '9'; };
+    if (std::any_of(cells.begin(), cells.end(), is_op) &&
+        std::any_of(cells.begin(), cells.end(), is_number)) {
+      return Layout{separator, 0, 1, 2, 3};
+    }
   }
   return {};
 }

@@ -350,7 +350,7 @@ std::string reading_of(const std::string& contents) {
 
 TEST(TraceReader, NoEventIsSkippedAsATitle) {
   EXPECT_EQ(reading_of("alloc,1,9000,\nalloc,3,100"), "9100");
-  EXPECT_EQ(reading_of("Free memory in run 3\nop,id,bytes\nalloc,3,100"), "100");
+  EXPECT_EQ(reading_of("Free memory in run 3\nOps: alloc, free\nop,id,bytes\nalloc,3,100"), "100");
   EXPECT_EQ(reading_of("sep=;\n# alloc;1;8\n;;\nalloc;3;100"), "100");
   EXPECT_EQ(reading_of("alloc,1,9000,\nalloc 2\nalloc,3,100").substr(0, 10), "t, line 2:");
   for (const std::string first : {"alloc 2", "aloc,1,8", "free,1", "alloc,1,8,9", "1,alloc,8"}) {
