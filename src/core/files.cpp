@@ -78,7 +78,7 @@ std::string json_string(std::string_view text) {
   std::string json = "\"";
   for (const char c : text) {
     if (static_cast<unsigned char>(c) < ' ') {
-      json += {'\\', 'u', '0', '0', "01"[c >> 4], "0123456789abcdef"[c & 15]};
+      json += {'\\', 'u', '0', '0', "01"[c / 16], "0123456789abcdef"[c % 16]};
       continue;
     }
     if (c == '"' || c == '\\') json += '\\';

@@ -9,6 +9,7 @@
 
 #include "conformance/rig.h"
 #include "standins/common/control.h"
+#include "standins/common/gate.h"
 
 extern "C" {
 int aclrtSetDevice(std::int32_t device);
@@ -23,16 +24,6 @@ using detail::CopyEnd;
 using detail::Op;
 
 constexpr int kOutOfMemory = 207001;
-
-/// Holds a queue on the device's side.
-class Gate {
- public:
-  explicit Gate(detail::Queue& queue) : gate_(standin_close_gate(queue.native_handle())) {}
-  ~Gate() { standin_open_gate(gate_); }
-
- private:
-  std::int64_t gate_;
-};
 
 /// Device 0 is a 910B3, and device 2 is opened as a 310P.
 class Ascend : public testing::Test {

@@ -14,6 +14,7 @@
 #include "drivers/cuda/census.h"
 #include "drivers/cuda/staging.h"
 #include "standins/common/control.h"
+#include "standins/common/gate.h"
 
 namespace devhal::test {
 namespace {
@@ -64,15 +65,6 @@ Kernel placed(const Case& what, Address memory) {
   kernel.in = {memory + 4096, memory + 4096};
   return kernel;
 }
-
-class Gate {
- public:
-  explicit Gate(detail::Queue& queue) : gate_(standin_close_gate(queue.native_handle())) {}
-  ~Gate() { standin_open_gate(gate_); }
-
- private:
-  std::int64_t gate_;
-};
 
 CUstream native(detail::Queue& queue) { return reinterpret_cast<CUstream>(queue.native_handle()); }
 

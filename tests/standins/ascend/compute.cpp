@@ -17,12 +17,15 @@ void transfer(const Tensor& tensor, const Extents& shape, std::byte* flat, bool 
   Extents index(shape.size());
   for (std::int64_t left = whole ? 1 : size_of(shape); left > 0; --left, flat += run) {
     std::int64_t at = tensor.offset;
-    for (std::size_t i = 1; i <= tensor.shape.size(); ++i) {
+    for (std::int64_t i = 1; i <= std::ssize(tensor.shape); ++i) {
       if (tensor.shape.end()[-i] != 1) at += index.end()[-i] * tensor.strides.end()[-i];
     }
     std::byte* element = tensor.host + at * item;
     std::memcpy(into_tensor ? element : flat, into_tensor ? flat : element, run);
-    for (std::size_t i = shape.size(); i-- > 0 && ++index[i] == shape[i];) index[i] = 0;
+    for (std::size_t i = shape.size(); i-- > 0;) {
+      if (++index[i] < shape[i]) break;
+      index[i] = 0;
+    }
   }
 }
 

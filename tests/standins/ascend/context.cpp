@@ -38,7 +38,7 @@ std::string read_config(const char* path) {
   if (path == nullptr || *path == '\0') return "";
   struct stat status{};
   require(stat(path, &status) == 0, "the file does not exist");
-  require((status.st_mode & (S_IRWXG | S_IRWXO)) == 0, "other users can read the file");
+  require((status.st_mode & 0077U) == 0, "other users can read the file");
   std::string text(status.st_size, '\0');
   std::FILE* file = std::fopen(path, "r");
   require(file != nullptr, "the file cannot be read");
