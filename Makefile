@@ -8,6 +8,8 @@ CMAKE_ARGS ?=
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_ARGS
+# With relative paths, the several builds of the library share their objects.
+export CCACHE_BASEDIR := $(CURDIR)
 BIN := $(VENV)/bin
 
 .PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench bench-pool clean
