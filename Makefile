@@ -14,8 +14,8 @@ BIN := $(VENV)/bin
 
 .PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench bench-pool clean
 .PHONY: test-cuda cuda-headers gpu-kit gpu-check
-.PHONY: library symbols julia test-julia
 .PHONY: test-ascend ascend-check
+.PHONY: library symbols julia test-julia test-peers bench-numpy
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -89,6 +89,14 @@ test-julia: julia ## Test the Julia package, on the CUDA stand-in too if `make t
 	$(if $(wildcard build/release/standins/cuda),scripts/on-standin cuda build/release) \
 	  scripts/julia --threads=3 -O0 julia/DevHAL/test/runtests.jl
 
+# The same minor version of Python, so that it can load the package that `make install` built.
+test-peers: install ## Test exchange with PyTorch and Numba, which come from conda-forge
+	scripts/need-conda .conda/peers python=$$($(BIN)/python -V | grep -o '3\.[0-9]*') \
+	  'numpy>=2' pytorch-cpu numba pytest pytest-timeout
+	mkdir -p build/peers
+	ln -sfn "$$($(BIN)/python -c 'import devhal; print(*devhal.__path__)')" build/peers/devhal
+	PYTHONPATH=build/peers .conda/peers/bin/python -m pytest -q tests/peers
+
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh' '*.c')
 
 lint: install $(VENV)/.has-lint ## Run the linters and mypy
@@ -125,5 +133,8 @@ bench-pool: $(VENV)/.has-build ## Compare the pool with other allocators, on TRA
 	cmake --build --preset bench --target pool_bench
 	for table in footprint settling resident pairs; do build/bench/bin/pool_bench $$table $(TRACES) && echo || exit; done
 
+bench-numpy: install ## Time NumPy programs with our pool under them
+	$(BIN)/python benchmarks/numpy_allocator.py
+
 clean: ## Remove the builds and the virtual environment
-	rm -rf build dist $(VENV)
+	rm -rf build dist .conda julia/DevHAL/deps $(VENV)

@@ -60,6 +60,8 @@ from devhal._memory import (
     reset_max_memory_reserved,
     reset_peak_memory_stats,
 )
+from devhal._numpy import numpy_allocator
+from devhal._paths import get_cmake_dir
 from devhal._settings import configure
 from devhal._streams import StreamCtx, current_stream, default_stream, set_cur_stream, synchronize
 
@@ -94,6 +96,7 @@ __all__ = [
     "from_dlpack",
     "full",
     "get_arch_list",
+    "get_cmake_dir",
     "get_current_device",
     "get_device_capability",
     "get_device_name",
@@ -115,6 +118,7 @@ __all__ = [
     "memory_stats",
     "memory_summary",
     "num_gpus",
+    "numpy_allocator",
     "ones",
     "op_cache_info",
     "opencl",

@@ -15,5 +15,6 @@ void bind_ops(nb::module_& module);
 void bind_streams(nb::module_& module);
 void bind_memory(nb::module_& module);
 void bind_diagnostics(nb::module_& module);
+void bind_numpy_allocator(nb::module_& module);
 
 }  // namespace devhal::python

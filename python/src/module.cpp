@@ -14,4 +14,5 @@ NB_MODULE(_core, module) {
   bind_streams(module);
   bind_memory(module);
   bind_diagnostics(module);
+  bind_numpy_allocator(module);
 }

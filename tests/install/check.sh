@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs a build, moves the result, and builds two outside programs against it.
+# Installs a build, moves the result, and builds three outside programs against it.
 # usage: check.sh CMAKE CXX BUILD_DIR
 set -eu
 cmake=$1 cxx=$2 build=$3
@@ -22,3 +22,9 @@ export PKG_CONFIG_LIBDIR
   $(pkg-config --cflags --libs devhal)
 output=$(LD_LIBRARY_PATH=$(pkg-config --variable=libdir devhal) "$work/mxnet")
 test "$output" = "freed after main"
+
+# shellcheck disable=SC2046
+"$cxx" -xc -std=c99 -Wall -Wextra -pedantic -Werror "$here/../../examples/streams.c" -o "$work/c" \
+  $(pkg-config --cflags --libs devhal)
+output=$(LD_LIBRARY_PATH=$(pkg-config --variable=libdir devhal) "$work/c")
+test "$output" = "5 14 14 50"

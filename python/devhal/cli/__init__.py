@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 
 import devhal
-from devhal.cli import dump, replay
+from devhal.cli import dump, replay, run
 
-_COMMANDS = {"dump": dump, "replay": replay}
+_COMMANDS = {"dump": dump, "replay": replay, "run": run}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

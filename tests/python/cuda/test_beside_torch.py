@@ -28,3 +28,36 @@ def test_pytorch_and_devhal_share_a_context_and_each_others_streams():
         devhal.ones(1, device=devhal.gpu(devhal.num_gpus() - 1)).asnumpy()
         assert torch.cuda.current_device() == 0
     """)
+
+
+def test_tensors_go_to_pytorch_and_back_in_the_order_of_each_sides_stream():
+    run("""
+        import torch
+
+        ours, theirs = devhal.Stream(), torch.cuda.Stream()
+        x = devhal.zeros(1 << 20) + 0
+        x += 0  # Loading a kernel may wait for the whole GPU, so none is loaded while one is held.
+        (torch.zeros(1 << 20, device="cuda") * 2).fill_(1)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(theirs):
+            torch.zeros(1 << 20, device="cuda") * 2
+            with held(ours.native_handle), ours:
+                x += 3
+                t = torch.from_dlpack(x)
+                assert t.data_ptr() == x.data_ptr() and not theirs.query()
+            assert bool((t == 3).all())
+
+            u = torch.zeros(1 << 20, device="cuda")
+            with held(theirs.cuda_stream):
+                u.fill_(4)
+                y = devhal.from_dlpack(u)
+                with ours:
+                    y += 1
+                assert y.data_ptr() == u.data_ptr() and not ours.query()
+            del u
+            assert np.all(y.asnumpy() == 5)
+
+            m = torch.arange(6.0, device="cuda").reshape(2, 3).bfloat16()
+            assert devhal.from_dlpack(m.T).asnumpy().tolist() == m.T.tolist()
+        assert torch.as_tensor(x + 1, device="cuda").sum().item() == 4 << 20
+    """)

@@ -1,0 +1,162 @@
+#include "devhal/detail/host_heap.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "core/text.h"
+#include "runtime/internals.h"
+#include "runtime/registry.h"
+
+namespace devhal::detail::host_heap {
+namespace {
+
+struct Entry {
+  BlockRef block;
+  std::size_t trace_id;  ///< 0 if it is in no trace.
+};
+
+struct Table {
+  SpinLock lock;
+  std::unordered_map<void*, Entry> blocks;
+  std::FILE* trace = nullptr;
+  std::size_t traced = 0;
+};
+
+Table& table() {
+  static auto* const state = [] {
+    pthread_atfork(
+        [] {
+          table().lock.lock();
+          if (table().trace != nullptr) std::fflush(table().trace);
+        },
+        [] { table().lock.unlock(); },
+        [] {
+          table().trace = nullptr;  // The file stays the parent's.
+          table().lock.unlock();
+        });
+    return new Table;
+  }();
+  return *state;
+}
+
+/// Writes over the pages that are in memory, and has the kernel zero the rest if they are touched.
+/// Those may be swapped out rather than new, so they cannot just be left.
+void zero(std::byte* data, std::size_t bytes) {
+  constexpr std::size_t kWorthAsking = std::size_t{128} << 10;
+  static const auto page = static_cast<std::size_t>(getpagesize());
+  const std::size_t head = -reinterpret_cast<std::uintptr_t>(data) % page;
+  std::vector<unsigned char> resident(bytes < kWorthAsking ? 0 : (bytes - head) / page);
+  const std::size_t whole = resident.size() * page;
+  if (whole == 0 || mincore(data + head, whole, resident.data()) != 0) {
+    std::memset(data, 0, bytes);
+    return;
+  }
+  std::memset(data, 0, head);
+  std::memset(data + head + whole, 0, bytes - head - whole);
+  for (auto first = resident.begin(); first != resident.end();) {
+    const bool in_memory = (*first & 1U) != 0;
+    const auto last = std::find_if(
+        first, resident.end(), [&](unsigned flags) { return ((flags & 1U) != 0) != in_memory; });
+    std::byte* const start =
+        data + head + static_cast<std::size_t>(first - resident.begin()) * page;
+    const std::size_t length = static_cast<std::size_t>(last - first) * page;
+    if (in_memory || madvise(start, length, MADV_DONTNEED) != 0) std::memset(start, 0, length);
+    first = last;
+  }
+}
+
+std::size_t capacity_of(void* data) {
+  Table& state = table();
+  const std::lock_guard lock(state.lock);
+  const auto found = state.blocks.find(data);
+  return found == state.blocks.end() ? 0 : found->second.block.get()->bytes;
+}
+
+/// A block that grows in small steps gets room to spare, or its copies would take quadratic time.
+void* allocate_for_growth(std::size_t capacity, std::size_t bytes) {
+  try {
+    if (bytes > capacity) return allocate(std::max(bytes, capacity + capacity / 4));
+  } catch (const OutOfMemoryError&) {  // NOLINT(bugprone-empty-catch): the exact size may fit.
+  }
+  return allocate(bytes);
+}
+
+}  // namespace
+
+void* allocate(std::size_t bytes) {
+  DeviceState& device = open_device(Device());
+  BlockRef block =
+      detail::allocate(device, bytes, Internals::state(device.default_stream()), Readiness::now);
+  void* const data = block.get()->address.pointer();
+  Table& state = table();
+  const std::lock_guard lock(state.lock);
+  const std::size_t id = state.trace != nullptr ? ++state.traced : 0;
+  state.blocks.emplace(data, Entry{std::move(block), id});
+  if (id != 0) std::fprintf(state.trace, "alloc,%zu,%zu\n", id, bytes);
+  return data;
+}
+
+void* allocate_zeroed(std::size_t bytes) {
+  void* const data = allocate(bytes);
+  zero(static_cast<std::byte*>(data), bytes);
+  return data;
+}
+
+void* resize(void* data, std::size_t bytes) {
+  const std::size_t capacity = capacity_of(data);
+  if (capacity == 0) return nullptr;
+  if (bytes <= capacity && bytes >= capacity - capacity / 4) return data;
+  void* const moved = allocate_for_growth(capacity, bytes);
+  std::memcpy(moved, data, std::min(bytes, capacity));
+  free(data);
+  return moved;
+}
+
+bool free(void* data) noexcept {
+  Table& state = table();
+  BlockRef block;  // Before the lock, so that it is freed after it.
+  const std::lock_guard lock(state.lock);
+  const auto found = state.blocks.find(data);
+  if (found == state.blocks.end()) return false;
+  block = std::move(found->second.block);
+  const std::size_t id = found->second.trace_id;
+  if (id != 0 && state.trace != nullptr) std::fprintf(state.trace, "free,%zu,\n", id);
+  state.blocks.erase(found);
+  return true;
+}
+
+void start_trace(const std::string& path) {
+  finish_trace();
+  std::FILE* const file = std::fopen(path.c_str(), "we");
+  if (file == nullptr) {
+    throw ValueError(concat("cannot write the trace ", quoted(path), ": ", std::strerror(errno)));
+  }
+  std::fputs("op,id,bytes\n", file);
+  Table& state = table();
+  const std::lock_guard lock(state.lock);
+  for (auto& [data, entry] : state.blocks) entry.trace_id = 0;
+  state.trace = file;
+}
+
+void finish_trace() {
+  Table& state = table();
+  std::unique_lock lock(state.lock);
+  std::FILE* const file = std::exchange(state.trace, nullptr);
+  lock.unlock();
+  if (file == nullptr) return;
+  const bool damaged = std::ferror(file) != 0;
+  if (std::fclose(file) != 0 || damaged) {
+    throw ValueError(concat("the trace is incomplete: ", std::strerror(errno)));
+  }
+}
+
+}  // namespace devhal::detail::host_heap
