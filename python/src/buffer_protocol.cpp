@@ -17,8 +17,9 @@ static_assert(sizeof(long) == sizeof(std::int64_t));
 constexpr std::array<const char*, kDTypes.size()> kFormats = {"?", "b",     "B", "i", "l",
                                                               "e", nullptr, "f", "d"};
 
-/// What this thread's latest request for a buffer threw, and for which tensor.
-thread_local std::pair<const Tensor*, std::exception_ptr> latest_error;
+/// What the latest request for a buffer threw, and for which tensor. The GIL guards it. It is never
+/// destroyed, since it may hold a Python object.
+auto& latest_error = *new std::pair<const Tensor*, std::exception_ptr>;
 
 void describe(const Tensor& tensor, Py_buffer& view, int flags) {
   static char nothing = 0;

@@ -159,7 +159,7 @@ Tensor from_dlpack(Annotated<"object"> producer, DeviceArg device_argument, Bool
   Tensor result = empty(source.shape(), source.dtype(), target);
   result.copy_(source);
   if (own == nullptr) {  // The producer may go on to overwrite its array.
-    const StreamAccess after_the_copy(current_stream(source.device()), {}, {source});
+    const StreamAccess after_the_copy(current_stream(source.device()), {source}, {source});
     current_stream(source.device()).synchronize();
   }
   return result;

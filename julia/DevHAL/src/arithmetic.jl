@@ -35,8 +35,10 @@ for (f, op) in ((+, 16), (-, 17), (*, 18), (/, 19), (max, 20))
 end
 
 # `a .+ b .+ c` is parsed as two calls, but `@. a + b + c` as one.
-broadcasted(f::Union{typeof(+),typeof(*)}, a::NDArray, b, c, rest...) =
-    broadcasted(f, broadcasted(f, a, b), c, rest...)
+for (A, B) in ((NDArray, Any), (Real, NDArray))
+    @eval broadcasted(f::Union{typeof(+),typeof(*)}, a::$A, b::$B, c, rest...) =
+        broadcasted(f, broadcasted(f, a, b), c, rest...)
+end
 
 "`relu.(x)` is `max.(x, 0)`."
 relu(x::Real) = max(x, zero(x))

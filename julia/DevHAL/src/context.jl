@@ -1,4 +1,4 @@
-@enum CONTEXT_TYPE::Int32 CPU = 1 GPU = 2 CPU_PINNED = 3
+@enum CONTEXT_TYPE::Int32 CPU = 1 GPU = 2 CPU_PINNED = 3 ASCEND = 7
 
 Base.convert(::Type{CONTEXT_TYPE}, number::Integer) = CONTEXT_TYPE(number)
 
@@ -22,6 +22,8 @@ cpu(dev_id::Integer=0) = Context(CPU, dev_id)
 
 "The context of a CUDA device."
 gpu(dev_id::Integer=0) = Context(GPU, dev_id)
+
+is_host(ctx::Context) = ctx.device_type in (CPU, CPU_PINNED)
 
 "The context whose streams run another's ops."
 runner(ctx::Context) = ctx.device_type == CPU_PINNED ? cpu() : ctx

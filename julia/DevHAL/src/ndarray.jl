@@ -121,7 +121,7 @@ Base.convert(::Type{NDArray}, array::AbstractArray) = NDArray(array)
 
 "Overwrite an array from any context, casting and broadcasting."
 function Base.copy!(target::NDArray, source::NDArray)
-    downloads = context(source).device_type == GPU != context(target).device_type
+    downloads = is_host(context(target)) && !is_host(context(source))
     stream = stream_for(downloads ? source : target)
     collecting(() -> @call copy(stream::Opaque, target::Opaque, source::Opaque))
     target

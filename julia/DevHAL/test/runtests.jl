@@ -49,19 +49,22 @@ end
 
     @testset "a context and a stream belong to their task, on any thread" begin
         @test Threads.nthreads() > 1
+        moved = Threads.Atomic{Bool}(false)
         tasks = map(1:8) do id
             Threads.@spawn @cpu id Stream() do stream
-                threads, deadline = Set{Int}(), time() + 5
-                while length(threads) < 2 && time() < deadline
+                threads = Set{Int}()
+                while !moved[]
                     sleep(0.001)
                     push!(threads, Threads.threadid())
                     context(mx.ones(1)) == cpu(id) && current_stream() === stream || error("lost")
+                    length(threads) > 1 && (moved[] = true)
                 end
-                length(threads), fetch(Threads.@spawn current_context())
+                fetch(Threads.@spawn current_context())
             end
         end
-        @test last.(fetch.(tasks)) == cpu.(1:8)
-        @test any(==(2) ∘ first ∘ fetch, tasks)
+        @test timedwait(() -> all(istaskdone, tasks), 60) == :ok
+        moved[] = true
+        @test fetch.(tasks) == cpu.(1:8)
     end
 
     ON_GPU && @testset "the examples of MXNet's page print as shown" begin
@@ -95,7 +98,7 @@ end
         @test Array(a .* NDArray(Float32[10, 20])) == A .* [10, 20]
         @test Array(1 - (a + a) / 4 - 2a) == 1 .- (A + A) / 4 - 2A
         @test Array(max.(abs.(-a .+ 3), 1.5) ./ a) == max.(abs.(-A .+ 3), 1.5f0) ./ A
-        @test Array(Int32.(mx.relu.(@. a + a + -5))) == max.(2A .- 5, 0)
+        @test Array(Int32.(mx.relu.(@. -5 + a + a))) == max.(2A .- 5, 0)
         @test Array(sum(a; dims=2)) == sum(A; dims=2) && sum(a) === 21f0
         for ctx in (cpu(1), Context(CPU_PINNED), DEVICE)
             moved = copy(a, ctx)

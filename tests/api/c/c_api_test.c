@@ -182,6 +182,52 @@ static void a_round_trip_through_dlpack_shares_memory_and_leaks_none(void) {
   CHECK(digits(x) == 303.0 && statistic(DEVHAL_STAT_ALLOCATED) == 0);
 }
 
+/* DLPack's layout, for a vector. */
+struct DLManagedTensorVersioned {
+  uint32_t major, minor;
+  void* context;
+  void (*deleter)(struct DLManagedTensorVersioned*);
+  uint64_t flags;
+  void* data;
+  int32_t device_type, device_id, rank;
+  uint8_t code, bits;
+  uint16_t lanes;
+  int64_t *shape, *strides;
+  uint64_t byte_offset;
+};
+
+static void delete_array(struct DLManagedTensorVersioned* array) {
+  free(array->data);
+  sem_post(array->context);
+}
+
+static void an_import_is_deleted_once_after_its_queued_uses(void) {
+  sem_t gate, deleted;
+  int64_t extent = 2;
+  struct DLManagedTensorVersioned array = {2, 0, &deleted, delete_array, 0, calloc(3, 4), 1, 0, 1,
+                                           2, 32, 1, &extent, NULL, 4};
+  devhal_stream* host = NULL;
+  devhal_tensor *x = NULL, *copy = make(DEVHAL_CPU, 1, 2);
+  sem_init(&gate, 0, 0);
+  sem_init(&deleted, 0, 0);
+  OK(devhal_stream_create(DEVHAL_CPU, 0, 0, NULL, &host));
+  FAILS(devhal_tensor_from_dlpack(host, &array, &x), DEVHAL_VALUE_ERROR, "DLPack 2.0");
+  array.major = 1;
+  OK(devhal_tensor_from_dlpack(host, &array, &x));
+  ((float*)array.data)[2] = 8;
+  OK(devhal_stream_launch(host, pass_gate, &gate, NULL, NULL, 0, NULL, 0));
+  OK(devhal_update(host, DEVHAL_ADD, copy, x));
+  OK(devhal_tensor_free(x));
+  CHECK(sem_trywait(&deleted) != 0);
+  sem_post(&gate);
+  sem_wait(&deleted);
+  x = make(type, 1, 2);
+  OK(devhal_copy(first, x, copy));
+  CHECK(digits(x) == 110.0 && sem_trywait(&deleted) != 0);
+  OK(devhal_tensor_free(copy));
+  OK(devhal_stream_free(host));
+}
+
 static void* fail_elsewhere(void* unused) {
   CHECK(strcmp(devhal_last_error(), "") == 0);
   FAILS(devhal_event_free(NULL), DEVHAL_VALUE_ERROR, "devhal_event_free: event is null");
@@ -225,6 +271,7 @@ int main(void) {
   a_buffer_is_not_reused_while_its_stream_is_busy();
   a_limit_gives_out_of_memory_and_the_device_stays_usable();
   a_round_trip_through_dlpack_shares_memory_and_leaks_none();
+  an_import_is_deleted_once_after_its_queued_uses();
   bad_arguments_give_a_status_and_each_thread_its_own_message();
   OK(devhal_stream_free(first));
   OK(devhal_stream_free(second));
