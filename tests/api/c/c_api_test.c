@@ -204,8 +204,8 @@ static void delete_array(struct DLManagedTensorVersioned* array) {
 static void an_import_is_deleted_once_after_its_queued_uses(void) {
   sem_t gate, deleted;
   int64_t extent = 2;
-  struct DLManagedTensorVersioned array = {2, 0, &deleted, delete_array, 0, calloc(3, 4), 1, 0, 1,
-                                           2, 32, 1, &extent, NULL, 4};
+  struct DLManagedTensorVersioned array = {
+      2, 0, &deleted, delete_array, 0, calloc(3, 4), 1, 0, 1, 2, 32, 1, &extent, NULL, 4};
   devhal_stream* host = NULL;
   devhal_tensor *x = NULL, *copy = make(DEVHAL_CPU, 1, 2);
   sem_init(&gate, 0, 0);
