@@ -116,17 +116,19 @@ nb::object request_capsule(nb::handle producer) {
     wrong_type("from_dlpack", "x", "an array with __dlpack__ and __dlpack_device__", producer);
   }
   const dlpack::Place place =
-      as_pair("from_dlpack", "__dlpack_device__()", producer.attr("__dlpack_device__")());
+      as_pair("from_dlpack", "__dlpack_device__()", invoke(producer.attr("__dlpack_device__")));
   const Device device = or_buffer_error([&] { return dlpack::device_at(place); });
   nb::dict options;
   if (!device.is_host()) options["stream"] = detail::importing_handle(current_stream(device));
   const nb::object method = producer.attr("__dlpack__");
+  options["max_version"] = nb::make_tuple(dlpack::kMajorVersion, 0);
   try {
-    return method("max_version"_a = nb::make_tuple(dlpack::kMajorVersion, 0), **options);
+    return invoke_with(method, nb::tuple(), options);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return method(**options);  // A producer from before version 1.
+  nb::del(options["max_version"]);  // A producer from before version 1.
+  return invoke_with(method, nb::tuple(), options);
 }
 
 Tensor from_dlpack(Annotated<"object"> producer, DeviceArg device_argument, BoolArg copy_argument) {

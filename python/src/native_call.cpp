@@ -105,7 +105,8 @@ std::function<void()> native_call(nb::handle function, const std::vector<Tensor>
   if (nb::bool_(pointer.attr("_flags_") & ctypes.attr("_FUNCFLAG_PYTHONAPI"))) {
     throw TypeError("launch: this C function needs the GIL; call it from a Python function");
   }
-  const nb::object address = ctypes.attr("cast")(pointer, ctypes.attr("c_void_p")).attr("value");
+  const nb::object address =
+      invoke(ctypes.attr("cast"), pointer, ctypes.attr("c_void_p")).attr("value");
   if (address.is_none()) throw ValueError("launch: the C function pointer is null");
 
   NativeCall call{nb::cast<Word>(address), !restype.is_none(), {}, keep(function)};

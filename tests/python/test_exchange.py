@@ -126,9 +126,11 @@ def test_one_stuck_stream_does_not_keep_the_imports_of_another():
     array = np.ones(3)
     dead = death_of(array)
     with Gate(stuck):
-        with stuck:
-            devhal.from_dlpack(np.ones(3)).copy_(2)
         with Gate(moving), moving:
+            fill_later(moving, devhal.from_dlpack(array), 2)
+            fill_later(stuck, devhal.from_dlpack(np.ones(3)), 2)
+            with stuck:
+                devhal.from_dlpack(np.ones(3)).copy_(2)
             devhal.from_dlpack(array).copy_(2)
             del array
         assert dead.wait(PATIENCE)
