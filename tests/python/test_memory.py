@@ -84,6 +84,32 @@ def test_a_host_that_runs_ahead_does_not_grow_the_pool_without_bound():
     assert [end.asnumpy().item() for end in ends] == list(range(200))
 
 
+def test_a_request_does_not_wait_for_a_stream_that_it_does_not_need(device):
+    devhal.configure(memory_limit="100MiB", device=device)
+    stuck, moving = devhal.Stream(), devhal.Stream()
+    with Gate(stuck), Gate(moving) as gate:
+        with stuck:
+            first = devhal.ones(MiB, dtype=devhal.uint8)
+        with moving:
+            second = devhal.ones(80 * MiB, dtype=devhal.uint8)
+        del first, second
+        gate.open()
+        block(90)
+        assert not stuck.query()
+
+
+def test_a_launched_function_allocates_past_the_run_ahead_bound(device):
+    stream = devhal.Stream()
+    sizes = []
+    with Gate(stream), stream:
+        stream.launch(
+            lambda: sizes.append(devhal.Tensor(np.ones(MiB, np.uint8), device=device).nbytes)
+        )
+        devhal.ones(300 * MiB, dtype=devhal.uint8)
+    stream.synchronize()
+    assert sizes == [MiB]
+
+
 def test_garbage_is_collected_before_memory_runs_out(device):
     devhal.configure(memory_limit="256MiB", device=device)
     gc.disable()
