@@ -74,7 +74,7 @@ OpKey workspace_key(Device device, const Kernel& kernel) {
   all.push_back(make_use(block.get(), 0, bytes, Access::write));
   WorkspaceCall call{std::make_unique<WorkspaceCall::Arguments>()};
   *call.arguments = {{block.get()->address, bytes}, kernel};
-  stream.submit(op, all, dispatch, std::move(call));
+  hand_over(stream, stream.submit(op, all, dispatch, std::move(call)));
 }
 
 }  // namespace
@@ -87,7 +87,7 @@ void submit_kernel(StreamState& stream, const char* op, Uses uses, const Kernel&
       return submit_with_workspace(stream, op, uses, dispatch, kernel, bytes);
     }
   }
-  stream.submit(op, uses, dispatch, KernelCall{kernel});
+  hand_over(stream, stream.submit(op, uses, dispatch, KernelCall{kernel}));
 }
 
 }  // namespace devhal::detail

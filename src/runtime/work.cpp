@@ -73,10 +73,11 @@ void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& 
   const bool quick = stream.synchronous() ? to.bytes() <= kQuickCopyBytes
                                           : !stream.device().backend().copy_blocks(target, source);
   const std::array uses = {from, to};
-  stream.submit(op, uses, direct_if(quick), [=](StreamState& self, std::uint64_t seq) {
+  const auto copy = [=](StreamState& self, std::uint64_t seq) {
     self.queue().copy(target, source, to.bytes());
     self.mark(seq, to_host ? Uses(&to, 1) : Uses());
-  });
+  };
+  hand_over(stream, stream.submit(op, uses, direct_if(quick), copy));
 }
 
 void read_to_host(StreamState& stream, const char* op, const Use& from, void* to) {

@@ -11,6 +11,15 @@ inline Dispatch direct_if(bool quick) {
   return quick ? Dispatch::direct_if_idle : Dispatch::stream_thread;
 }
 
+/// Follows the submission of a kernel or a copy. The owner of a borrowed stream may then queue
+/// work on it, wait for it or destroy it, so this waits until nothing is held back.
+inline void hand_over(StreamState& stream, Point point) {
+  if (!stream.borrowed()) [[likely]]
+    return;
+  Wait wait(Wait::Kind::spinning);
+  stream.wait_issued(point.seq, wait);
+}
+
 /// `uses` are the inputs that are in memory, then the output. Throws DeviceError, with nothing
 /// queued, if the device lacks the kernel.
 void submit_kernel(StreamState& stream, const char* op, Uses uses, const Kernel& kernel);

@@ -131,6 +131,24 @@ def test_an_owner_may_destroy_its_stream_while_our_work_is_pending():
     assert_holds(quadrupled, np.full(1000, 8))
 
 
+@pytest.mark.parametrize("work", ["devhal.full(4, 3, devhal.uint8) * 2", "host.to('gpu:0')"])
+def test_work_is_on_a_borrowed_stream_when_its_call_returns_even_the_first_time(work):
+    run(f"""
+        host = devhal.Tensor(np.full(4, 6, np.uint8), device="cpu")
+        seen = devhal.Tensor(np.zeros(4, np.uint8), device="cpu_pinned")
+        address = seen.data_ptr()
+        devhal.synchronize(device="cpu")
+        with own_context():
+            handle = result_of("cuStreamCreateWithPriority", 1, 0)
+            with devhal.Stream.from_native(handle):
+                result = {work}
+            cu("cuMemcpyAsync", address, result.data_ptr(), 4, handle)
+            cu("cuStreamSynchronize", handle)
+            cu("cuStreamDestroy_v2", handle)
+        assert seen.asnumpy().tolist() == [6] * 4
+    """)
+
+
 def test_the_legacy_stream_and_protocol_objects_can_be_borrowed():
     own = devhal.Stream()
     assert devhal.Stream.from_native(own).native_handle == own.native_handle
