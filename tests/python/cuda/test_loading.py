@@ -1,6 +1,7 @@
 """Finding NVIDIA's libraries, counting GPUs and compiling kernels, on the stand-in."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -152,3 +153,20 @@ def test_the_real_nvrtcs_code_loads(tmp_path):
     toolkit = (STANDIN_FOLDER / "toolkit").read_text()
     run(program, DEVHAL_CUDA_PATH=toolkit, DEVHAL_CUDA_CACHE=str(tmp_path))
     assert [b"\x7fELF" in file.read_bytes() for file in tmp_path.iterdir()] == [True, True]
+
+
+def test_an_nvrtc_that_another_library_loaded_gets_the_builtins_beside_it(tmp_path):
+    """NVRTC 13 looks for them only where the system's loader does, and a wheel is not there."""
+    folders = (STANDIN_FOLDER / "toolkit").read_text().split(":")
+    builtins = next(file for f in folders for file in Path(f).glob("libnvrtc-builtins.so.13.*"))
+    shutil.copy(builtins, tmp_path)
+    (tmp_path / "libnvrtc.so.13").symlink_to(builtins.with_name("libnvrtc.so.13"))
+    run(
+        f"""
+        ctypes.CDLL({str(tmp_path / "libnvrtc.so.13")!r})
+        {ADD}
+        assert {str(tmp_path / builtins.name)!r} in open("/proc/self/maps").read()
+        """,
+        DEVHAL_CUDA_PATH="",
+        DEVHAL_CUDA_CACHE=str(tmp_path / "cache"),
+    )

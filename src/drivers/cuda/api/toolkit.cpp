@@ -38,6 +38,16 @@ class Search {
     return {};
   }
 
+  /// The one that `find` gives for its bare name, with the companion that lies beside it.
+  template <class Find>
+  std::optional<Library> by_name(Find find) const {
+    return any_version([&](int major) {
+      const std::optional<Library> library = find(file(major));
+      if (library) open_companion(library->path().substr(0, library->path().rfind('/')), major);
+      return library;
+    });
+  }
+
   [[noreturn]] void give_up(const std::string& where) const {
     const std::string files = newest_ > kOldestMajor ? file(newest_) + " or " : "";
     throw DeviceError(concat(wanted_.title, " (", files, file(kOldestMajor), ") was not found",
@@ -50,12 +60,16 @@ class Search {
   std::optional<Library> open(const std::string& folder, int major) {
     const std::string path = concat(folder, "/", file(major));
     if (folder.empty() || access(path.c_str(), F_OK) != 0) return {};
-    // Some releases look for their companion only where the system's loader does.
+    open_companion(folder, major);
+    return Library::open(path, &why_);
+  }
+
+  /// Some releases look for their companion only where the system's loader does.
+  void open_companion(const std::string& folder, int major) const {
     glob_t matches{};
     const std::string pattern = concat(folder, "/", wanted_.companion, ".so.", major, "*");
     if (glob(pattern.c_str(), 0, nullptr, &matches) == 0) Library::open(matches.gl_pathv[0]);
     globfree(&matches);
-    return Library::open(path, &why_);
   }
 
   const ToolkitLibrary& wanted_;
@@ -90,9 +104,9 @@ Library open_toolkit_library(const ToolkitLibrary& wanted, int driver_version) {
     search.give_up(concat(" in DEVHAL_CUDA_PATH=", chosen));
   }
   // One that PyTorch or CuPy has loaded comes first: a second copy would clash with its companion.
-  auto library = search.any_version([&](int major) { return Library::loaded(search.file(major)); });
+  auto library = search.by_name(Library::loaded);
   if (!library) library = search.in(wheel_folders(wanted));
-  if (!library) library = search.any_version([&](int v) { return Library::open(search.file(v)); });
+  if (!library) library = search.by_name([](const auto& name) { return Library::open(name); });
   if (!library) library = search.in(toolkit_folders());
   if (!library) search.give_up("");
   return *library;
