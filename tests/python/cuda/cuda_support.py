@@ -23,6 +23,11 @@ def installed(module):
     return importlib.util.find_spec(module) is not None
 
 
+def torch_has_cuda():
+    spec = importlib.util.find_spec("torch")
+    return spec is not None and any(Path(spec.origin).parent.glob("lib/libtorch_cuda*"))
+
+
 def cu(name, *arguments):
     """Calls the driver. Integers are passed in 64 bits."""
     widened = [ctypes.c_uint64(a) if isinstance(a, int) else a for a in arguments]
