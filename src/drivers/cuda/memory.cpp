@@ -24,14 +24,17 @@ void DeviceMemory::release(std::uintptr_t handle, std::size_t) noexcept {
 }
 
 void DeviceMemory::share_with(const Context& peer) {
-  if (const std::lock_guard lock(peers_mutex_); !peers_.insert(peer.id()).second) return;
+  // Held throughout, so that no other stream copies while only some pages can be reached.
+  const std::lock_guard lock(peers_mutex_);
+  if (peers_.contains(peer.id())) return;
   const CurrentBesideCapture cuda(peer);
   int reachable = 0;
   cuda->cuDeviceCanAccessPeer(&reachable, peer.device(), context_.device());
-  if (reachable == 0) return;
-  // This covers plain allocations only. It fails if someone else has done it already.
-  cuda->cuCtxEnablePeerAccess.attempt(context_.handle(), 0);
-  if (pages_.supported()) pages_.share_with(peer.device());
+  if (reachable != 0 && (!pages_.supported() || pages_.share_with(peer.device()))) {
+    // This covers plain allocations only. It fails if someone else has done it already.
+    cu::granted(cuda->cuCtxEnablePeerAccess, context_.handle(), 0);
+  }
+  peers_.insert(peer.id());
 }
 
 MemoryInfo PinnedMemory::info() { return cpu::system_memory(); }

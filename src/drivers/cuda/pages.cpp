@@ -24,23 +24,22 @@ Pages::Pages(const Context& context) : context_(context) {
   page_size_ = std::max(page_size_, granularity);
 }
 
-void Pages::share_with(cu::Device peer) {
+bool Pages::share_with(cu::Device peer) {
   const CurrentBesideCapture cuda(context_);
   const std::lock_guard lock(access_mutex_);
   const cu::AccessDescription access{.location = {.id = peer}};
   // Page by page, since neighbours may belong to different reservations.
   for (const auto& [address, handle] : table_) {
-    if (cuda->cuMemSetAccess.attempt(address, page_size_, &access, 1) != cu::Result::success)
-      return;
+    if (!cu::granted(cuda->cuMemSetAccess, address, page_size_, &access, 1)) return false;
   }
   access_.push_back(access);
+  return true;
 }
 
 std::uintptr_t Pages::reserve(std::size_t bytes) {
   const CurrentBesideCapture cuda(context_);
   cu::Pointer base = 0;
-  const cu::Result result = cuda->cuMemAddressReserve.attempt(&base, bytes, page_size_, 0, 0);
-  return result == cu::Result::success ? base : 0;
+  return cu::granted(cuda->cuMemAddressReserve, &base, bytes, page_size_, 0, 0) ? base : 0;
 }
 
 void Pages::unreserve(std::uintptr_t base, std::size_t bytes) noexcept {

@@ -18,8 +18,8 @@ class Pages final : public VirtualMemory {
   /// False if the device has no virtual memory. Nothing but `page_size` may then be called.
   bool supported() const { return supported_; }
   std::size_t page_size() const { return page_size_; }
-  /// Lets a peer reach every page, now and later. Does nothing if CUDA refuses.
-  void share_with(cu::Device peer);
+  /// Lets a peer reach every page, now and later. False if CUDA refuses.
+  bool share_with(cu::Device peer);
 
   std::uintptr_t reserve(std::size_t bytes) override;
   void unreserve(std::uintptr_t base, std::size_t bytes) noexcept override;

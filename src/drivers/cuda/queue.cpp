@@ -167,7 +167,7 @@ std::unique_ptr<Queue> borrow_queue(Gpu& gpu, std::uintptr_t handle) {
   const auto stream = reinterpret_cast<cu::Stream>(handle);
   cu::Context owner = nullptr;
   if (handle == cu::kLegacyStream || points_at_memory(handle)) {
-    cuda->cuStreamGetCtx.attempt(stream, &owner);
+    cu::granted(cuda->cuStreamGetCtx, stream, &owner);
   }
   if (owner != gpu.context.handle()) {
     throw ValueError(concat("from_native: the handle ", handle, " is not a CUDA stream",

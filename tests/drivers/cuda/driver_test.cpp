@@ -259,6 +259,44 @@ TEST_F(Cuda, APeerGetsAccessToPagesMappedBeforeAndAfterTheFirstCopyIfItCanReachT
   }
 }
 
+TEST_F(Cuda, APeerIsEnabledOnlyOnceItHasEveryPageAndAFailedAttemptIsRepeated) {
+  for (const bool refused : {false, true}) {
+    Rig source(driver(), 0), target(driver(), 1);
+    detail::VirtualMemory& pages = *source.backend().memory().virtual_memory();
+    const std::uintptr_t base = pages.reserve(kPage);
+    ASSERT_TRUE(pages.map(base, kPage));
+    const Address to = target.allocate(16);
+    const auto copy = [&] {
+      target.queue().copy(target.on_device(to), source.on_device({base, 0}), 16);
+    };
+    standin_reset_calls();
+    standin_inject("cuDeviceCanAccessPeer", CUDA_ERROR_UNKNOWN, 0, 1);
+    EXPECT_SAYS(error_of(copy), "cuDeviceCanAccessPeer");
+    if (refused) standin_inject("cuMemSetAccess", CUDA_ERROR_INVALID_DEVICE, 0, 1);
+    copy();
+    target.finish();
+    EXPECT_EQ(standin_calls("cuMemSetAccess"), 1);
+    EXPECT_EQ(standin_calls("cuCtxEnablePeerAccess"), refused ? 1 : 2);
+    pages.unmap(base, kPage);
+    pages.unreserve(base, kPage);
+  }
+}
+
+TEST_F(Cuda, ACallThatMayBeRefusedStillReportsAFault) {
+  Rig rig(driver(), 0), other(driver(), 1);
+  detail::VirtualMemory& pages = *rig.backend().memory().virtual_memory();
+  const CopyEnd to = rig.on_device(rig.allocate(1)), from = other.on_device(other.allocate(1));
+  const std::vector<std::pair<const char*, std::function<void()>>> steps = {
+      {"cuStreamGetCtx", [&] { rig.backend().borrow_queue(0); }},
+      {"cuMemAddressReserve", [&] { pages.reserve(kPage); }},
+      {"cuCtxEnablePeerAccess", [&] { rig.queue().copy(to, from, 1); }}};
+  for (const auto& [call, step] : steps) {
+    standin_inject(call, CUDA_ERROR_ILLEGAL_ADDRESS, 0, 1);
+    EXPECT_SAYS(error_of(step), "restart the process");
+  }
+  rig.finish();
+}
+
 TEST_F(Cuda, AMapOrMoveThatFailsHalfWayLeavesEveryPageAsItWas) {
   Rig rig(driver());
   detail::VirtualMemory& pages = *rig.backend().memory().virtual_memory();
@@ -412,6 +450,20 @@ TEST_F(Cuda, TheStandinReportsMisuse) {
   cuMemUnmap(base, 2 * kPage);
   cuMemRelease(handle);
   cuMemAddressFree(base, 2 * kPage);
+}
+
+TEST_F(Cuda, TheStandinMakesAFreeWaitForAHeldStream) {
+  Rig rig(driver());
+  const Neighbour neighbour(0);
+  CUdeviceptr unrelated = 0;
+  cuMemAlloc(&unrelated, 1);
+  standin_reset_calls();
+  const auto hold = [](void*) {
+    while (standin_calls("cuMemFree_v2") == 0) std::this_thread::yield();
+  };
+  cuLaunchHostFunc(native(rig.queue()), hold, nullptr);
+  cuMemFree(unrelated);
+  EXPECT_EQ(cuStreamQuery(native(rig.queue())), CUDA_SUCCESS);
 }
 
 TEST_F(Cuda, TheStandinEndsAProcessThatLeaksOrTouchesWhatItMustNot) {

@@ -57,6 +57,7 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
   return call(__func__, Needs::context, [&] {
     require_safe_under_capture();
     deallocate(current().device, address);
+    stall();
   });
 }
 
@@ -73,6 +74,7 @@ CUresult cuMemFreeHost(void* address) {
   return call(__func__, Needs::context, [&] {
     require_safe_under_capture();
     deallocate(kPinned, reinterpret_cast<std::uintptr_t>(address));
+    stall();
   });
 }
 
@@ -124,6 +126,7 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
   return call(__func__, Needs::context, [&] {
     require_safe_under_capture();
     unmap(address, bytes);
+    stall();
   });
 }
 
@@ -131,6 +134,7 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t bytes, const CUmemAccessDesc
                         size_t count) {
   return call(__func__, Needs::context, [&] {
     require(count > 0, "no device is named");
+    stall();
     for (size_t i = 0; i < count; ++i) {
       const int device = device_at(access[i].location);
       require(access[i].flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE, "the access is partial");

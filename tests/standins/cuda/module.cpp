@@ -65,6 +65,7 @@ std::string checked_image(const char* image) {
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return call(__func__, Needs::context, [&] {
     require_safe_under_capture();
+    stall();
     *module =
         modules().add(std::make_unique<CUmod_st>(checked_image(static_cast<const char*>(image))));
   });

@@ -38,7 +38,8 @@ struct CUctx_st {
   std::optional<standin::Counted> active;
   standin::Health health{.misuse_status = CUDA_ERROR_ILLEGAL_ADDRESS};
   std::shared_ptr<standin::Queue> legacy_stream;
-  std::set<int> peers;  ///< Whose plain allocations this context may use.
+  std::vector<standin::Fence> host_functions;  ///< One after each that may be pending.
+  std::set<int> peers;                         ///< Whose plain allocations this context may use.
 };
 
 namespace standin::cuda {
@@ -74,6 +75,9 @@ Stream& stream_of(CUstream handle);
 Queue& queue_of(CUstream handle);
 /// For calls that CUDA forbids on every thread while a graph is captured in the global mode.
 void require_safe_under_capture();
+/// For calls that may wait for the whole device. They wait for its host functions, with which the
+/// tests that also run on a GPU hold a stream; the stand-in's own gates do not hold them.
+void stall();
 
 int installed_devices();
 std::string uuid_of(int installed_index);

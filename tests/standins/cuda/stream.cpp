@@ -62,6 +62,12 @@ void require_safe_under_capture() {
           CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 }
 
+void stall() {
+  std::vector<Fence>& pending = current().host_functions;
+  std::erase_if(pending, reached);
+  for (const Fence& fence : std::vector(pending)) await(fence);
+}
+
 }  // namespace standin::cuda
 
 CUresult cuStreamCreateWithPriority(CUstream* result, unsigned flags, int priority) {
@@ -86,7 +92,7 @@ CUresult cuStreamGetPriority(CUstream stream, int* priority) {
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
-  return call(__func__, Needs::initialization, [&] { *context = any_stream(stream).context; });
+  return call(__func__, Needs::context, [&] { *context = any_stream(stream).context; });
 }
 
 CUresult cuStreamQuery(CUstream stream) {
@@ -111,8 +117,10 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
 }
 
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* data) {
-  return call(__func__, Needs::context,
-              [&] { queue_of(stream).push("host function", [=] { function(data); }); });
+  return call(__func__, Needs::context, [&] {
+    queue_of(stream).push("host function", [=] { function(data); });
+    current().host_functions.push_back(queue_of(stream).record());
+  });
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned flags) {

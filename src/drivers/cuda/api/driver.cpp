@@ -38,28 +38,6 @@ Api load() {
   return api;
 }
 
-bool ruins_context(Result result) {
-  switch (result) {
-    case Result::ecc_uncorrectable:
-    case Result::nvlink_uncorrectable:
-    case Result::contained:
-    case Result::illegal_address:
-    case Result::launch_timeout:
-    case Result::context_is_destroyed:
-    case Result::failed_assert:
-    case Result::hardware_stack_error:
-    case Result::illegal_instruction:
-    case Result::misaligned_address:
-    case Result::invalid_address_space:
-    case Result::invalid_pc:
-    case Result::launch_failed:
-    case Result::tensor_memory_leak:
-    case Result::mps_client_terminated:
-    case Result::external_device: return true;
-    default: return false;
-  }
-}
-
 constexpr const char* kForkAdvice =
     "CUDA was initialized before this process was forked, and cannot work in the child; fork "
     "before the first use of a GPU, or start processes with the 'spawn' method";
@@ -100,6 +78,28 @@ void initialize() {
 }
 
 bool spoiled_by_fork() { return forked.load(std::memory_order_relaxed); }
+
+bool ruins_context(Result result) {
+  switch (result) {
+    case Result::ecc_uncorrectable:
+    case Result::nvlink_uncorrectable:
+    case Result::contained:
+    case Result::illegal_address:
+    case Result::launch_timeout:
+    case Result::context_is_destroyed:
+    case Result::failed_assert:
+    case Result::hardware_stack_error:
+    case Result::illegal_instruction:
+    case Result::misaligned_address:
+    case Result::invalid_address_space:
+    case Result::invalid_pc:
+    case Result::launch_failed:
+    case Result::tensor_memory_leak:
+    case Result::mps_client_terminated:
+    case Result::external_device: return true;
+    default: return false;
+  }
+}
 
 void throw_failure(const char* call, Result result) {
   const char* name = nullptr;

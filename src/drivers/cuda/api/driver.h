@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 
 #include "drivers/common/library.h"
 
@@ -157,5 +158,16 @@ bool spoiled_by_fork();
 [[noreturn]] void throw_failure(const char* call, Result result);
 
 using detail::succeeds;
+
+bool ruins_context(Result result);
+
+/// Makes a call that we can do without. Returns false if it failed; throws only after a fault.
+template <class... Parameters>
+bool granted(const Function<Result(Parameters...)>& function,
+             std::type_identity_t<Parameters>... arguments) {
+  const Result result = function.attempt(arguments...);
+  if (ruins_context(result)) throw_failure(function.name, result);
+  return result == Result::success;
+}
 
 }  // namespace devhal::detail::cuda::cu
