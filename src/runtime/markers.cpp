@@ -17,8 +17,10 @@ void MarkerLog::mark(std::uint64_t seq, bool timed, Uses host_writes,
   const std::lock_guard lock(mutex_);
   if (entries_.size() >= std::max(prune_at_, kFewestToPrune)) {
     // All that are complete must go, or the log of a device that lags would grow for ever.
-    const auto pending = std::partition_point(entries_.begin(), entries_.end(),
-                                              [](const Entry& old) { return old.marker->poll(); });
+    const auto complete = [](const Entry& old) { return old.marker->poll(); };
+    const auto pending = complete(entries_.back())
+                             ? entries_.end()
+                             : std::partition_point(entries_.begin(), entries_.end() - 1, complete);
     if (pending != entries_.begin()) advance(std::prev(pending)->seq);
     prune_at_ = 2 * entries_.size();
   }
