@@ -181,7 +181,8 @@ DEVHAL_API devhal_status devhal_access_end(devhal_access* access);
 
 /* Events. One that was never recorded is complete. */
 
-enum { DEVHAL_EVENT_TIMING = 1, DEVHAL_EVENT_BLOCKING = 2 };
+#define DEVHAL_EVENT_TIMING 1U
+#define DEVHAL_EVENT_BLOCKING 2U
 DEVHAL_API devhal_status devhal_event_create(uint32_t flags, devhal_event** event);
 DEVHAL_API devhal_status devhal_event_free(devhal_event* event);
 DEVHAL_API devhal_status devhal_event_record(devhal_event* event, const devhal_stream* stream);

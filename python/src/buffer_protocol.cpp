@@ -21,9 +21,10 @@ constexpr std::array<const char*, kDTypes.size()> kFormats = {"?", "b",     "B",
 /// destroyed, since it may hold a Python object.
 auto& latest_error = *new std::pair<const Tensor*, std::exception_ptr>;
 
+bool asks(int flags, unsigned flag) { return (static_cast<unsigned>(flags) & flag) == flag; }
+
 void describe(const Tensor& tensor, Py_buffer& view, int flags) {
   static char nothing = 0;
-  const auto asks = [flags](int flag) { return (flags & flag) == flag; };
   const std::size_t rank = tensor.shape().size();
   auto layout = std::make_unique<Py_ssize_t[]>(2 * rank);
   void* data = detail::export_to_host(tensor);
@@ -31,15 +32,16 @@ void describe(const Tensor& tensor, Py_buffer& view, int flags) {
   view.buf = data != nullptr ? data : &nothing;
   view.len = static_cast<Py_ssize_t>(tensor.nbytes());
   view.itemsize = static_cast<Py_ssize_t>(itemsize(tensor.dtype()));
-  view.ndim = asks(PyBUF_ND) ? static_cast<int>(rank) : 1;
+  view.ndim = asks(flags, PyBUF_ND) ? static_cast<int>(rank) : 1;
   Py_ssize_t step = view.itemsize;
   for (std::size_t i = rank; i-- > 0; step *= layout[i]) {
     layout[i] = tensor.shape()[i];
     layout[rank + i] = step;
   }
-  if (asks(PyBUF_FORMAT)) view.format = const_cast<char*>(kFormats[std::size_t(tensor.dtype())]);
-  if (asks(PyBUF_ND) && rank != 0) view.shape = &layout[0];
-  if (asks(PyBUF_STRIDES) && rank != 0) view.strides = &layout[rank];
+  if (asks(flags, PyBUF_FORMAT))
+    view.format = const_cast<char*>(kFormats[std::size_t(tensor.dtype())]);
+  if (asks(flags, PyBUF_ND) && rank != 0) view.shape = &layout[0];
+  if (asks(flags, PyBUF_STRIDES) && rank != 0) view.strides = &layout[rank];
   view.internal = layout.release();
 }
 
@@ -57,7 +59,7 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
   latest_error = {};
   const Tensor* tensor = tensor_in(self);
   if (tensor == nullptr) return refuse("the tensor is not initialised");
-  if (tensor->dtype() == DType::bfloat16 && (flags & PyBUF_FORMAT) != 0) {
+  if (tensor->dtype() == DType::bfloat16 && asks(flags, PyBUF_FORMAT)) {
     return refuse("the buffer protocol has no bfloat16; cast the tensor, or use DLPack");
   }
   try {
@@ -69,7 +71,7 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
     set_python_error(latest_error.second);
     return -1;
   }
-  if ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS && !PyBuffer_IsContiguous(view, 'F')) {
+  if (asks(flags, PyBUF_F_CONTIGUOUS) && !PyBuffer_IsContiguous(view, 'F')) {
     release_buffer(self, view);
     return refuse("a tensor is in C order, not Fortran's");
   }

@@ -17,6 +17,7 @@ namespace devhal::detail {
 namespace {
 
 constexpr const char* kOp = "from_dlpack";
+constexpr std::int64_t kLargestSpan = INT64_MAX / 128;  // So that later sums cannot overflow.
 
 /// How to walk an array's bytes in C order.
 struct Walk {
@@ -39,7 +40,8 @@ Walk plan_walk(const ForeignArray& array) {
     std::int64_t reach = 0;
     if (__builtin_mul_overflow(array.strides.empty() ? dense : array.strides[i], width, &stride) ||
         __builtin_mul_overflow(stride, extent - 1, &reach) || reach == INT64_MIN ||
-        __builtin_add_overflow(walk.span, std::abs(reach), &walk.span) || walk.span >> 56 != 0) {
+        __builtin_add_overflow(walk.span, std::abs(reach), &walk.span) ||
+        walk.span > kLargestSpan) {
       throw ValueError(concat(kOp, ": the strides ", format_shape(array.strides), " of the shape ",
                               format_shape(array.shape), " reach beyond all memory"));
     }
