@@ -93,6 +93,11 @@ class DEVHAL_API Tensor {
 
   /// A copy on another device, or this same tensor if it is already there.
   Tensor to(Device device) const;
+  /// Whether other processes can be given this tensor's memory.
+  bool is_shared() const;
+  /// A copy that they can be given, complete on return, or this same tensor if it is shared. Host
+  /// memory goes to `cpu_shared`. Throws ValueError if the device's driver cannot share.
+  [[nodiscard]] Tensor share_memory() const;
   /// Overwrites the elements from any device, casting and broadcasting as NumPy's assignment does.
   void copy_(const Tensor& source) const;
   void copy_(Scalar value) const;

@@ -1,6 +1,6 @@
 """A device runtime: devices, asynchronous streams, events, a memory pool and tensors."""
 
-from devhal import _exit, context, device_context, hal, ops, runtime
+from devhal import _exit, _multiprocessing, context, device_context, hal, ops, runtime
 from devhal._core import (
     Context,
     DeviceError,
@@ -135,3 +135,4 @@ __all__ = [
 ]
 
 _exit.install()
+_multiprocessing.install()

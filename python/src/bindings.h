@@ -11,6 +11,7 @@ void bind_interpreter(nb::module_& module);
 void bind_devices(nb::module_& module);
 void bind_dtypes(nb::module_& module);
 void bind_tensor(nb::module_& module);
+void bind_sharing(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_streams(nb::module_& module);
 void bind_memory(nb::module_& module);

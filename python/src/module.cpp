@@ -10,6 +10,7 @@ NB_MODULE(_core, module) {
   bind_devices(module);
   bind_dtypes(module);
   bind_tensor(module);
+  bind_sharing(module);
   bind_ops(module);
   bind_streams(module);
   bind_memory(module);

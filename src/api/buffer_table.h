@@ -14,10 +14,10 @@ namespace devhal::detail {
 /// Not thread-safe.
 class BufferTable {
  public:
-  /// `address` is the buffer's, and not null.
+  /// `address` is the buffer's, and not null. Shared memory that is attached again repeats one.
   void insert(const void* address, Buffer&& buffer) {
     if (2 * (size_ + 1) > slots_.size()) grow();
-    slots_[find(address)] = {address, std::move(buffer)};
+    slots_[vacancy(address)] = {address, std::move(buffer)};
     ++size_;
   }
 
@@ -58,10 +58,16 @@ class BufferTable {
     return at;
   }
 
+  std::size_t vacancy(const void* address) const {
+    std::size_t at = home(address);
+    while (slots_[at].address != nullptr) at = wrap(at + 1);
+    return at;
+  }
+
   void grow() {
     const std::size_t capacity = slots_.empty() ? 1024 : 2 * slots_.size();
     for (Slot& slot : std::exchange(slots_, std::vector<Slot>(capacity))) {
-      if (slot.address != nullptr) slots_[find(slot.address)] = std::move(slot);
+      if (slot.address != nullptr) slots_[vacancy(slot.address)] = std::move(slot);
     }
   }
 

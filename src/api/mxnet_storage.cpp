@@ -3,11 +3,15 @@
 #include <utility>
 
 #include "api/buffer_table.h"
+#include "core/fork.h"
 #include "core/text.h"
 #include "devhal/mxnet/storage.h"
 #include "runtime/internals.h"
 #include "runtime/registry.h"
+#include "runtime/selection.h"
+#include "runtime/shared/sharing.h"
 #include "runtime/stream_state.h"
+#include "runtime/work.h"
 
 namespace mxnet {
 namespace {
@@ -46,12 +50,32 @@ class LiveBuffers {
     std::unique_lock guard(shard.lock);
     Buffer buffer = shard.buffers.extract(handle.dptr);
     guard.unlock();
-    if (Internals::block(buffer).get() != nullptr) return buffer;
+    if (Internals::block(buffer).get() == nullptr) refuse(call, handle);
+    return buffer;
+  }
+
+  Buffer find(const char* call, const Storage::Handle& handle) {
+    Shard& shard = shard_of(handle.dptr);
+    const std::lock_guard guard(shard.lock);
+    Buffer buffer = shard.buffers.extract(handle.dptr);
+    if (Internals::block(buffer).get() == nullptr) refuse(call, handle);
+    shard.buffers.insert(handle.dptr, Buffer(buffer));
+    return buffer;
+  }
+
+  void lock() {
+    for (Shard& shard : shards_) shard.lock.lock();
+  }
+  void unlock() {
+    for (Shard& shard : shards_) shard.lock.unlock();
+  }
+
+ private:
+  [[noreturn]] static void refuse(const char* call, const Storage::Handle& handle) {
     throw ValueError(concat(call, ": ", text_of(handle.dptr), " on ", text_of(handle.ctx),
                             " is not live: it was freed already, or did not come from Alloc"));
   }
 
- private:
   struct alignas(kCacheLine) Shard {
     SpinLock lock;
     BufferTable buffers;
@@ -64,6 +88,28 @@ class LiveBuffers {
 
   std::array<Shard, 61> shards_;
 };
+
+/// Never destroyed, so that static destructors may free in any order.
+LiveBuffers& live() {
+  static auto* const buffers = new LiveBuffers;
+  return *buffers;
+}
+
+const HeldAcrossFork held_across_fork(live());
+
+/// New memory or, if the handle has another process's two numbers, that process's.
+Buffer shared_buffer(Storage::Handle& handle, Device device) {
+  if (handle.shared_pid != -1 || handle.shared_id != -1) {
+    DeviceState& state = open_device(device);
+    return Internals::buffer(receive_shared({handle.shared_pid, handle.shared_id}, handle.size,
+                                            state, &selected_state(state)));
+  }
+  Buffer buffer(handle.size, device);
+  const Ticket ticket = ticket_of(*Internals::block(buffer).get());
+  handle.shared_pid = ticket.ledger;
+  handle.shared_id = ticket.id;
+  return buffer;
+}
 
 /// Leaves failures for the program's own waits to report, since frees run in destructors.
 void wait_for(DeviceState& memory) {
@@ -84,41 +130,47 @@ class PooledStorage final : public Storage {
       handle->dptr = nullptr;
       return;
     }
-    Buffer buffer(handle->size, device_of("Storage::Alloc", handle->ctx));
+    const Device device = device_of("Storage::Alloc", handle->ctx);
+    Buffer buffer = handle->ctx.dev_type == Context::kCPUShared ? shared_buffer(*handle, device)
+                                                                : Buffer(handle->size, device);
     void* const address = buffer.data();
-    live_.add(address, std::move(buffer));
+    live().add(address, std::move(buffer));
     handle->dptr = address;
   }
 
   void SharedIncrementRefCount(Handle handle) override {
-    throw ValueError(concat("Storage::SharedIncrementRefCount: ", text_of(handle.ctx),
-                            handle.ctx.dev_type == Context::kCPUShared
-                                ? " is not available: this build has no shared memory"
-                                : " is not shared memory"));
+    constexpr const char* kCall = "Storage::SharedIncrementRefCount";
+    const Buffer buffer = handle.dptr != nullptr ? live().find(kCall, handle) : Buffer();
+    Allocation* block = Internals::block(buffer).get();
+    if (block != nullptr ? !block->shared : handle.ctx.dev_type != Context::kCPUShared) {
+      throw ValueError(concat(kCall, ": ", text_of(handle.ctx), " is not shared memory"));
+    }
+    if (block == nullptr) return;
+    finish_uses(kCall, make_use(block, 0, block->bytes, Access::read));
+    send_shared(*block);
   }
 
   void Free(Handle handle) override {
-    if (handle.dptr != nullptr) live_.remove("Storage::Free", handle);
+    if (handle.dptr != nullptr) live().remove("Storage::Free", handle);
   }
 
   void DirectFree(Handle handle) override {
     if (handle.dptr == nullptr) return;
-    Buffer buffer = live_.remove("Storage::DirectFree", handle);
+    Buffer buffer = live().remove("Storage::DirectFree", handle);
     const Allocation& block = *Internals::block(buffer).get();
     DeviceState& device = *block.device;
     const Address address = block.address;
     const std::size_t bytes = block.bytes;
+    const bool shared = block.shared;
     buffer = Buffer();
     wait_for(device);
+    if (shared) collect_shared();
     device.pool().release(address, bytes);
   }
 
   void ReleaseAll(Context ctx) override {
     devhal::empty_cache(device_of("Storage::ReleaseAll", ctx));
   }
-
- private:
-  LiveBuffers live_;
 };
 
 /// Never destroyed, so that static destructors may free in any order.

@@ -163,6 +163,9 @@ class Driver {
   virtual void set_startup(const StartupSettings& /*settings*/) {}
   /// Whether it is too late for `set_startup` to have any effect.
   virtual bool started() { return false; }
+  /// Called in the child of a fork, which has none of the driver's threads. Only host devices are
+  /// used there again.
+  virtual void restart_in_child() {}
 };
 
 }  // namespace devhal::detail

@@ -1,9 +1,8 @@
 #include "core/last_error.h"
 
-#include <pthread.h>
-
 #include <mutex>
 
+#include "core/fork.h"
 #include "core/spin.h"
 #include "devhal/error.h"
 
@@ -29,10 +28,7 @@ Message& of_process() {
   return *message;
 }
 
-[[gnu::constructor]] void guard_forks() {
-  pthread_atfork([] { process_lock.lock(); }, [] { process_lock.unlock(); },
-                 [] { process_lock.unlock(); });
-}
+const HeldAcrossFork held_across_fork(process_lock);
 
 }  // namespace
 

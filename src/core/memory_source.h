@@ -33,6 +33,25 @@ class VirtualMemory {
   ~VirtualMemory() = default;
 };
 
+/// Device memory that other processes can map. Optional for a driver.
+///
+/// Sizes are multiples of the source's page size. The memory lasts while any process has a handle
+/// or a descriptor for it. Any thread may call, and calls may stall like those of VirtualMemory.
+class InterProcessMemory {
+ public:
+  /// A handle, or 0 if there is not enough memory.
+  virtual std::uintptr_t allocate(std::size_t bytes) = 0;
+  /// A new file descriptor, which the caller closes, for a handle from `allocate`.
+  virtual int make_descriptor(std::uintptr_t handle) = 0;
+  /// A handle to the memory of another process's descriptor, which stays open.
+  virtual std::uintptr_t import(int descriptor, std::size_t bytes) = 0;
+  /// Takes either kind of handle. No queued work of this process uses it.
+  virtual void release(std::uintptr_t handle, std::size_t bytes) noexcept = 0;
+
+ protected:
+  ~InterProcessMemory() = default;
+};
+
 /// Where a pool gets its memory. Any thread may call. Failures other than a lack of memory throw
 /// DeviceError.
 class MemorySource {
@@ -56,6 +75,8 @@ class MemorySource {
 
   /// Null if the driver or the device has none.
   virtual VirtualMemory* virtual_memory() { return nullptr; }
+  /// Likewise.
+  virtual InterProcessMemory* inter_process() { return nullptr; }
 };
 
 }  // namespace devhal::detail

@@ -127,6 +127,12 @@ class Pool::State {
 
   void spread() { arenas_.spread(); }
 
+  std::mutex& growth_lock() { return growth_; }
+  Arenas& arenas() { return arenas_; }
+  std::unique_ptr<State> successor(MemorySource& source) const {
+    return std::make_unique<State>(name_, source, settings_, hooks_);
+  }
+
  private:
   /// The arenas are locked, or not yet shared.
   void adopt(const PoolSettings& settings) {
@@ -347,6 +353,24 @@ void Pool::reset_peak_allocated() {
 
 void Pool::reset_peak_reserved() {
   state_->observe([](Ledger& ledger) { ledger.reset_peak_reserved(); });
+}
+
+std::mutex& Pool::growth_lock() { return state_->growth_lock(); }
+void Pool::lock_blocks() { state_->arenas().lock(); }
+void Pool::unlock_blocks() { state_->arenas().unlock(); }
+
+void Pool::visit_live(const std::function<void(Allocation&)>& visit) {
+  for (const auto& arena : state_->arenas()) {
+    arena->flush();
+    for (const Block& block : arena->blocks()) {
+      if (block.state == BlockState::used) visit(const_cast<Block&>(block));
+    }
+  }
+}
+
+void Pool::restart(MemorySource& source) {
+  const State* abandoned = state_.release();
+  state_ = abandoned->successor(source);
 }
 
 void Pool::validate() { state_->validate(); }

@@ -78,6 +78,15 @@ class Pool {
   void reset_peak_allocated();
   void reset_peak_reserved();
 
+  // For a fork. With both locks held, in this order, no other call is half done.
+  std::mutex& growth_lock();
+  void lock_blocks();
+  void unlock_blocks();
+  /// No other call may be in progress.
+  void visit_live(const std::function<void(Allocation&)>& visit);
+  /// Forgets all its memory without a word to the driver. Live blocks may still be freed.
+  void restart(MemorySource& source);
+
   /// Throws std::logic_error if an invariant is broken. No other call may be in progress.
   void validate();
   /// How many blocks its searches and sweeps have looked at.

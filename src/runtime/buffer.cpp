@@ -6,16 +6,17 @@
 #include "runtime/internals.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
+#include "runtime/shared/sharing.h"
 #include "runtime/stream_state.h"
 
 namespace devhal {
 namespace detail {
-namespace {
 
-/// Raw memory may be in use by work that did not declare it.
 void fence_raw_uses(Allocation& block) {
   const auto fence = [&](Point point) {
-    if (!point.complete()) block.history.fence(point);
+    if (point.complete()) return;
+    const std::lock_guard lock(block.lock);
+    block.history.fence(point);
   };
   auto& first = static_cast<StreamState&>(*block.raw_stream);
   StreamState& last = selected_state(*block.device);
@@ -23,11 +24,12 @@ void fence_raw_uses(Allocation& block) {
   if (&first != &last) fence(first.borrowed() ? latest(first) : first.frontier());
 }
 
-}  // namespace
-
 BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream,
                   Readiness readiness) {
   StreamCache* cache = &stream.device() == &device ? stream.cache() : nullptr;
+  if (device.device().type() == DeviceType::cpu_shared) [[unlikely]] {
+    return allocate_shared(device, bytes, cache, readiness);
+  }
   Allocation* block =
       device.checked([&] { return device.pool().allocate(bytes, cache, readiness); });
   block->device = &device;
@@ -41,6 +43,8 @@ BlockRef::BlockRef(const BlockRef& other) noexcept : block_(other.block_) {
 }
 
 void BlockRef::release(Allocation* block) noexcept {
+  if (block->shared) [[unlikely]]
+    return release_shared(block);
   if (block->references.load(std::memory_order_acquire) != 1 &&
       block->references.fetch_sub(1, std::memory_order_acq_rel) != 1) {
     return;

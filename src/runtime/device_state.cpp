@@ -11,7 +11,6 @@
 #include "runtime/wait.h"
 
 namespace devhal::detail {
-namespace {
 
 PoolHooks pool_hooks(Device device) {
   PoolHooks hooks;
@@ -35,8 +34,6 @@ PoolHooks pool_hooks(Device device) {
   return hooks;
 }
 
-}  // namespace
-
 std::mutex& growth_mutex(DeviceType type) {
   static auto* const mutexes = new std::mutex[2];
   return mutexes[type == DeviceType::cpu ? 0 : 1];
@@ -58,11 +55,11 @@ DeviceState::DeviceState(Device device, std::unique_ptr<Backend> backend,
 }
 
 DeviceState::DeviceState(Device device, DeviceState& compute, DeviceState* pinner,
-                         const PoolSettings& settings)
+                         MemorySource& memory, const PoolSettings& settings)
     : device_(device),
       compute_(compute),
       pinner_(pinner),
-      memory_(pinner != nullptr ? *pinner->backend().pinned_memory() : compute.memory()),
+      memory_(memory),
       pool_(device.str(), memory_, settings, pool_hooks(device)) {}
 
 CopyEnd DeviceState::copy_end(Address address, const DeviceState& runner) const {

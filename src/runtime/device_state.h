@@ -20,6 +20,7 @@ class StreamState;
 
 /// Pools hold this while they grow or release. As in MXNet, CPU has one, and the rest share one.
 std::mutex& growth_mutex(DeviceType type);
+PoolHooks pool_hooks(Device device);
 
 /// What the copies of a public Stream share. Its end closes the stream.
 struct StreamHandle {
@@ -40,7 +41,7 @@ class DeviceState {
   DeviceState(Device device, std::unique_ptr<Backend> backend, const PoolSettings& settings);
   /// A device that is only memory, such as pinned memory. `compute` runs its ops, and `pinner`
   /// (if any) is the accelerator whose driver supplies it.
-  DeviceState(Device device, DeviceState& compute, DeviceState* pinner,
+  DeviceState(Device device, DeviceState& compute, DeviceState* pinner, MemorySource& memory,
               const PoolSettings& settings);
 
   Device device() const { return device_; }
@@ -67,6 +68,8 @@ class DeviceState {
 
   /// Whether a fatal error has failed the whole device.
   bool failed() const { return failed_.load(std::memory_order_acquire); }
+  /// Whether it has failed for having been open at a fork. Its driver must not be called.
+  bool inherited() const { return inherited_; }
   FailurePtr fault() const { return failed() ? fault_ : nullptr; }
   /// Whether the device has failed and nobody has been told. True at most once.
   bool take_unseen_fault() { return failed() && !fault_seen_.exchange(true); }
@@ -91,6 +94,8 @@ class DeviceState {
   bool guard(const std::function<void()>& call) noexcept;
 
  private:
+  friend class Fork;
+
   Stream open_stream(std::unique_ptr<Queue> queue, StreamOptions options, bool borrowed);
   [[noreturn]] void throw_fault() const;
   void fail(const std::exception_ptr& error) noexcept;
@@ -105,6 +110,7 @@ class DeviceState {
 
   std::atomic<bool> failed_{false};
   mutable std::atomic<bool> fault_seen_{false};
+  bool inherited_ = false;
   std::once_flag failing_;
   FailurePtr fault_;
 

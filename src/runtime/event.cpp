@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "core/fork.h"
 #include "core/text.h"
 #include "devhal/stream.h"
 #include "runtime/internals.h"
@@ -12,6 +13,34 @@ namespace detail {
 
 /// A timed marker, which exists once its point has been issued.
 using Stamp = std::shared_ptr<std::shared_ptr<Marker>>;
+
+namespace {
+
+/// Events share a few locks, so that a fork can take them all.
+class EventLocks {
+ public:
+  SpinLock& of(const void* event) {
+    return locks_[reinterpret_cast<std::uintptr_t>(event) / 64 % locks_.size()].lock;
+  }
+  void lock() {
+    for (Padded& each : locks_) each.lock.lock();
+  }
+  void unlock() {
+    for (Padded& each : locks_) each.lock.unlock();
+  }
+
+ private:
+  struct alignas(kCacheLine) Padded {
+    SpinLock lock;
+  };
+
+  std::array<Padded, 31> locks_;
+};
+
+constinit EventLocks event_locks;
+const HeldAcrossFork held_across_fork(event_locks);
+
+}  // namespace
 
 struct EventState {
   struct Record {
@@ -27,7 +56,7 @@ struct EventState {
   }
 
   const EventOptions options;
-  SpinLock lock;
+  SpinLock& lock = event_locks.of(this);
   Record latest;
 };
 

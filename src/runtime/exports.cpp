@@ -1,12 +1,11 @@
 #include "runtime/exports.h"
 
-#include <pthread.h>
-
 #include <map>
 #include <mutex>
 #include <unordered_map>
 #include <utility>
 
+#include "core/fork.h"
 #include "runtime/device_state.h"
 
 namespace devhal::detail {
@@ -28,13 +27,11 @@ struct Exports {
 };
 
 Exports& exports() {
-  static auto* const state = [] {
-    const auto unlock = [] { exports().mutex.unlock(); };
-    pthread_atfork([] { exports().mutex.lock(); }, unlock, unlock);
-    return new Exports;
-  }();
+  static auto* const state = new Exports;
   return *state;
 }
+
+const HeldAcrossFork held_across_fork(exports().mutex);
 
 }  // namespace
 
@@ -70,7 +67,7 @@ BlockRef find_export(Device device, std::uintptr_t address, std::size_t bytes) {
 
 void fence_use(const Use& use, StreamState& stream) noexcept {
   const Point point = stream.frontier();
-  const std::lock_guard lock(use.block->lock);
+  const LoneHistoryLock lock(*use.block);
   use.block->history.fence(point, use.range);
 }
 

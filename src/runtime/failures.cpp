@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/fork.h"
 #include "core/text.h"
 #include "devhal/error.h"
 
@@ -23,6 +24,8 @@ Unreported& unreported() {
   static auto* const state = new Unreported;  // Stream threads may outlive static destructors.
   return *state;
 }
+
+const HeldAcrossFork held_across_fork(unreported().mutex);
 
 void add_follower(Failure& failure, Point point) {
   for (const Point& follower : failure.followers) {
@@ -115,6 +118,14 @@ void report_failures(const std::function<bool(Point)>& covered) {
 
 void print_unseen(const char* message) noexcept {
   std::fprintf(stderr, "devhal: no wait saw this error: %s\n", message);
+}
+
+void forget_failures() {
+  // They are kept, since dropping a cause could run the user's code.
+  static auto* const forgotten = new std::vector<FailurePtr>;
+  for (FailurePtr& failure : take([](Point) { return true; })) {
+    forgotten->push_back(std::move(failure));
+  }
 }
 
 void print_unseen_failures() noexcept {

@@ -37,6 +37,8 @@ void follow_failures(Point earlier, Point point);
 
 /// Throws one DeviceError for all unreported failures that have a follower which is `covered`.
 void report_failures(const std::function<bool(Point)>& covered);
+/// In the child of a fork: leaves the reports to the parent.
+void forget_failures();
 /// Writes all unreported failures to standard error, and forgets them.
 void print_unseen_failures() noexcept;
 void print_unseen(const char* message) noexcept;

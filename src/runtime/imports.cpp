@@ -35,16 +35,7 @@ struct Imports {
 };
 
 Imports& imports() {
-  static auto* const state = [] {
-    pthread_atfork([] { imports().mutex.lock(); }, [] { imports().mutex.unlock(); },
-                   [] {
-                     imports().released.clear();  // Their work goes on in the parent only.
-                     imports().reaping = false;
-                     imports().mutex.unlock();
-                   });
-    std::atexit([] { imports().exiting = true; });
-    return new Imports;
-  }();
+  static auto* const state = new Imports;
   return *state;
 }
 
@@ -105,6 +96,7 @@ BlockRef import_block(DeviceState& device, std::uintptr_t address, std::size_t b
                       std::shared_ptr<void> owner) {
   Imports& state = imports();
   const std::lock_guard lock(state.mutex);
+  if (state.address_spaces.empty()) std::atexit([] { imports().exiting = true; });
   const auto [space, is_new] = state.address_spaces.try_emplace(&device);
   if (is_new) space->second.device = &device;
   Import& import = state.all.emplace_front();
@@ -118,12 +110,23 @@ BlockRef import_block(DeviceState& device, std::uintptr_t address, std::size_t b
   return BlockRef(&import);
 }
 
+std::mutex& imports_mutex() { return imports().mutex; }
+
+void forget_released_imports() {
+  imports().released.clear();
+  imports().reaping = false;
+}
+
+void visit_address_spaces(const std::function<void(Allocation&)>& visit) {
+  for (auto& [device, space] : imports().address_spaces) visit(space);
+}
+
 void release_import(Allocation* block) noexcept {
   auto& import = static_cast<Import&>(*block);
   try {
     {
       const Use use = import.use();
-      const std::lock_guard lock(use.block->lock);
+      const LoneHistoryLock lock(*use.block);
       use.block->history.collect(nullptr, use.range, use.access, import.last_uses);
     }
     if (is_unused(&import)) return destroy(import);

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <mutex>
 
 #include "devhal/buffer.h"
 
@@ -21,5 +23,11 @@ BlockRef import_block(DeviceState& device, std::uintptr_t address, std::size_t b
 /// For the last reference. The owner is dropped now or, by a thread that runs only while there
 /// are such owners, when the queued uses of its bytes are complete.
 void release_import(Allocation* block) noexcept;
+
+// For a fork. The last two are the child's.
+std::mutex& imports_mutex();
+/// Their work goes on in the parent only.
+void forget_released_imports();
+void visit_address_spaces(const std::function<void(Allocation&)>& visit);
 
 }  // namespace devhal::detail

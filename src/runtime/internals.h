@@ -15,6 +15,12 @@ struct Internals {
   static StreamState& state(const Stream& stream) { return stream.handle_->state; }
   static Stream stream(std::shared_ptr<StreamHandle> handle) { return Stream(std::move(handle)); }
   static const BlockRef& block(const Buffer& buffer) { return buffer.block_; }
+  static Buffer buffer(BlockRef block) {
+    Buffer buffer;
+    buffer.device_ = block.get()->device->device();
+    buffer.block_ = std::move(block);
+    return buffer;
+  }
   static Device device(const Region& region) { return region.device_; }
 
   static void append(UseList& uses, const std::vector<Region>& regions, Access access) {
@@ -29,6 +35,9 @@ struct Internals {
     }
   }
 };
+
+/// Notes that freed raw memory may be in use by work that did not declare it.
+void fence_raw_uses(Allocation& block);
 
 /// A block of `bytes` (not 0) from a device's pool, for first use on `stream`.
 BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream, Readiness readiness);

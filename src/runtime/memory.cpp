@@ -5,6 +5,7 @@
 
 #include "runtime/device_state.h"
 #include "runtime/registry.h"
+#include "runtime/shared/sharing.h"
 
 namespace devhal {
 
@@ -14,6 +15,7 @@ namespace {
 
 /// The pool of an open device, or null. Throws if there is no such device.
 Pool* pool_of(Device device) {
+  if (device.type() == DeviceType::cpu_shared) collect_shared();
   if (DeviceState* state = find_device(device)) return &state->pool();
   if (!device.is_host()) require_counted(device);
   return nullptr;

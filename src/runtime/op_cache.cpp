@@ -1,11 +1,10 @@
 #include "runtime/op_cache.h"
 
-#include <pthread.h>
-
 #include <list>
 #include <mutex>
 #include <unordered_map>
 
+#include "core/fork.h"
 #include "core/spin.h"
 
 namespace devhal::detail {
@@ -40,11 +39,7 @@ Cache& cache() {
   return *state;
 }
 
-// Registered at load, so that a fork takes this innermost lock last.
-[[gnu::constructor]] void hold_across_forks() {
-  const auto unlock = [] { cache().lock.unlock(); };
-  pthread_atfork([] { cache().lock.lock(); }, unlock, unlock);
-}
+const HeldAcrossFork held_across_fork(cache().lock);
 
 }  // namespace
 

@@ -5,6 +5,9 @@
 #include <mutex>
 #include <utility>
 
+#include "core/fork.h"
+#include "runtime/device_state.h"
+
 namespace devhal::detail {
 namespace {
 
@@ -25,12 +28,15 @@ struct Table {
   std::mutex mutex;
   std::map<BlockKey, std::vector<Stain>> blocks;
   Retirement retirement;
+  bool has_inherited_devices = false;
 };
 
 Table& table() {
   static auto* const state = new Table;
   return *state;
 }
+
+const HeldAcrossFork held_across_fork(table().mutex);
 
 void cut_out(std::vector<Stain>& stains, ByteRange hole) {
   std::vector<Stain> kept;
@@ -51,7 +57,8 @@ bool finish_retirement(Table& state) {
   }
   for (const BlockKey& key : blocks) state.blocks.erase(key);
   state.retirement = {};
-  poison_exists.store(!state.blocks.empty(), std::memory_order_release);
+  poison_exists.store(state.has_inherited_devices || !state.blocks.empty(),
+                      std::memory_order_release);
   return true;
 }
 
@@ -61,6 +68,9 @@ FailurePtr find_poison(Uses uses) {
   Table& state = table();
   const std::lock_guard lock(state.mutex);
   for (const Use& use : uses) {
+    if (state.has_inherited_devices && use.block->device->inherited()) {
+      return use.block->device->fault();
+    }
     if (use.access != Access::read) continue;
     const auto entry = state.blocks.find({use.block, use.generation});
     if (entry == state.blocks.end()) continue;
@@ -82,7 +92,13 @@ void set_poison(Uses uses, const FailurePtr& failure) {
     if (failure) stains.push_back({use.range, failure});
     if (stains.empty()) state.blocks.erase(key);
   }
-  poison_exists.store(!state.blocks.empty(), std::memory_order_release);
+  poison_exists.store(state.has_inherited_devices || !state.blocks.empty(),
+                      std::memory_order_release);
+}
+
+void poison_inherited_devices() {
+  table().has_inherited_devices = true;
+  poison_exists = true;
 }
 
 void sweep_poison(std::vector<Point> (*in_flight)()) {

@@ -21,6 +21,9 @@ FailurePtr find_poison(Uses uses);
 /// Poisons the bytes that `uses` writes or, with a null failure, clears them.
 void set_poison(Uses uses, const FailurePtr& failure);
 
+/// In the child of a fork: counts any use of an inherited device's memory as a read of poison.
+void poison_inherited_devices();
+
 /// Forgets freed blocks once no queued work can read them. `in_flight` lists the latest point of
 /// every stream.
 void sweep_poison(std::vector<Point> (*in_flight)());

@@ -4,12 +4,15 @@
 #include <map>
 #include <mutex>
 
+#include "core/fork.h"
 #include "core/text.h"
 #include "drivers/table.h"
 #include "runtime/device_state.h"
 #include "runtime/exit.h"
+#include "runtime/fork.h"
 #include "runtime/op_settings.h"
 #include "runtime/settings.h"
+#include "runtime/shared/sharing.h"
 #include "runtime/stream_state.h"
 
 namespace devhal::detail {
@@ -24,6 +27,9 @@ Registry& registry() {
   static auto* const state = new Registry;
   return *state;
 }
+
+const HeldAcrossFork held_across_fork(registry().mutex);
+[[maybe_unused]] const bool watching_forks = watch_forks();
 
 /// Finds devices with small ids without a lock. Null for the rest.
 std::atomic<DeviceState*>* shortcut(Device device) {
@@ -44,17 +50,15 @@ DeviceState* choose_pinner(int id) {
     if (candidate.is_host()) continue;
     Driver* driver = find_driver(candidate.type());
     if (driver == nullptr || candidate.id() >= driver->enumerate().count) continue;
-    if (DeviceState& state = open_device(candidate); pins(state)) return &state;
+    if (DeviceState& state = open_device(candidate); !state.inherited() && pins(state))
+      return &state;
   }
   return nullptr;
 }
 
 [[gnu::noinline]] DeviceState& open_new(Device device) {
-  if (device.type() == DeviceType::cpu_shared) {
-    throw ValueError(concat(device.str(), " is not available: this build has no shared memory"));
-  }
   const bool pinned = device.type() == DeviceType::cpu_pinned;
-  DeviceState* const host = pinned ? &open_device(Device()) : nullptr;
+  DeviceState* const host = compute_device(device) != device ? &open_device(Device()) : nullptr;
   DeviceState* const pinner = pinned ? choose_pinner(device.id()) : nullptr;
 
   const Unlocked unlocked;
@@ -63,8 +67,11 @@ DeviceState* choose_pinner(int id) {
   const Settings settings = settings_for(device);
   apply_op_settings(settings);
   DeviceState* state = nullptr;
-  if (pinned) {
-    state = new DeviceState(device, *host, pinner, pool_settings(device, settings));
+  if (host != nullptr) {
+    MemorySource& memory = !pinned             ? shared_host_memory()
+                           : pinner != nullptr ? *pinner->backend().pinned_memory()
+                                               : host->memory();
+    state = new DeviceState(device, *host, pinner, memory, pool_settings(device, settings));
   } else {
     // Any id names a logical CPU device.
     Driver& driver = require_counted(device.is_host() ? Device() : device);

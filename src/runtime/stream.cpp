@@ -1,5 +1,7 @@
 #include "devhal/stream.h"
 
+#include <unistd.h>
+
 #include <utility>
 
 #include "core/text.h"
@@ -34,6 +36,13 @@ void require_host_memory(const std::vector<Region>& regions) {
 struct HostCall {
   void operator()(StreamState& stream, std::uint64_t seq) const {
     if (!stream.synchronous()) stream.drain_queue(seq);
+    // If the function forks and returns in the child, that has no stream to go on with.
+    struct EndChild {
+      ~EndChild() {
+        if (!is_stream_thread) [[unlikely]]
+          _exit(std::uncaught_exceptions() == 0 ? 0 : 1);
+      }
+    } const end_child;
     function();
   }
 

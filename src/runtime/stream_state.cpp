@@ -60,6 +60,7 @@ void StreamState::open(std::unique_ptr<Queue> queue, std::string label, bool bor
 }
 
 void StreamState::close() noexcept {
+  if (device_.inherited()) return;
   std::unique_lock lock(lock_);
   closed_ = true;
   room_through_ = 0;

@@ -90,6 +90,8 @@ class StreamState final : public Timeline {
   std::string ops_in_flight() const;
 
  private:
+  friend class Fork;
+
   template <class Body>
   struct WorkTask;
   struct WaitTask;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <mutex>
 #include <span>
 #include <utility>
 
@@ -64,6 +65,18 @@ class HistoryLock {
  private:
   Uses uses_;
   SmallVector<Allocation*, 4> blocks_;
+};
+
+/// Holds one history outside any stream's lock, which is what keeps forks from the others.
+class LoneHistoryLock {
+ public:
+  explicit LoneHistoryLock(Allocation& block) : no_fork_(all), history_(block.lock) {}
+
+  static inline constinit SpinLock all;
+
+ private:
+  std::lock_guard<SpinLock> no_fork_;
+  std::lock_guard<SpinLock> history_;
 };
 
 }  // namespace devhal::detail

@@ -102,6 +102,17 @@ void read_to_host(StreamState& stream, const char* op, const Use& from, void* to
   if (!read->done()) throw_poisoned(op, find_poison(uses));
 }
 
+void finish_uses(const char* op, const Use& read) {
+  Clock waits;
+  {
+    const LoneHistoryLock lock(*read.block);
+    read.block->history.collect(nullptr, read.range, Access::write, waits);
+  }
+  for (const Point& point : waits) host_wait(op, point);
+  if (!any_poison()) return;
+  if (const FailurePtr poison = find_poison({&read, 1})) throw_poisoned(op, poison);
+}
+
 void begin_access(StreamState& stream, const char* op, Uses uses) {
   const Point point = stream.submit(op, uses, Dispatch::direct_if_idle, OrderOnly{});
   {

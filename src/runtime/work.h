@@ -31,6 +31,9 @@ void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& 
 /// Copies bytes to the caller's memory, in the stream's order, and waits for that.
 void read_to_host(StreamState& stream, const char* op, const Use& from, void* to);
 
+/// Waits for every queued use of some bytes, on no stream. Throws if they are poisoned.
+void finish_uses(const char* op, const Use& read);
+
 /// Gives the driver all that `uses` must run after, so that the caller's own work can follow on
 /// the native queue. With a synchronous driver, all that is then complete. Throws if bytes that
 /// are read are poisoned.

@@ -29,7 +29,10 @@ class DEVHAL_API Storage {
     return handle;
   }
   /// Sets `dptr` from `size` and `ctx`; to null if the size is 0. No queued work uses the memory.
+  /// On `CPUShared` it also sets the two `shared_` numbers or, if they are set, attaches to the
+  /// memory that they name.
   virtual void Alloc(Handle* handle) = 0;
+  /// Waits for the declared uses of shared memory, then keeps it for one attaching `Alloc`.
   virtual void SharedIncrementRefCount(Handle handle) = 0;
 
   /// Does not wait. The memory is not reused before the work queued so far has completed, on the

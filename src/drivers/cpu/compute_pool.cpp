@@ -11,6 +11,11 @@ void ComputePool::set_threads(int threads) { scheduler_->set_seats(threads); }
 void ComputePool::halt() noexcept { scheduler_->halt(); }
 int ComputePool::waiting() const { return scheduler_->waiting(); }
 
+void ComputePool::restart_in_child() {
+  const Scheduler* abandoned = scheduler_.release();
+  scheduler_ = std::make_unique<Scheduler>(abandoned->seats_at_fork());
+}
+
 Team::Team(ComputePool& pool, int priority) : priority_(priority) {
   Scheduler& scheduler = *pool.scheduler_;
   if (scheduler.halted_by_this_thread()) return;  // An exit handler may still compute.

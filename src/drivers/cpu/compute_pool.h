@@ -20,6 +20,8 @@ class ComputePool {
   void set_threads(int threads);
   /// Returns once no chunk is running. From then on, other threads that want a seat sleep.
   void halt() noexcept;
+  /// Starts afresh in the child of a fork, where no team or worker has a thread.
+  void restart_in_child();
   /// How many teams are waiting for a seat.
   int waiting() const;
 

@@ -96,6 +96,8 @@ class CpuDriver final : public Driver {
     pool_.set_threads(threads > 0 ? threads : usable_cores());
   }
 
+  void restart_in_child() override { pool_.restart_in_child(); }
+
  private:
   ComputePool pool_{usable_cores()};
   const Loops& loops_;

@@ -25,6 +25,8 @@ class Scheduler {
   void halt() noexcept;
   bool halted_by_this_thread() const;
   int waiting();
+  /// For the child, where the lock may be held for ever.
+  int seats_at_fork() const { return seats_; }
 
   /// Waits for a seat. Returns how many threads the caller can expect to have, itself included.
   int enter(int priority);

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "core/files.h"
+#include "core/fork.h"
 #include "core/spin.h"
 #include "core/text.h"
 
@@ -37,10 +37,7 @@ Store& store() {
   return *state;
 }
 
-[[gnu::constructor]] void keep_store_whole_in_forks() {
-  const auto release = [] { store().lock.unlock(); };
-  pthread_atfork([] { store().lock.lock(); }, release, release);
-}
+const HeldAcrossFork held_across_fork(store().lock);
 
 /// The sorted names in a folder that match a pattern.
 std::vector<std::string> matching(const std::string& folder, const char* pattern) {
