@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/memory_source.h"
+#include "drivers/cuda/exports.h"
 #include "drivers/cuda/pages.h"
 
 namespace devhal::detail::cuda {
@@ -17,6 +18,9 @@ class DeviceMemory final : public MemorySource {
   std::uintptr_t allocate(std::size_t bytes) override;
   void release(std::uintptr_t handle, std::size_t bytes) noexcept override;
   VirtualMemory* virtual_memory() override { return pages_.supported() ? &pages_ : nullptr; }
+  InterProcessMemory* inter_process() override {
+    return exports_.supported() ? &exports_ : nullptr;
+  }
 
   /// Lets another device reach this memory directly, where the hardware allows it. Without that,
   /// CUDA takes copies between the two through the host.
@@ -25,6 +29,7 @@ class DeviceMemory final : public MemorySource {
  private:
   const Context& context_;
   Pages pages_;
+  Exports exports_{context_};
   std::mutex peers_mutex_;
   std::set<int> peers_;
 };

@@ -49,6 +49,7 @@ SAME_TYPE(cu::Result, CUresult);
 SAME_TYPE(cu::Attribute, CUdevice_attribute);
 SAME_TYPE(cu::CaptureStatus, CUstreamCaptureStatus);
 SAME_TYPE(cu::CaptureMode, CUstreamCaptureMode);
+SAME_TYPE(cu::HandleType, CUmemAllocationHandleType);
 SAME_TYPE(cu::Granularity, CUmemAllocationGranularity_flags);
 SAME_TYPE(cu::Context, CUcontext);
 SAME_TYPE(cu::Stream, CUstream);
@@ -111,6 +112,9 @@ SAME_VALUE(Attribute::integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED);
 SAME_VALUE(Attribute::capability_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 SAME_VALUE(Attribute::capability_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 SAME_VALUE(Attribute::multi_gpu_board, CU_DEVICE_ATTRIBUTE_MULTI_GPU_BOARD);
+SAME_VALUE(HandleType::file_descriptor, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+SAME_VALUE(Attribute::file_descriptors,
+           CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
 SAME_VALUE(Attribute::virtual_memory, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
 
 SAME_VALUE(Result::success, CUDA_SUCCESS);

@@ -18,13 +18,15 @@ constexpr std::size_t kGarbageBytes = 64 << 10;  // Touching every page would be
 constexpr int kNoAccess = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr int kNoAccessHere = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
 
-/// A stretch of one sparse file, which can be mapped anywhere.
+/// A stretch of one sparse file, which can be mapped anywhere. Shareable memory has a file of its
+/// own, which ends with the number of its device.
 struct Physical {
-  Physical(int owner, std::size_t bytes);
+  Physical(int owner, std::size_t bytes, int own_file = -1);
   ~Physical();
 
   int owner;
   std::size_t bytes;
+  int own_file;
   off_t offset;
   Counted counted;
 };
@@ -51,20 +53,26 @@ Space& space() { return the<Space>(); }
 
 std::size_t round_up(std::size_t bytes) { return (bytes + kGranularity - 1) & ~(kGranularity - 1); }
 
-Physical::Physical(int owner, std::size_t bytes)
+Physical::Physical(int owner, std::size_t bytes, int own_file)
     : owner(owner),
       bytes(bytes),
-      offset(space().file_end),
+      own_file(own_file),
+      offset(own_file >= 0 ? 0 : space().file_end),
       counted(owner == kPinned ? "pinned" : "physical") {
+  space().used[owner] += bytes;
+  if (own_file >= 0) return;
   space().file_end += static_cast<off_t>(bytes);
   require(ftruncate(space().file, space().file_end) == 0, "the host has no memory file to give");
-  space().used[owner] += bytes;
   static const std::vector<char> garbage(kGarbageBytes, '\xa5');
   require(pwrite(space().file, garbage.data(), garbage.size(), offset) > 0, "the host is full");
 }
 
 Physical::~Physical() {
   space().used[owner] -= bytes;
+  if (own_file >= 0) {
+    close(own_file);
+    return;
+  }
   fallocate(space().file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
             static_cast<off_t>(bytes));
 }
@@ -120,7 +128,8 @@ Mapping& attach(std::uintptr_t address, const std::shared_ptr<Physical>& physica
   require(!any_mapped(address, physical->bytes), "the range is already mapped");
   auto* host = reinterpret_cast<std::byte*>(address);
   if (physical->owner != kPinned) host += reservation.bytes;
-  require(mmap(host, physical->bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, space().file,
+  const int file = physical->own_file >= 0 ? physical->own_file : space().file;
+  require(mmap(host, physical->bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
                physical->offset) != MAP_FAILED,
           "the host has run out of mappings");
   auto& mapping = space().mappings[address];
@@ -189,10 +198,31 @@ void unreserve(std::uintptr_t base, std::size_t bytes) {
   space().reservations.erase(found);
 }
 
-std::uint64_t create_physical(int device, std::size_t bytes) {
+std::uint64_t create_physical(int device, std::size_t bytes, bool shareable) {
   require_granular(0, bytes);
   if (bytes > total_bytes() || used_bytes(device) + bytes > total_bytes()) return 0;
-  space().handles[++space().clock] = std::make_shared<Physical>(device, bytes);
+  const int file = shareable ? memfd_create("standin-shareable", MFD_CLOEXEC) : -1;
+  require(!shareable || pwrite(file, &device, sizeof device, static_cast<off_t>(bytes)) > 0,
+          "the host is full");
+  space().handles[++space().clock] = std::make_shared<Physical>(device, bytes, file);
+  return space().clock;
+}
+
+int export_physical(std::uint64_t handle) {
+  const auto found = space().handles.find(handle);
+  require(found != space().handles.end(), "the handle does not exist, or was released");
+  require(found->second->own_file >= 0, "the memory was not created shareable");
+  return dup(found->second->own_file);
+}
+
+std::uint64_t import_physical(int descriptor) {
+  int device = 0;
+  const off_t bytes = lseek(descriptor, -off_t{sizeof device}, SEEK_END);
+  require(bytes > 0 && bytes % kGranularity == 0 &&
+              pread(descriptor, &device, sizeof device, bytes) == sizeof device,
+          "the descriptor is not one of exported memory");
+  space().handles[++space().clock] =
+      std::make_shared<Physical>(device, bytes, fcntl(descriptor, F_DUPFD_CLOEXEC, 0));
   return space().clock;
 }
 

@@ -33,7 +33,10 @@ std::uintptr_t reserve(std::size_t bytes);
 /// Takes a whole reservation with nothing mapped.
 void unreserve(std::uintptr_t base, std::size_t bytes);
 /// A handle to physical memory, or 0 if it does not fit.
-std::uint64_t create_physical(int device, std::size_t bytes);
+std::uint64_t create_physical(int device, std::size_t bytes, bool shareable = false);
+/// A new file descriptor for memory that was created shareable, which any process may import.
+int export_physical(std::uint64_t handle);
+std::uint64_t import_physical(int descriptor);
 /// The memory returns once it is also unmapped.
 void release_physical(std::uint64_t handle);
 /// Maps a whole handle at reserved, unmapped addresses. No device has access yet.

@@ -64,6 +64,7 @@ int attribute(const CUctx_st& context, CUdevice_attribute which) {
     case CU_DEVICE_ATTRIBUTE_INTEGRATED:
     case CU_DEVICE_ATTRIBUTE_MULTI_GPU_BOARD: return 0;
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
       return setting("VIRTUAL_MEMORY", 1) != 0;
     default: throw Misuse{"the stand-in does not know this attribute"};
   }

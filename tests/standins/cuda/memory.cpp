@@ -26,6 +26,10 @@ int device_for(const CUmemAllocationProp& properties) {
   return device_at(properties.location);
 }
 
+void require_descriptor_type(CUmemAllocationHandleType type) {
+  require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, "the type is not a file descriptor");
+}
+
 /// Queues a copy between memory that CUDA knows, each end as one device sees it.
 void queue_copy(Queue& queue, int to_device, CUdeviceptr to, int from_device, CUdeviceptr from,
                 size_t bytes) {
@@ -105,8 +109,27 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
   return call(__func__, Needs::context, [&] {
     require_safe_under_capture();
     require(flags == 0, "the flags are not 0");
-    *handle = create_physical(device_for(*properties), bytes);
+    const bool shareable = properties->requestedHandleTypes != CU_MEM_HANDLE_TYPE_NONE;
+    if (shareable) require_descriptor_type(properties->requestedHandleTypes);
+    *handle = create_physical(device_for(*properties), bytes, shareable);
     refuse_unless(*handle != 0, CUDA_ERROR_OUT_OF_MEMORY);
+  });
+}
+
+CUresult cuMemExportToShareableHandle(void* descriptor, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags) {
+  return call(__func__, Needs::context, [&] {
+    require_descriptor_type(type);
+    require(flags == 0, "the flags are not 0");
+    *static_cast<int*>(descriptor) = export_physical(handle);
+  });
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, void* descriptor,
+                                        CUmemAllocationHandleType type) {
+  return call(__func__, Needs::context, [&] {
+    require_descriptor_type(type);
+    *handle = import_physical(static_cast<int>(reinterpret_cast<std::uintptr_t>(descriptor)));
   });
 }
 

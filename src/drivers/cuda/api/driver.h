@@ -49,10 +49,12 @@ enum class Attribute : unsigned {
   capability_minor = 76,
   multi_gpu_board = 84,
   virtual_memory = 102,
+  file_descriptors = 103,
 };
 
 enum class CaptureStatus : unsigned { none = 0 };
 enum class CaptureMode : unsigned { relaxed = 2 };
+enum class HandleType : unsigned { file_descriptor = 1 };
 enum class Granularity : unsigned { minimum = 0 };
 
 using Device = int;
@@ -131,6 +133,8 @@ struct AccessDescription {
   X(cuMemMap, Pointer, std::size_t, std::size_t, MemoryHandle, unsigned long long)                \
   X(cuMemUnmap, Pointer, std::size_t)                                                             \
   X(cuMemSetAccess, Pointer, std::size_t, const AccessDescription*, std::size_t)                  \
+  X(cuMemExportToShareableHandle, void*, MemoryHandle, HandleType, unsigned long long)            \
+  X(cuMemImportFromShareableHandle, MemoryHandle*, void*, HandleType)                             \
   X(cuMemcpyAsync, Pointer, Pointer, std::size_t, Stream)                                         \
   X(cuMemcpyPeerAsync, Pointer, Context, Pointer, Context, std::size_t, Stream)                   \
   X(cuMemsetD8Async, Pointer, unsigned char, std::size_t, Stream)                                 \
