@@ -15,7 +15,7 @@ BIN := $(VENV)/bin
 .PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench bench-pool clean
 .PHONY: test-cuda cuda-headers gpu-kit gpu-check
 .PHONY: test-ascend ascend-check
-.PHONY: library symbols julia test-julia test-peers bench-numpy
+.PHONY: library symbols julia test-julia test-peers bench-numpy bench-shared
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -52,7 +52,7 @@ endef
 test-cpp: $(VENV)/.has-build
 	$(call build_and_test,release)
 
-test-python: install $(VENV)/.has-test
+test-python: install $(VENV)/.has-test $(VENV)/.has-examples
 	$(BIN)/python -m pytest -q
 
 test-cuda: test-cpp install $(VENV)/.has-test
@@ -81,7 +81,7 @@ symbols: library ## Rewrite the list of the library's exported symbols, after a 
 	scripts/list-symbols build/library/lib/libdevhal.so > src/exports.txt
 
 julia: library ## Build the library for julia/DevHAL; then start Julia with scripts/julia
-	install -D build/library/lib/libdevhal.so julia/DevHAL/deps/libdevhal.so
+	install -D -t julia/DevHAL/deps build/library/lib/libdevhal.so build/library/lib/devhal-keeper
 	scripts/julia -e 'using DevHAL; println("DevHAL works: ", mx.ones(2), ". Start scripts/julia.")'
 
 test-julia: julia ## Test the Julia package, on the CUDA stand-in too if `make test` has built it
@@ -99,7 +99,7 @@ test-peers: install ## Test exchange with PyTorch and Numba, which come from con
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh' '*.c')
 
-lint: install $(VENV)/.has-lint ## Run the linters and mypy
+lint: install $(VENV)/.has-lint $(VENV)/.has-examples ## Run the linters and mypy
 	scripts/need-packages libgtest-dev libtbb-dev
 	@clang-format --dry-run --Werror $(SOURCES)
 	ruff check . && ruff format --check .
@@ -116,6 +116,9 @@ bench: install ## Compare speed with NumPy, PyTorch, MLX and oneTBB; see docs/pe
 	cmake --preset bench --log-level=WARNING
 	cmake --build --preset bench --target streams_benchmark
 	$(BIN)/python benchmarks/compare.py --peers $(PEERS) --native build/bench/bin/streams_benchmark
+
+bench-shared: install ## Compare passing tensors between processes with PyTorch and the stdlib
+	$(BIN)/python benchmarks/shared.py --peers $(PEERS)
 
 gpu-kit: $(VENV)/.made ## Gather what gpu-check needs offline, with the traces in TRACES=folder
 	scripts/gpu-kit $(BIN)/python .gpu-kit "$$TRACES"

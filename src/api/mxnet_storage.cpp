@@ -56,10 +56,11 @@ class LiveBuffers {
 
   Buffer find(const char* call, const Storage::Handle& handle) {
     Shard& shard = shard_of(handle.dptr);
-    const std::lock_guard guard(shard.lock);
+    std::unique_lock guard(shard.lock);
     Buffer buffer = shard.buffers.extract(handle.dptr);
-    if (Internals::block(buffer).get() == nullptr) refuse(call, handle);
-    shard.buffers.insert(handle.dptr, Buffer(buffer));
+    if (buffer.size() != 0) shard.buffers.insert(handle.dptr, Buffer(buffer));
+    guard.unlock();
+    if (buffer.size() == 0) refuse(call, handle);
     return buffer;
   }
 
