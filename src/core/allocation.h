@@ -27,7 +27,7 @@ struct Allocation {
   Timeline* raw_stream = nullptr;
   std::atomic<std::uint64_t> generation{0};  ///< Counts frees. The pool leaves it alone.
   std::atomic<std::uint32_t> references{0};
-  bool shared = false;  ///< Other processes may use it, and it is no record of a pool.
+  bool shared = false;    ///< Other processes may use it, and it is no record of a pool.
   bool exported = false;  ///< Another library has been given its address.
   /// For imported memory, which belongs to no pool: the record that keeps its history, by address.
   Allocation* address_space = nullptr;
