@@ -245,3 +245,8 @@ def test_a_refused_dtype_queues_nothing_and_keeps_no_memory(allocated):
         ops.matmul(x, x)
     assert not any(name.startswith("aclnn") for name in standin.calls())
     assert allocated() == 512
+
+
+def test_sharing_device_memory_is_refused_with_the_way_around():
+    with pytest.raises(ValueError, match="cannot be shared.*copy it to cpu_shared"):
+        devhal.ones(2).share_memory()
