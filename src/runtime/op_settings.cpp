@@ -7,6 +7,7 @@
 #include <charconv>
 #include <climits>
 #include <cstdlib>
+#include <map>
 #include <memory>
 
 #include "core/files.h"
@@ -98,6 +99,11 @@ bool set_op_setting(Settings& settings, std::string_view key, std::string_view t
   return true;
 }
 
+std::string anchor_dump_path(const std::string& text) {
+  static auto* const known = new std::map<std::string, std::string>{{"default", "default"}};
+  return known->try_emplace(text, absolute(text)).first->second;
+}
+
 bool has_op_settings(const Settings& settings) {
   return settings.max_opqueue_num || settings.err_msg_mode || settings.dump || settings.dump_path;
 }
@@ -117,11 +123,10 @@ void overlay_op_settings(Settings& settings, const Settings& changes) {
 }
 
 void apply_op_settings(const Settings& settings) {
-  const StartupSettings startup{
-      .cached_ops = settings.max_opqueue_num.value_or(0),
-      .errors_by_thread = settings.err_msg_mode == ErrorScope::thread,
-      .dump_folder = absolute(dump_root(settings)),
-      .chosen = settings.max_opqueue_num || settings.err_msg_mode || settings.dump};
+  const StartupSettings startup{.cached_ops = settings.max_opqueue_num.value_or(0),
+                                .errors_by_thread = settings.err_msg_mode == ErrorScope::thread,
+                                .dump_folder = dump_root(settings),
+                                .chosen = has_op_settings(settings)};
   set_op_cache_capacity(startup.cached_ops != 0 ? startup.cached_ops : kDefaultOpCacheCapacity);
   errors_by_thread = startup.errors_by_thread;
   set_dump_root(startup.dump_folder);

@@ -8,6 +8,9 @@ namespace devhal::detail {
 
 /// As `Settings::set`. Returns false for any other key.
 bool set_op_setting(Settings& settings, std::string_view key, std::string_view text);
+/// The value of DEVHAL_DUMP_PATH, taken from the working directory in which it was first read.
+/// Needs `settings_mutex`.
+std::string anchor_dump_path(const std::string& text);
 bool has_op_settings(const Settings& settings);
 /// Throws ValueError for a value that `Settings::set` would refuse.
 void check_op_settings(const Settings& settings);

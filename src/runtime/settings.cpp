@@ -88,7 +88,9 @@ Settings settings_from_environment() {
                                "DEVHAL_POOL", "DEVHAL_THREADS", "DEVHAL_MAX_OPQUEUE_NUM",
                                "DEVHAL_ERR_MSG_MODE", "DEVHAL_DUMP", "DEVHAL_DUMP_PATH"}) {
     const std::string key = lower_case(variable + std::string_view("DEVHAL_").size());
-    read_variable(variable, [&](const char* text) { settings.set(key, text); });
+    read_variable(variable, [&](const char* text) {
+      settings.set(key, key == "dump_path" ? anchor_dump_path(text) : text);
+    });
   }
   return settings;
 }

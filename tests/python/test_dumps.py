@@ -118,6 +118,21 @@ def test_thousands_of_failures_leave_few_dumps_and_the_oldest_go(root):
     assert "no dump: there have been many failures" in message_of() + message_of()
 
 
+def test_links_and_the_dumps_of_other_users_are_neither_counted_nor_removed(root):
+    old = [root / f"dump-20200101-0000{i:02}.000000-abcdef" for i in range(30)]
+    for folder in old:
+        folder.mkdir(parents=True)
+        (folder / "dump.json").touch()
+    for i, folder in enumerate(old[:10]):
+        if i % 2 and os.geteuid() == 0:  # Only root can give a folder away.
+            os.chown(folder, 1, -1)
+        else:
+            folder.symlink_to(folder.rename(root.parent / folder.name))
+    fresh, _ = dump_of()
+    kept = sorted(path for path in root.iterdir() if (path / "dump.json").exists())
+    assert kept == [*old[:10], *old[11:], fresh]
+
+
 def test_disabled_dumps_write_nothing_and_can_be_enabled_again(root):
     devhal.configure(dump={"dump_scene": "lite_exception:disable"})
     assert "dump" not in message_of()
@@ -139,6 +154,9 @@ def test_dumps_go_to_the_cache_folder_and_never_to_the_working_directory(tmp_pat
     assert "ZeroDivisionError" in run()
     moved = run("devhal.configure(dump={'dump_path': '../mine'}); os.chdir('/')")
     assert moved.startswith(f"dump: {tmp_path}/mine/dump-")
+    (tmp_path / "a/b").mkdir(parents=True)
+    code = "devhal.ones(1); os.chdir('../a/b'); devhal.ones(1, device='cpu:1')"
+    assert run(code, DEVHAL_DUMP_PATH="../set").startswith(f"dump: {work}/../set/dump-")
     assert list(work.iterdir()) == []
 
 
@@ -152,7 +170,9 @@ def test_a_disk_that_takes_no_more_never_hides_the_error(tmp_path):
     assert list(tmp_path.iterdir()) == []
     folder = Path(run(4096).removeprefix("dump: "))
     assert sorted(path.name for path in folder.iterdir()) == ["dump.json", "input0.npy"]
-    printed = run_python(FAIL_ONCE, DEVHAL_DUMP_PATH=f"{folder}/dump.json/below")
+    printed = run_python(
+        FAIL_ONCE, DEVHAL_DUMP_PATH=f"{folder}/dump.json/below", DEVHAL_DEVICE="cpu"
+    )
     assert printed == f"no dump: {folder}/dump.json: Not a directory"
 
 

@@ -28,7 +28,11 @@ Chip* Chip::find_similar(int id) {
   return chips().contains(id) ? chips()[id] : chips().begin()->second;
 }
 
-bool Chip::connect(Chip& peer) { return enable_access_to(peer) && peer.enable_access_to(*this); }
+bool Chip::connect(Chip& peer) {
+  // Older chips may claim to be peers, but direct copies are not known to work on them.
+  if (context.first_generation() || peer.context.first_generation()) return false;
+  return enable_access_to(peer) && peer.enable_access_to(*this);
+}
 
 bool Chip::enable_access_to(const Chip& peer) {
   const Current acl(context);

@@ -3,17 +3,28 @@
 #include <optional>
 #include <utility>
 
+#include "drivers/ascend/startup.h"
+
 namespace devhal::detail::ascend {
 namespace {
 
-bool reached(acl::Event event) {
-  auto status = acl::EventStatus::complete;
-  if (event != nullptr) acl::api().aclrtQueryEventStatus(event, &status);
-  return status == acl::EventStatus::complete;
+using SharedEvent = std::shared_ptr<acl::OpaqueEvent>;
+
+/// Needs the context to be current.
+SharedEvent record_event(const Context& context, acl::Stream stream, acl::EventKind kind) {
+  acl::Event made = nullptr;
+  acl::api().aclrtCreateEventExWithFlag(&made, kind);
+  SharedEvent event(made, [&context](acl::Event handle) {
+    clean_up(context, [&](const acl::Api& api) { api.aclrtDestroyEvent(handle); });
+  });
+  acl::api().aclrtRecordEvent(made, stream);
+  return event;
 }
 
-void destroy(acl::Event& event) noexcept {
-  if (event != nullptr) acl::api().aclrtDestroyEvent.attempt(std::exchange(event, nullptr));
+bool reached(const SharedEvent& event) {
+  auto status = acl::EventStatus::complete;
+  if (event) acl::api().aclrtQueryEventStatus(event.get(), &status);
+  return status == acl::EventStatus::complete;
 }
 
 }  // namespace
@@ -22,11 +33,9 @@ class Events::Recorded final : public Marker {
  public:
   explicit Recorded(Events& owner) : owner_(owner) {}
   ~Recorded() override {
-    clean_up(owner_.context_, [&](const acl::Api&) {
-      const std::lock_guard lock(owner_.mutex_);
-      release();
-      destroy(stamp);
-    });
+    if (spoiled_by_fork()) return;  // The mutex may be held by a thread that is gone.
+    const std::lock_guard lock(owner_.mutex_);
+    leave_slot();
   }
 
   bool poll() override {
@@ -37,29 +46,31 @@ class Events::Recorded final : public Marker {
 
   double elapsed_until(Marker& end) override {
     const Current acl(owner_.context_);
-    const acl::Event other = static_cast<Recorded&>(end).stamp;
+    const acl::Event own = stamp.get(), other = static_cast<Recorded&>(end).stamp.get();
     float milliseconds = 0;
-    if (succeeds<acl::Result::timestamp_reversal>(acl->aclrtEventElapsedTime, &milliseconds, stamp,
+    if (succeeds<acl::Result::timestamp_reversal>(acl->aclrtEventElapsedTime, &milliseconds, own,
                                                   other)) {
       return milliseconds;
     }
-    acl->aclrtEventElapsedTime(&milliseconds, other, stamp);
+    acl->aclrtEventElapsedTime(&milliseconds, other, own);
     return -milliseconds;
   }
 
   /// Whether it is complete, in which case it keeps only its time. Needs the owner's mutex.
   bool settle() {
-    if (progress != nullptr && reached(progress) && reached(stamp)) release();
+    if (progress != nullptr && reached(progress) && reached(stamp)) {
+      progress = nullptr;
+      leave_slot();
+    }
     return progress == nullptr;
   }
 
-  acl::Event progress = nullptr;  ///< Null once it is known to be complete.
-  acl::Event stamp = nullptr;     ///< An event of its own, because it outlasts the slot.
+  SharedEvent progress;  ///< Null once it is known to be complete.
+  SharedEvent stamp;     ///< An event of its own, because it outlasts the slot.
   std::optional<std::list<Recorded*>::iterator> slot;
 
  private:
-  void release() noexcept {
-    destroy(progress);
+  void leave_slot() noexcept {
     if (slot) owner_.holders_.erase(*std::exchange(slot, std::nullopt));
   }
 
@@ -82,16 +93,12 @@ bool Events::has_free_slot() {
 std::shared_ptr<Marker> Events::record(acl::Stream stream, bool timed) {
   const Current acl(context_);
   const auto marker = std::make_shared<Recorded>(*this);
-  if (timed) {
-    acl->aclrtCreateEventExWithFlag(&marker->stamp, acl::EventKind::timed);
-    acl->aclrtRecordEvent(marker->stamp, stream);
-  }
+  if (timed) marker->stamp = record_event(context_, stream, acl::EventKind::timed);
   std::unique_lock lock(mutex_);
   const bool waitable = has_free_slot();
   lock.unlock();  // Recording blocks while the stream's queue is full.
-  acl->aclrtCreateEventExWithFlag(&marker->progress,
+  marker->progress = record_event(context_, stream,
                                   waitable ? acl::EventKind::waitable : acl::EventKind::progress);
-  acl->aclrtRecordEvent(marker->progress, stream);
   lock.lock();
   if (waitable) marker->slot = holders_.insert(holders_.end(), marker.get());
   return marker;
@@ -100,9 +107,11 @@ std::shared_ptr<Marker> Events::record(acl::Stream stream, bool timed) {
 void Events::wait(acl::Stream stream, Marker& marker) {
   {
     const Current acl(context_);
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     const auto& recorded = static_cast<Recorded&>(marker);
-    if (recorded.slot) return acl->aclrtStreamWaitEvent(stream, recorded.progress);
+    const SharedEvent event = recorded.slot ? recorded.progress : nullptr;
+    lock.unlock();  // Queueing a wait blocks while the stream's queue is full.
+    if (event) return acl->aclrtStreamWaitEvent(stream, event.get());
   }
   poll_until([&] { return marker.poll(); });
 }

@@ -171,10 +171,18 @@ class Pass {
     aclnn::Executor executor = nullptr;
     op.plan(arguments..., &bytes, &executor);
     if (stream_ == nullptr || used_ + bytes > workspace_.bytes) {
-      api_.aclDestroyAclOpExecutor.attempt(executor);
+      // The manual pairs these two. The first may refuse, and the second frees it all the same.
+      acl::tolerate(api_.aclSetAclOpExecutorRepeatable.attempt(executor));
+      acl::tolerate(api_.aclDestroyAclOpExecutor.attempt(executor));
       return require(used_ + bytes);
     }
-    op.run(bytes == 0 ? nullptr : (workspace_.address + used_).pointer(), bytes, executor, stream_);
+    void* scratch = bytes == 0 ? nullptr : (workspace_.address + used_).pointer();
+    const acl::Result result = op.run.attempt(scratch, bytes, executor, stream_);
+    if (result == acl::Result::success) return;
+    // aclnn hides an earlier fault behind a code of its own. The stream tells the true one.
+    auto status = acl::StreamStatus::not_ready;
+    acl::api().aclrtStreamQuery(stream_, &status);
+    acl::throw_failure(op.run.name, result);
   }
 
   const Context& context_;

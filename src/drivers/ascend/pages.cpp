@@ -3,24 +3,64 @@
 #include <algorithm>
 
 #include "core/driver.h"
+#include "core/text.h"
 
 namespace devhal::detail::ascend {
+namespace {
+
+/// Takes a step back, without which the pool would be wrong about where its pages are.
+template <class Step>
+void undo(Step step) {
+  std::string reason = "the device is out of memory";
+  try {
+    if (step()) return;
+  } catch (const DeviceError& error) {
+    reason = error.what();
+  }
+  throw FatalDeviceError(concat("a page of the memory pool could not be put back: ", reason));
+}
+
+}  // namespace
 
 Pages::Pages(const Context& context) : context_(context) {
   properties_.device = context.id();
-  const Current acl(context);
+  const QuietErrors quiet;
+  try {
+    probe();
+    supported_ = true;
+  } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): segments serve instead.
+  }
+}
+
+/// Each call can be unsupported on its own. A device that is merely full passes.
+void Pages::probe() {
+  const Current acl(context_);
   std::size_t granularity = 0;
-  supported_ = acl::tolerate(acl->aclrtMemGetAllocationGranularity.attempt(
-      &properties_, acl::Granularity::recommended, &granularity));
+  acl->aclrtMemGetAllocationGranularity(&properties_, acl::Granularity::recommended, &granularity);
   page_size_ = std::max(page_size_, granularity);
+  const std::uintptr_t base = reserve(page_size_);
+  if (base == 0) return;  // The pool takes segments whenever it gets no addresses.
+  try {
+    if (map_new_page(base)) acl->aclrtFreePhysical(detach(base));
+  } catch (...) {
+    unreserve(base, page_size_);
+    throw;
+  }
+  unreserve(base, page_size_);
 }
 
 std::uintptr_t Pages::reserve(std::size_t bytes) {
   const Current acl(context_);
   void* base = nullptr;
-  const bool reserved = acl::tolerate(
-      acl->aclrtReserveMemAddress.attempt(&base, bytes, 0, nullptr, acl::kReserveHugePages));
-  return reserved ? address_of(base).flat() : 0;
+  const acl::Result result =
+      acl->aclrtReserveMemAddress.attempt(&base, bytes, 0, nullptr, acl::kReserveHugePages);
+  if (result == acl::Result::success) return address_of(base).flat();
+  // A size beyond the address space may be called a bad argument.
+  if (result != acl::Result::out_of_memory && result != acl::Result::bad_argument) {
+    acl::throw_failure(acl->aclrtReserveMemAddress.name, result);
+  }
+  acl::tolerate(result);
+  return 0;
 }
 
 void Pages::unreserve(std::uintptr_t base, std::size_t) noexcept {
@@ -43,45 +83,62 @@ bool Pages::map(std::uintptr_t address, std::size_t bytes) {
 std::size_t Pages::move(std::uintptr_t from, std::uintptr_t to, std::size_t bytes) {
   const Current acl(context_);
   std::size_t moved = 0;
-  // ACL does not promise that a handle can be at two addresses, so the old one goes first.
-  for (; moved < bytes; moved += page_size_) {
-    const acl::PhysicalHandle handle = detach(from + moved);
-    if (handle == nullptr) break;
-    if (attach(to + moved, handle)) continue;
-    if (attach(from + moved, handle)) break;
-    throw FatalDeviceError("aclrtMapMem could not put back a page of the memory pool");
+  try {
+    while (moved < bytes && move_page(from + moved, to + moved)) moved += page_size_;
+  } catch (...) {
+    for (std::size_t back = 0; back < moved; back += page_size_) {
+      undo([&] { return move_page(to + back, from + back); });
+    }
+    throw;
   }
   return moved;
 }
 
 void Pages::unmap(std::uintptr_t address, std::size_t bytes) noexcept {
-  clean_up(context_, [&](const acl::Api& api) {
-    for (std::size_t done = 0; done < bytes; done += page_size_) {
-      if (const auto handle = detach(address + done)) api.aclrtFreePhysical.attempt(handle);
-    }
-  });
+  for (std::size_t done = 0; done < bytes; done += page_size_) {
+    clean_up(context_, [&](const acl::Api& api) { api.aclrtFreePhysical(detach(address + done)); });
+  }
 }
 
 bool Pages::map_new_page(std::uintptr_t address) {
   const acl::Api& api = acl::api();
   acl::PhysicalHandle handle = nullptr;
   if (!acl::fits(api.aclrtMallocPhysical, &handle, page_size_, &properties_, 0)) return false;
-  if (attach(address, handle)) return true;
+  try {
+    if (attach(address, handle)) return true;
+  } catch (...) {
+    acl::tolerate(api.aclrtFreePhysical.attempt(handle));
+    throw;
+  }
   api.aclrtFreePhysical(handle);
   return false;
 }
 
+bool Pages::move_page(std::uintptr_t from, std::uintptr_t to) {
+  // ACL does not promise that a handle can be at two addresses, so the old one goes first.
+  const acl::PhysicalHandle handle = detach(from);
+  const auto put_back = [&] { return attach(from, handle); };
+  try {
+    if (attach(to, handle)) return true;
+  } catch (...) {
+    undo(put_back);
+    throw;
+  }
+  undo(put_back);
+  return false;
+}
+
 bool Pages::attach(std::uintptr_t address, acl::PhysicalHandle handle) {
-  const auto result =
-      acl::api().aclrtMapMem.attempt(acl::pointer(address), page_size_, 0, handle, 0);
-  if (!acl::tolerate(result)) return false;
+  if (!acl::fits(acl::api().aclrtMapMem, acl::pointer(address), page_size_, 0, handle, 0)) {
+    return false;
+  }
   const std::lock_guard lock(mutex_);
   handles_[address] = handle;
   return true;
 }
 
 acl::PhysicalHandle Pages::detach(std::uintptr_t address) {
-  if (!acl::tolerate(acl::api().aclrtUnmapMem.attempt(acl::pointer(address)))) return nullptr;
+  acl::api().aclrtUnmapMem(acl::pointer(address));
   const std::lock_guard lock(mutex_);
   return handles_.extract(address).mapped();
 }

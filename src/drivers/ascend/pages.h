@@ -24,10 +24,11 @@ class Pages final : public VirtualMemory {
   void unmap(std::uintptr_t address, std::size_t bytes) noexcept override;
 
  private:
+  void probe();
+  // These three give false for a lack of memory, and throw on any other failure.
   bool map_new_page(std::uintptr_t address);
-  /// False if ACL refuses.
+  bool move_page(std::uintptr_t from, std::uintptr_t to);
   bool attach(std::uintptr_t address, acl::PhysicalHandle handle);
-  /// Null, with the page as it was, if ACL refuses.
   acl::PhysicalHandle detach(std::uintptr_t address);
 
   const Context& context_;

@@ -1,6 +1,7 @@
 #include "drivers/ascend/startup.h"
 
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -18,16 +19,34 @@ namespace {
 std::atomic<bool> has_started{false};
 std::atomic<bool> forked{false};
 
-/// ACL refuses to start over a folder that it cannot use. Given none, it dumps into the working
-/// directory.
-bool make_dump_folder(const std::string& path) {
+/// Makes a private folder for CANN's dumps, and returns what is wrong with it, or "". ACL refuses
+/// to start over a folder that it cannot use.
+std::string prepare_dump_folder(const std::string& path) {
   constexpr std::size_t kLongestPath = 512;
+  if (path.size() > kLongestPath) return concat(path, ": longer than ", kLongestPath, " bytes");
   try {
     make_folders(path);
-  } catch (const std::system_error&) {
-    return false;
+  } catch (const std::system_error& error) {
+    return error.what();
   }
-  return path.size() <= kLongestPath && access(path.c_str(), R_OK | W_OK) == 0;
+  struct stat status{};
+  if (lstat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) return path + ": a link";
+  if (status.st_uid != geteuid()) return path + ": owned by another user";
+  if ((status.st_mode & ACCESSPERMS) != S_IRWXU) return path + ": its mode is not 0700";
+  return access(path.c_str(), R_OK | W_OK) == 0 ? "" : path + ": not writable";
+}
+
+/// CANN's folder below ours, or "" for no dumps.
+std::string choose_dump_folder(const std::string& root) {
+  if (root.empty()) return "";
+  std::string folder = concat(root, "/ascend-", geteuid());
+  const std::string obstacle = prepare_dump_folder(folder);
+  if (obstacle.empty()) return folder;
+  std::fprintf(stderr,
+               "devhal: warning: CANN was not asked for exception dumps (%s); mend that folder, "
+               "or choose another dump_path.\n",
+               obstacle.c_str());
+  return "";
 }
 
 std::string as_json(const StartupSettings& settings) {
@@ -35,9 +54,8 @@ std::string as_json(const StartupSettings& settings) {
   if (settings.cached_ops != 0) {
     json += concat(R"(, "max_opqueue_num": ")", settings.cached_ops, "\"");
   }
-  // ACL has no word for "disable": the key is left out.
-  const std::string folder = settings.dump_folder + "/ascend";
-  if (!settings.dump_folder.empty() && make_dump_folder(folder)) {
+  // ACL has no word for "disable", and with no path it dumps into the working directory.
+  if (const std::string folder = choose_dump_folder(settings.dump_folder); !folder.empty()) {
     json += concat(R"(, "dump": {"dump_scene": "lite_exception", "dump_path": )",
                    json_string(folder), "}");
   }

@@ -24,7 +24,9 @@ constexpr std::size_t kMostErrorBytes = std::size_t{64} << 10;
 /// Saves the operands of one piece of work, as far as it can.
 class Operands {
  public:
-  Operands(StreamState& stream, std::string folder) : stream_(stream), folder_(std::move(folder)) {}
+  /// `fault` gets any error which shows that the device is beyond use.
+  Operands(StreamState& stream, std::string folder, std::exception_ptr& fault)
+      : stream_(stream), folder_(std::move(folder)), fault_(fault) {}
 
   /// Returns the operand's entry in the manifest.
   std::string save(const Use& use, const Layout& layout) {
@@ -38,6 +40,7 @@ class Operands {
       write_npy(concat(folder_, "/", file), layout, read(use));
       room_ -= bytes;
     } catch (const std::exception& error) {
+      if (dynamic_cast<const FatalDeviceError*>(&error)) fault_ = std::current_exception();
       outcome = concat(R"("missing": )", json_string(error.what()));
     }
     return concat(R"({"role": ")", role, R"(", "shape": [)", list_extents(layout),
@@ -74,6 +77,7 @@ class Operands {
 
   StreamState& stream_;
   std::string folder_;
+  std::exception_ptr& fault_;
   std::string buffer_;
   std::optional<bool> caught_up_;
   std::size_t room_ = kMostBytes;
@@ -111,8 +115,9 @@ std::string dump(const char* op, const std::string& stream, const std::string& e
 
 std::string dump_work(StreamState& stream, const char* op, const std::string& error, Uses uses,
                       const Layouts& layouts) noexcept {
+  std::exception_ptr fault;
   const auto save = [&](const std::string& folder) {
-    Operands operands(stream, folder);
+    Operands operands(stream, folder, fault);
     std::string list;
     const std::size_t count = layouts.empty() ? uses.size() : layouts.size();
     for (std::size_t i = 0; i < std::min(count, kMostOperands); ++i) {
@@ -122,11 +127,13 @@ std::string dump_work(StreamState& stream, const char* op, const std::string& er
     }
     return list;
   };
+  std::string line;
   try {
-    return dump(op, stream.label(), error, save);
-  } catch (const std::bad_alloc&) {
-    return "";
+    line = dump(op, stream.label(), error, save);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
   }
+  if (fault) stream.device().fail_if_fatal(fault);
+  return line;
 }
 
 std::string dump_fault(const std::string& device, const std::string& error) noexcept {

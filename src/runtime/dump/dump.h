@@ -12,7 +12,8 @@ namespace devhal::detail {
 
 class StreamState;
 
-/// Call it as the stream's issuer, before the work's point is published.
+/// Call it as the stream's issuer, before the work's point is published. A fault that turns up
+/// while it reads the operands fails the device.
 std::string dump_work(StreamState& stream, const char* op, const std::string& error, Uses uses,
                       const Layouts& layouts) noexcept;
 

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -52,6 +53,10 @@ std::vector<std::string> matching(const std::string& folder, const char* pattern
   return names;
 }
 
+bool is_own_folder(const struct stat& status) {
+  return S_ISDIR(status.st_mode) && status.st_uid == geteuid();
+}
+
 /// "20260131-235959.000123", in UTC, so that names sort by age.
 std::string timestamp() {
   timespec now{};
@@ -84,8 +89,14 @@ DumpPermit permit_dump() {
 
 std::string make_dump_folder(const std::string& root) {
   make_folders(root);
-  const std::vector<std::string> old = matching(root, "dump-[0-9]???????[-]??????.??????[-]??????");
-  for (std::size_t i = 0; i + kMostKept <= old.size(); ++i) remove_dump(concat(root, "/", old[i]));
+  std::vector<std::string> own;
+  for (const std::string& name : matching(root, "dump-[0-9]???????[-]??????.??????[-]??????")) {
+    const std::string folder = concat(root, "/", name);
+    if (struct stat status{}; lstat(folder.c_str(), &status) == 0 && is_own_folder(status)) {
+      own.push_back(folder);
+    }
+  }
+  for (std::size_t i = 0; i + kMostKept <= own.size(); ++i) remove_dump(own[i]);
   return make_unique_folder(concat(root, "/dump-", timestamp(), "-"));
 }
 
@@ -93,6 +104,10 @@ void remove_dump(const std::string& folder) {
   // In a shared folder, somebody may have put a link here.
   const int handle = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
   if (handle < 0) return;
+  if (struct stat status{}; fstat(handle, &status) != 0 || !is_own_folder(status)) {
+    close(handle);
+    return;
+  }
   for (const char* pattern : {"input[0-9]*.npy", "output[0-9]*.npy", kManifestName}) {
     for (const std::string& name : matching(folder, pattern)) unlinkat(handle, name.c_str(), 0);
   }

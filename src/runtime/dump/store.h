@@ -20,8 +20,8 @@ struct DumpPermit {
 /// Asks for one dump. A burst of failures gets a few, and then one every so often.
 DumpPermit permit_dump();
 
-/// Makes a private folder for a dump, after removing the oldest if there are too many. Throws
-/// std::system_error.
+/// Makes a private folder for a dump, after removing the user's oldest if they have too many.
+/// Throws std::system_error.
 std::string make_dump_folder(const std::string& root);
 /// Removes the files that a dump has, and then its folder if that leaves it empty.
 void remove_dump(const std::string& folder);

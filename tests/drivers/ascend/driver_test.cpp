@@ -5,9 +5,11 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <future>
 #include <thread>
 
 #include "conformance/rig.h"
+#include "drivers/ascend/pages.h"
 #include "standins/common/control.h"
 #include "standins/common/gate.h"
 
@@ -23,13 +25,25 @@ using detail::Address;
 using detail::CopyEnd;
 using detail::Op;
 
+constexpr int kUnsupported = 207000;
 constexpr int kOutOfMemory = 207001;
+constexpr int kInternalError = 507899;
 
-/// Device 0 is a 910B3, and device 2 is opened as a 310P.
+/// The message of the DeviceError that a call throws, or "".
+std::string error_of(const std::function<void()>& call) {
+  try {
+    call();
+  } catch (const DeviceError& error) {
+    return error.what();
+  }
+  return "";
+}
+
+/// Device 0 is a 910B3, devices 2 and 4 are opened as 310Ps, and device 5 is made to fault.
 class Ascend : public testing::Test {
  protected:
   static detail::Driver& driver() {
-    standin_set("DEVICES", 4);
+    standin_set("DEVICES", 6);
     static const auto made = detail::ascend::make_driver();
     return *made;
   }
@@ -37,22 +51,20 @@ class Ascend : public testing::Test {
   void TearDown() override {
     standin_set("CHIP", 910);
     EXPECT_STREQ(standin_claim_misuse(), "");
-    EXPECT_EQ(standin_live("descriptor") + standin_live("executor") + standin_live("event"), 0);
+    EXPECT_EQ(standin_live("descriptor") + standin_live("executor") + standin_live("event"),
+              events);
   }
-  static Rig on_310p() {
+  static Rig on_310p(int device = 2) {
     standin_set("CHIP", 310);
-    return Rig(driver(), 2);
+    return Rig(driver(), device);
   }
   static std::string refusal(Rig& on, const Case& what) {
-    try {
-      on.run(what, true);
-    } catch (const DeviceError& error) {
-      return error.what();
-    }
-    return "";
+    return error_of([&] { on.run(what, true); });
   }
 
   Rig rig{driver()};
+  std::int64_t events = standin_live("event");
+  std::int64_t slots = standin_live("event slot");
 };
 
 TEST_F(Ascend, CallsLeaveAnotherLibrarysContextCurrent) {
@@ -72,7 +84,7 @@ TEST_F(Ascend, MoreMarkersThanTheChipHasSlotsStillOrderQueues) {
   {
     const Gate gate(small.queue());
     for (int i = 0; i < 1200; ++i) markers.push_back(small.queue().record(i % 2 == 0));
-    EXPECT_EQ(standin_live("event slot"), 512);
+    EXPECT_EQ(standin_live("event slot"), slots + 512);
     other->wait(*markers.front());
     EXPECT_FALSE(other->idle());
   }
@@ -84,8 +96,51 @@ TEST_F(Ascend, MoreMarkersThanTheChipHasSlotsStillOrderQueues) {
   other->wait(*small.queue().record(false));
   EXPECT_EQ(standin_calls("aclrtStreamWaitEvent"), 2);
   for (const auto& marker : markers) await(*marker);
-  EXPECT_EQ(standin_live("event slot"), 0);
+  EXPECT_EQ(standin_live("event slot"), slots);
   EXPECT_GE(markers[0]->elapsed_until(*markers[1198]), 0);
+}
+
+TEST_F(Ascend, AMarkerWhoseEventCannotBeDestroyedStillLeavesTheList) {
+  Rig small = on_310p();
+  std::vector<std::shared_ptr<detail::Marker>> markers(512);
+  const Gate gate(small.queue());
+  for (auto& marker : markers) marker = small.queue().record(false);
+  standin_inject("aclrtGetCurrentContext", kInternalError, 0, 1);
+  markers.back() = nullptr;
+  ++events;
+  markers.back() = small.queue().record(false);
+  EXPECT_EQ(standin_live("event slot"), slots + 513);
+}
+
+TEST_F(Ascend, AWaitThatBlocksOnAFullQueueHoldsUpNoOtherMarker) {
+  const auto full = rig.backend().create_queue(0);
+  const auto marker = rig.queue().record(false);
+  std::future<void> waited, polled;
+  {
+    const Gate gate(*full);
+    for (int i = 1; i < 2048; ++i) full->record(false);
+    waited = std::async(std::launch::async, [&] { full->wait(*marker); });
+    detail::poll_until([] { return standin_calls("aclrtStreamWaitEvent") == 1; });
+    polled = std::async(std::launch::async, [&] { await(*marker); });
+    EXPECT_EQ(polled.wait_for(std::chrono::seconds(20)), std::future_status::ready);
+    EXPECT_EQ(waited.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  }
+  waited.get();
+  polled.get();
+}
+
+TEST_F(Ascend, ALaunchAfterAFaultReportsTheFault) {
+  const auto backend = driver().open(5);
+  const auto queue = backend->create_queue(0);
+  detail::Kernel kernel = elementwise_case(Op::exp, DType::float32, {2}, {2}, {}).kernel;
+  kernel.in[0] = kernel.out = {backend->memory().allocate(64), 0};
+  standin_inject("kernel", 507015, 0, 1);
+  queue->launch(kernel);
+  EXPECT_THROW(await(*queue->record(false)), detail::FatalDeviceError);
+  EXPECT_THROW(queue->launch(kernel), detail::FatalDeviceError);
+  EXPECT_TRUE(error_of([&] {
+                queue->launch(kernel);
+              }).starts_with("aclrtStreamQuery gave ACL error 507015"));
 }
 
 TEST_F(Ascend, AnOldChipRefusesWhatItWouldComputeLessPrecisely) {
@@ -102,6 +157,7 @@ TEST_F(Ascend, AnOldChipRefusesWhatItWouldComputeLessPrecisely) {
 TEST_F(Ascend, AnErrorCarriesItsOwnCodeAndMessageAndNoStaleOne) {
   standin_inject("aclrtMalloc", kOutOfMemory, 0, 1);
   EXPECT_EQ(rig.backend().memory().allocate(64), 0U);
+  EXPECT_EQ(rig.check(cast_case(DType::int8, DType::int32, {2}, {2})), "");  // Not repeatable.
   standin_inject("aclnnExpGetWorkspaceSize", 561112, 0, 1);
   EXPECT_EQ(refusal(rig, elementwise_case(Op::exp, DType::float32, {2}, {2}, {})),
             "exp of float32 cannot run on Ascend910B3: CANN's kernel package is missing; install "
@@ -165,6 +221,52 @@ TEST_F(Ascend, CopiesBetweenDevicesGoThroughTheHostIfTheyMust) {
   standin_set("PEER_ACCESS", 0);
   EXPECT_EQ(queued_copies(3, 0), 0);
   standin_set("PEER_ACCESS", 1);
+}
+
+TEST_F(Ascend, OldChipsCopyThroughTheHostThoughTheyCouldBePeers) {
+  Rig target = on_310p(), source = on_310p(4);
+  const Bytes bytes = random_bytes(256, 4);
+  const Address to = target.allocate(bytes.size());
+  target.queue().copy(target.on_device(to), source.on_device(source.upload(bytes)), bytes.size());
+  EXPECT_TRUE(same(target.read(to, bytes.size()), bytes));
+  EXPECT_EQ(standin_calls("aclrtDeviceEnablePeerAccess"), 0);
+}
+
+TEST_F(Ascend, VirtualMemoryIsUsedOnlyIfEachOfItsCallsIsSupported) {
+  const detail::ascend::Context context(0);
+  const auto held = [] { return standin_live("physical") + standin_live("reservation"); };
+  const std::int64_t before = held();
+  for (const char* call : {"aclrtReserveMemAddress", "aclrtMallocPhysical", "aclrtMapMem"}) {
+    for (const int status : {0, kUnsupported, kOutOfMemory}) {
+      standin_inject(call, status, 0, 1);
+      EXPECT_EQ(detail::ascend::Pages(context).supported(), status != kUnsupported) << call;
+      standin_inject(call, 0, 0, 0);
+      EXPECT_EQ(held(), before) << call;
+    }
+  }
+}
+
+TEST_F(Ascend, OnlyExhaustionPassesForALackOfPages) {
+  detail::VirtualMemory& pages = *rig.backend().memory().virtual_memory();
+  const std::size_t page = rig.backend().memory().traits().page_size;
+  const std::int64_t before = standin_live("physical");
+  const auto expect_error = [](const std::string& call, int skip, const auto& action) {
+    standin_inject(call.c_str(), kInternalError, skip, 1);
+    EXPECT_EQ(error_of(action), call + " gave ACL error 507899\nCANN's recent messages: EZ9999: " +
+                                    call + " failed.");
+  };
+  expect_error("aclrtReserveMemAddress", 0, [&] { pages.reserve(page); });
+  const std::uintptr_t base = pages.reserve(6 * page);
+  expect_error("aclrtMapMem", 2, [&] { pages.map(base, 3 * page); });
+  EXPECT_EQ(standin_live("physical"), before);
+  ASSERT_TRUE(pages.map(base, 3 * page));
+  for (const char* call : {"aclrtUnmapMem", "aclrtMapMem"}) {
+    expect_error(call, 2, [&] { pages.move(base, base + 3 * page, 3 * page); });
+    rig.write({base, 0}, random_bytes(3 * page, 3));
+  }
+  pages.unmap(base, 3 * page);
+  pages.unreserve(base, 6 * page);
+  EXPECT_EQ(standin_live("physical"), before);
 }
 
 TEST_F(Ascend, AFailedMapOrMoveLosesNoPage) {

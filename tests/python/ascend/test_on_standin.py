@@ -15,6 +15,8 @@ from standin import Standin
 from support import ROOT, assert_holds, finish, run_python, start_python
 
 standin = Standin("libascendcl.so")
+CANN_FOLDER = f"ascend-{os.geteuid()}"
+ONLY_AS_ROOT = ["owner"] if os.geteuid() == 0 else []
 PRELUDE = f"""
 import ctypes, json, os, sys, pytest
 sys.path.append({str(ROOT / "tests/standins/common")!r})
@@ -51,7 +53,8 @@ def test_mindspores_example_reaches_aclinit_in_a_file_that_is_then_removed(tmp_p
         """,
         TMPDIR=str(tmp_path),
     )
-    dump = {"dump_scene": "lite_exception", "dump_path": os.environ["DEVHAL_DUMP_PATH"] + "/ascend"}
+    folder = f"{os.environ['DEVHAL_DUMP_PATH']}/{CANN_FOLDER}"
+    dump = {"dump_scene": "lite_exception", "dump_path": folder}
     assert config == {"max_opqueue_num": "20000", "err_msg_mode": "1", "dump": dump}
     assert list(tmp_path.iterdir()) == []
 
@@ -66,13 +69,33 @@ def test_calls_accumulate_over_the_defaults_and_the_variables(tmp_path):
         """,
         DEVHAL_MAX_OPQUEUE_NUM="9",
     )
-    dump = {"dump_scene": "lite_exception", "dump_path": str(folder / "ascend")}
+    dump = {"dump_scene": "lite_exception", "dump_path": str(folder / CANN_FOLDER)}
     assert config == {"max_opqueue_num": "9", "err_msg_mode": "0", "dump": dump}
 
 
-def test_acl_gets_no_dump_key_if_dumps_are_off_or_have_nowhere_to_go():
+def test_acl_gets_no_dump_key_if_dumps_are_off():
     assert given_to_aclinit("", DEVHAL_DUMP="lite_exception:disable") == {"err_msg_mode": "1"}
-    assert given_to_aclinit("", DEVHAL_DUMP_PATH=f"{__file__}/below") == {"err_msg_mode": "1"}
+
+
+@pytest.mark.parametrize("fault", ["file", "link", "mode", "length", *ONLY_AS_ROOT])
+def test_a_dump_folder_that_is_not_private_or_usable_is_dropped_with_a_warning(tmp_path, fault):
+    root = tmp_path.joinpath(*["long" * 50] * 3) if fault == "length" else tmp_path
+    folder = root / CANN_FOLDER
+    if fault == "file":
+        folder.touch()
+    elif fault == "link":
+        (root / "elsewhere").mkdir(0o700)
+        folder.symlink_to("elsewhere")
+    elif fault == "mode":
+        folder.mkdir()
+        folder.chmod(0o750)
+    elif fault == "owner":
+        folder.mkdir(0o700)
+        os.chown(folder, 1, -1)
+    code = "devhal.ones(1); print(acl.standin_acl_config().decode())"
+    result = finish(start_python(PRELUDE + code, DEVHAL_DUMP_PATH=str(root)))
+    assert json.loads(result.stdout) == {"err_msg_mode": "1"}
+    assert f"CANN was not asked for exception dumps ({folder}" in result.stderr
 
 
 def test_a_call_after_aclinit_is_refused_but_configure_is_not():
@@ -95,10 +118,13 @@ def test_a_failed_aclinit_leaves_the_settings_open():
     assert config["max_opqueue_num"] == "3"
 
 
-@pytest.mark.parametrize("config", [{}, {"max_opqueue_num": 3}])
-def test_it_lives_beside_a_library_that_called_aclinit_and_warns_of_unread_settings(config):
+@pytest.mark.parametrize("config", [{}, {"max_opqueue_num": 3}, {"dump": {"dump_path": "mine"}}])
+def test_it_lives_beside_a_library_that_called_aclinit_and_warns_of_unread_settings(
+    config, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
     code = f"acl.aclInit(None); aclinit_config({config}); print(devhal.ones(2) + 1)"
-    result = finish(start_python(PRELUDE + code))
+    result = finish(start_python(PRELUDE + code, DEVHAL_DUMP_PATH="", XDG_CACHE_HOME=str(tmp_path)))
     assert (result.returncode, result.stdout) == (0, "[2. 2.]\n")
     assert ("another library has already called aclInit" in result.stderr) is bool(config)
 
@@ -164,6 +190,8 @@ def test_two_devices_are_ordered_through_the_host():
 
 def test_the_pool_remaps_pages_or_falls_back_on_segments():
     code = """
+        devhal.memory_info()  # Opening the device tries out its virtual memory.
+        standin.reset_calls()
         held = [devhal.empty(8 << 20, devhal.uint8) for _ in range(8)]
         del held[::2]
         large = devhal.empty(24 << 20, devhal.uint8)
@@ -196,6 +224,20 @@ def test_a_kernel_that_cannot_be_queued_leaves_a_dump_of_device_memory(tmp_path)
     operands = json.loads((folder / "dump.json").read_text())["operands"]
     assert [operand["shape"] for operand in operands] == [[3, 2], [3, 4], [2, 4]]
     assert np.load(folder / "input0.npy").tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+def test_a_fault_that_turns_up_while_a_dump_is_written_fails_the_device(tmp_path):
+    run(
+        """
+        x = devhal.ones(4)
+        devhal.synchronize()
+        standin.inject("aclnnExp", 361001)
+        standin.inject("aclrtMemcpy", 507015)
+        with pytest.raises(devhal.DeviceError, match="ascend:0 has failed: aclrtMemcpy .* 507015"):
+            devhal.ops.exp(x)
+        """,
+        DEVHAL_DUMP_PATH=str(tmp_path),
+    )
 
 
 def test_a_fault_fails_its_device_alone_and_leaves_a_dump(tmp_path):

@@ -117,6 +117,7 @@ ACL_EXPORT int aclrtMemcpyAsync(void* to, std::size_t room, const void* from, st
                 (state().contexts[copy->to_owner].peers.contains(copy->from_owner) &&
                  state().contexts[copy->from_owner].peers.contains(copy->to_owner)),
             "peer access is not enabled both ways");
+    require(!copy->between_devices() || !is_310p(), "a 310P is not known to copy between peers");
     queue.push("copy", [copy] { copy->run(); });
   });
 }

@@ -9,6 +9,8 @@ namespace standin::ascend {
 namespace {
 
 constexpr int kBadParameter = 161002;
+constexpr int kRuntimeError = 361001;
+constexpr int kInnerError = 561000;
 
 struct Scalar {
   DType dtype;
@@ -21,6 +23,7 @@ struct Executor {
   std::vector<const void*> handles;  ///< Of its tensors, which must last until it is queued.
   std::uint64_t workspace;
   std::shared_ptr<Scalar> fill;
+  bool claimed = false;  ///< Whether the caller has asked to manage it.
 };
 
 /// The live objects of one type, by their handles.
@@ -122,11 +125,21 @@ int plan(const char* name, Op op, const std::vector<const void*>& handles, std::
   });
 }
 
+/// aclnn gives one code for whatever the runtime refuses, a fault included.
+Queue& queue_for_launch(const void* stream) {
+  try {
+    return queue_of(stream);
+  } catch (const Refusal&) {
+    throw Refusal{kRuntimeError};
+  }
+}
+
 int run(const char* name, void* workspace, std::uint64_t bytes, void* handle, void* stream) {
   const int status = call(name, [&] {
-    Queue& queue = queue_of(stream);
+    Queue& queue = queue_for_launch(stream);
     const Executor& executor = all<Executor>()[handle];
     require(executor.name == name + std::string("GetWorkspaceSize"), "another op's executor");
+    require(!executor.claimed, "the stand-in does not run repeatable executors");
     require(bytes >= executor.workspace && number(workspace) % 64 == 0,
             "the workspace is too small, or not aligned");
     const auto lease = std::make_shared<Lease>();
@@ -210,7 +223,20 @@ ACL_EXPORT void* aclCreateIntArray(const std::int64_t* values, std::uint64_t cou
 DESTRUCTOR(aclDestroyTensor, Tensor)
 DESTRUCTOR(aclDestroyScalar, Scalar)
 DESTRUCTOR(aclDestroyIntArray, Extents)
-DESTRUCTOR(aclDestroyAclOpExecutor, Executor)
+
+ACL_EXPORT int aclSetAclOpExecutorRepeatable(const void* handle) {
+  return call(__func__, [&] {
+    Executor& executor = all<Executor>()[handle];
+    executor.claimed = true;
+    if (executor.op == Op::cast) refuse(kInnerError, "An executor that copies cannot be repeated.");
+  });
+}
+
+ACL_EXPORT int aclDestroyAclOpExecutor(const void* handle) {
+  return call(__func__, [&] {
+    require(all<Executor>().take(handle).claimed, "aclSetAclOpExecutorRepeatable was not called");
+  });
+}
 
 /// Defines the second phase, and begins the first.
 #define OPERATOR(name, ...)                                                                 \

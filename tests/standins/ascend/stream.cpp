@@ -106,10 +106,11 @@ ACL_EXPORT int aclrtRecordEvent(void* handle, void* stream) {
 
 ACL_EXPORT int aclrtStreamWaitEvent(void* stream, void* handle) {
   return call(__func__, [&] {
+    Queue& queue = queue_of(stream);  // The event must outlast this, which may block.
     const Event& event = event_of(handle);
     require((event.flags & kSync) != 0, "the event was made without ACL_EVENT_SYNC");
     require(event.context == &current(), "the event is of another device");
-    queue_of(stream).wait(event.fence);
+    queue.wait(event.fence);
   });
 }
 

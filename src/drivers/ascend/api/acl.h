@@ -12,6 +12,7 @@ namespace devhal::detail::ascend::acl {
 enum class Result : std::int32_t {
   success = 0,
   repeat_initialize = 100002,
+  bad_argument = 107000,
   no_context = 107002,
   timestamp_reversal = 107007,
   unsupported = 207000,

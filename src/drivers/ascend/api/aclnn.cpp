@@ -30,7 +30,7 @@ std::vector<Library> operator_libraries() {
 Api load() {
   Api api;
   const Library library = require("libnnopbase.so");
-  DEVHAL_ACLNN_DESTRUCTORS(DEVHAL_BIND_FUNCTION)
+  DEVHAL_ACLNN_FUNCTIONS(DEVHAL_BIND_FUNCTION)
   library.bind(api.aclCreateTensor);
   library.bind(api.aclCreateScalar);
   library.bind(api.aclCreateIntArray);

@@ -52,10 +52,11 @@ struct Operator {
   X(aclnnRelu, Tensor, Tensor)                                \
   X(aclnnSub, Tensor, Tensor, Scalar, Tensor)
 
-#define DEVHAL_ACLNN_DESTRUCTORS(X) \
-  X(aclDestroyTensor, Tensor)       \
-  X(aclDestroyScalar, Scalar)       \
-  X(aclDestroyIntArray, IntArray)   \
+#define DEVHAL_ACLNN_FUNCTIONS(X)            \
+  X(aclDestroyTensor, Tensor)                \
+  X(aclDestroyScalar, Scalar)                \
+  X(aclDestroyIntArray, IntArray)            \
+  X(aclSetAclOpExecutorRepeatable, Executor) \
   X(aclDestroyAclOpExecutor, Executor)
 
 #define DEVHAL_DECLARE_OPERATOR(symbol, ...) \
@@ -63,7 +64,7 @@ struct Operator {
 
 struct Api {
   DEVHAL_ACLNN_OPERATORS(DEVHAL_DECLARE_OPERATOR)
-  DEVHAL_ACLNN_DESTRUCTORS(DEVHAL_DECLARE_FUNCTION)
+  DEVHAL_ACLNN_FUNCTIONS(DEVHAL_DECLARE_FUNCTION)
   // These three give a descriptor or null, not a status.
   Function<Tensor(const std::int64_t*, std::uint64_t, DataType, const std::int64_t*, std::int64_t,
                   Format, const std::int64_t*, std::uint64_t, void*)>
