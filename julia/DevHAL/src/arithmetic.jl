@@ -28,16 +28,28 @@ function binary(op, x::NDArray, number::Real, number_first=false)
     end
 end
 
+"A number that is not yet computed, as `1 - b` is in `@. (1 - b) * x`."
+const LazyScalar = Broadcast.Broadcasted{Broadcast.DefaultArrayStyle{0}}
+const Scalar = Union{Real,LazyScalar}
+
 for (f, op) in ((+, 16), (-, 17), (*, 18), (/, 19), (max, 20))
     for (A, B) in ((NDArray, NDArray), (NDArray, Real), (Real, NDArray))
         @eval broadcasted(::typeof($f), a::$A, b::$B) = binary($op, a, b)
     end
+    for (A, B) in ((NDArray, LazyScalar), (LazyScalar, NDArray))
+        @eval broadcasted(::typeof($f), a::$A, b::$B) =
+            broadcasted($f, Broadcast.materialize(a), Broadcast.materialize(b))
+    end
 end
 
-# `a .+ b .+ c` is parsed as two calls, but `@. a + b + c` as one.
-for (A, B) in ((NDArray, Any), (Real, NDArray))
-    @eval broadcasted(f::Union{typeof(+),typeof(*)}, a::$A, b::$B, c, rest...) =
-        broadcasted(f, broadcasted(f, a, b), c, rest...)
+# `a .+ b .+ c` is parsed as two calls, but `@. a + b + c` as one. Dispatch cannot ask for an
+# NDArray at any place, so there is a method for each count of numbers before the first.
+for numbers in 0:8
+    types = [fill(Scalar, numbers); NDArray; fill(Any, max(2 - numbers, 0))]
+    names = [Symbol(:x, i) for i in eachindex(types)]
+    parameters = [:($name::$type) for (name, type) in zip(names, types)]
+    @eval broadcasted(f::Union{typeof(+),typeof(*)}, $(parameters...), rest...) =
+        broadcasted(f, broadcasted(f, x1, x2), $(names[3:end]...), rest...)
 end
 
 "`relu.(x)` is `max.(x, 0)`."

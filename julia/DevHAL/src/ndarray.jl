@@ -109,10 +109,33 @@ function synchronize(x::NDArray; timeout::Real=Inf)
     synchronize(stream; timeout)
 end
 
+const readers = OncePerProcess(() -> Base.Lockable(Dict{Context,Stream}()))
+
+"A stream for reads alone. A read blocks the thread, so it must not follow other tasks' work."
+function reader(ctx::Context)
+    lock(streams -> get!(() -> Stream(ctx; name="reader"), streams, ctx), readers())
+end
+
+"A copy that no other task can queue a write to, or the array itself if memory is short."
+function snapshot(x::NDArray)
+    try
+        copy(x, context(x))
+    catch error
+        error isa MXError && error.kind == :out_of_memory ? x : rethrow()
+    end
+end
+
 function Base.Array(x::NDArray{T,N}) where {T,N}
     array = Array{T,N}(undef, size(x))
-    synchronize(x)
-    @call read(stream_for(x)::Opaque, x::Opaque, array::Ptr{T}, sizeof(array)::Csize_t)
+    private, stream, computed = reader(context(x)), stream_for(x), Event()
+    @call stream_wait_tensor(stream::Opaque, x::Opaque)
+    source = isready(record(computed, stream)) ? x : snapshot(x)
+    try
+        source === x ? synchronize(computed) : synchronize(stream)
+        @call read(private::Opaque, source::Opaque, array::Ptr{T}, sizeof(array)::Csize_t)
+    finally
+        source === x || finalize(source)
+    end
     array
 end
 

@@ -99,6 +99,9 @@ end
         @test Array(1 - (a + a) / 4 - 2a) == 1 .- (A + A) / 4 - 2A
         @test Array(max.(abs.(-a .+ 3), 1.5) ./ a) == max.(abs.(-A .+ 3), 1.5f0) ./ A
         @test Array(Int32.(mx.relu.(@. -5 + a + a))) == max.(2A .- 5, 0)
+        s = 0.75
+        @test Array(@. (1 - s) * a + a / sqrt(s + 3.25) - (-s)) == @. 0.75A + s
+        @test Array(@. 2 * (1 - s) * s * a * 4) == 1.5A
         @test Array(sum(a; dims=2)) == sum(A; dims=2) && sum(a) === 21f0
         for ctx in (cpu(1), Context(CPU_PINNED), DEVICE)
             moved = copy(a, ctx)
@@ -152,6 +155,31 @@ end
                 @test !istaskdone(task)
                 open()
                 wait(task)
+            end
+        end
+    end
+
+    @context DEVICE.device_type @testset "a read does not wait for work queued after it" begin
+        for (read, expected) in ((Array, [1, 1]), (sum, 2))
+            x, stream = mx.ones(2), current_stream()
+            held(stream) do open_first
+                task = @async read(x)
+                yield()
+                held(stream) do open_second
+                    fill!(x, 5)
+                    # Another thread ends the wait of a read that blocks this one.
+                    rescue = Threads.@spawn begin
+                        for _ in 1:2000  # Timers may need the blocked thread.
+                            istaskdone(task) || Libc.systemsleep(0.01)
+                        end
+                        in_time = istaskdone(task)
+                        open_second()
+                        in_time
+                    end
+                    open_first()
+                    @test fetch(task) == expected
+                    @test fetch(rescue)
+                end
             end
         end
     end
