@@ -17,9 +17,28 @@ static_assert(sizeof(long) == sizeof(std::int64_t));
 constexpr std::array<const char*, kDTypes.size()> kFormats = {"?", "b",     "B", "i", "l",
                                                               "e", nullptr, "f", "d"};
 
-/// What the latest request for a buffer threw, and for which tensor. The GIL guards it. It is never
-/// destroyed, since it may hold a Python object.
-auto& latest_error = *new std::pair<const Tensor*, std::exception_ptr>;
+/// A tensor, and the Python instruction that is asking for its memory. NumPy makes both of its
+/// attempts within one instruction. The addresses are only compared.
+struct Request {
+  const Tensor* tensor = nullptr;
+  const void* frame = nullptr;
+  const void* code = nullptr;
+  int instruction = 0;
+
+  bool operator==(const Request&) const = default;
+};
+
+Request request_for(const Tensor& tensor) {
+  const nb::handle frame(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  if (!frame.is_valid()) return {&tensor};
+  int instruction = 0;
+  nb::try_cast(nb::getattr(frame, "f_lasti", nb::none()), instruction);
+  return {&tensor, frame.ptr(), nb::getattr(frame, "f_code", nb::none()).ptr(), instruction};
+}
+
+/// What the latest request for a buffer threw. The GIL guards it. It is never destroyed, since it
+/// may hold a Python object.
+auto& latest_error = *new std::pair<Request, std::exception_ptr>;
 
 bool asks(int flags, unsigned flag) { return (static_cast<unsigned>(flags) & flag) == flag; }
 
@@ -67,7 +86,7 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
   } catch (const ValueError& error) {
     return refuse(error.what());
   } catch (...) {
-    latest_error = {tensor, std::current_exception()};
+    latest_error = {request_for(*tensor), std::current_exception()};
     set_python_error(latest_error.second);
     return -1;
   }
@@ -82,8 +101,8 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
 }  // namespace
 
 void rethrow_discarded_error(const Tensor& tensor) {
-  const auto [subject, error] = std::exchange(latest_error, {});
-  if (subject == &tensor) std::rethrow_exception(error);
+  const auto [request, error] = std::exchange(latest_error, {});
+  if (error && request == request_for(tensor)) std::rethrow_exception(error);
 }
 
 const PyType_Slot* buffer_slots() {

@@ -55,12 +55,21 @@ void clear_poison(const Use& freed, std::list<Import>& others) {
   }
 }
 
+/// An owner may hold a tensor over another import, and so on to any depth. So only a thread's
+/// outermost call drops owners, one after another.
 void destroy(Import& import) {
+  static thread_local std::list<Import>* doomed = nullptr;
   Imports& state = imports();
-  std::list<Import> doomed;  // Before the lock, so that the owner is dropped after it.
-  const std::lock_guard lock(state.mutex);
-  doomed.splice(doomed.end(), state.all, import.self);
-  if (any_poison()) clear_poison(import.use(), state.all);
+  std::list<Import> own;
+  {
+    const std::lock_guard lock(state.mutex);
+    own.splice(own.end(), state.all, import.self);
+    if (any_poison()) clear_poison(import.use(), state.all);
+  }
+  if (doomed != nullptr) return doomed->splice(doomed->end(), own);
+  doomed = &own;
+  for (; !own.empty(); own.pop_front()) own.front().owner.reset();
+  doomed = nullptr;
 }
 
 bool is_unused(const Import* import) {

@@ -103,6 +103,31 @@ def test_an_export_reports_the_failure_of_the_work_that_it_waits_for(export):
     assert export(tensor).tolist() == [0] * 4
 
 
+def test_a_failure_that_a_buffer_request_reported_is_not_raised_again():
+    tensor = devhal.zeros(4)
+    devhal.Stream().launch(fail, writes=[tensor])
+    with pytest.raises(devhal.DeviceError):
+        memoryview(tensor)
+    tensor.copy_(1.0)
+    assert tensor.__array__().tolist() == [1] * 4
+
+
+def test_a_long_chain_of_imports_is_freed_on_a_small_stack():
+    code = """
+        import threading, weakref
+        def chain():
+            array = np.zeros(4)
+            first = weakref.ref(array)
+            for _ in range(5000):
+                array = np.from_dlpack(devhal.from_dlpack(array))
+            del array
+            print(first())
+        threading.stack_size(256 << 10)
+        threading.Thread(target=chain).start()
+    """
+    assert run_python(code) == "None"
+
+
 def test_an_import_keeps_its_array_until_the_queued_uses_are_complete():
     array, stream = np.full(1000, 2.0), devhal.Stream()
     dead, tensor = death_of(array), devhal.from_dlpack(array)
