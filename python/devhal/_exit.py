@@ -17,13 +17,19 @@ class _Exit:
     """Python drops its exit handlers once all have run, so this also drains what they queue."""
 
     drained = False
+    failed = False
 
     def __call__(self) -> None:
-        self.drained = _core.prepare_exit(abrupt=_ends_by_exception())
+        self.drained = _core.prepare_exit(abrupt=_Exit.failed or _ends_by_exception())
 
     def __del__(self) -> None:
         if self.drained:
             _core.prepare_exit(abrupt=False)
+
+
+def note_uncaught_exception() -> None:
+    """For a runner that catches a program's exception and reports it in Python's place."""
+    _Exit.failed = True
 
 
 def install() -> None:

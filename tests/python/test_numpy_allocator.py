@@ -129,10 +129,36 @@ def test_run_limits_counts_and_traces(devhal_run, tmp_path):
     assert (tmp_path / "trace.csv").read_text().startswith("op,id,bytes\n" + "".join(pairs)[:-8])
 
 
-def test_run_tells_the_programs_errors_from_its_own(devhal_run):
+@pytest.mark.parametrize("program", [["program.py"], ["-m", "program"], ["."]], ids=" ".join)
+def test_run_keeps_the_program_as_the_main_module_until_exit(devhal_run, program, tmp_path):
+    (tmp_path / "__main__.py").symlink_to("program.py")
+    source = """
+        import atexit, os, pickle
+        class Mine: pass
+        atexit.register(lambda: print(type(pickle.loads(pickle.dumps(Mine()))) is Mine))
+        print(os.path.isabs(__file__))
+    """
+    result = devhal_run(source, program=program)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "True\nTrue\n", "")
+
+
+def test_run_calls_the_hook_and_drops_unstarted_work_after_an_exception(devhal_run):
+    source = """
+        import devhal
+        sys.excepthook = lambda kind, *_: print(kind.__name__)
+        prepare_exit = devhal._core.prepare_exit
+        devhal._core.prepare_exit = lambda abrupt: (print(abrupt), prepare_exit(abrupt=abrupt))[1]
+        raise KeyError
+    """
+    result = devhal_run(source)
+    assert (result.returncode, result.stderr) == (1, "")
+    assert result.stdout.split()[:2] == ["KeyError", "True"]
+
+
+def test_run_tells_the_programs_errors_from_its_own(devhal_run, tmp_path):
     result = devhal_run("raise ValueError('mine')")
     assert result.returncode == 1
-    assert result.stderr.startswith('Traceback (most recent call last):\n  File "program.py"')
+    assert result.stderr.startswith(f'Traceback (most recent call last):\n  File "{tmp_path}/')
     assert result.stderr.endswith("ValueError: mine\n")
     result = devhal_run("import os; os.kill(os.getpid(), 2); print('went on')")
     assert (result.returncode, "KeyboardInterrupt" in result.stderr) == (-signal.SIGINT, True)

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import argparse
 import atexit
+import builtins
 import os
+import pkgutil
 import runpy
 import signal
 import sys
 import threading
-import traceback
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
 
 import devhal
-from devhal import _core
+from devhal import _core, _exit
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,12 +49,37 @@ def _report(process: int, stats: bool) -> None:
         print(devhal.memory_summary(device="cpu"), end="", file=sys.stderr)
 
 
-def _print_as_python_would(error: BaseException) -> None:
+def _end_as_python_would(error: Exception) -> None:
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals["__name__"] in (__name__, "runpy"):
+    while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
         frames = frames.tb_next
-    sys.last_value = error  # At exit, this drops the work that has not started.
-    traceback.print_exception(type(error), error, frames)
+    _exit.note_uncaught_exception()
+    sys.last_type, sys.last_value, sys.last_traceback = type(error), error, frames
+    sys.excepthook(type(error), error.with_traceback(frames), frames)
+    sys.exit(1)
+
+
+def _run_as_main(program: str, is_module: bool) -> None:
+    # runpy's public functions put the old __main__ back when the body ends, but threads and exit
+    # handlers still need the program's. So this uses the one that `python -m` itself calls.
+    run_module = vars(runpy)["_run_module_as_main"]
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main).update(__builtins__=builtins, __annotations__={})
+    path = os.path.join(os.getcwd(), program)
+    if is_module:
+        sys.path[0] = os.getcwd()
+        run_module(program)
+    elif pkgutil.get_importer(path) is not None:  # A directory or a zip file.
+        sys.path[0] = path
+        run_module("__main__", alter_argv=False)
+    else:
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+        loader = SourceFileLoader("__main__", path)
+        vars(main).update(__file__=path, __cached__=None, __loader__=loader)
+        with open(path, "rb") as file:
+            compiled = pkgutil.read_code(file) if path.endswith(".pyc") else None
+            code = compiled or compile(file.read(), path, "exec", dont_inherit=True)
+        exec(code, vars(main))
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -69,12 +97,7 @@ def run(arguments: argparse.Namespace) -> None:
     _use_the_pool_in_every_thread()
 
     sys.argv = [program, *arguments.arguments]
-    sys.path[0] = os.getcwd() if arguments.module else os.path.dirname(os.path.realpath(program))
     try:
-        if arguments.module:
-            runpy.run_module(program, run_name="__main__", alter_sys=True)
-        else:
-            runpy.run_path(program, run_name="__main__")
+        _run_as_main(program, arguments.module)
     except Exception as error:  # The program's own, which must not pass for one of the command's.
-        _print_as_python_would(error)
-        sys.exit(1)
+        _end_as_python_would(error)
