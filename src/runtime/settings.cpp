@@ -98,12 +98,9 @@ Settings settings_from_environment() {
 /// Applies changes to the pools of open devices: to all of them, or to none.
 void reconfigure_pools(const Settings& changes, std::optional<Device> only) {
   std::vector<std::pair<DeviceState*, Settings>> before;
-  {
-    const std::lock_guard lock(settings_mutex());
-    for (DeviceState* state : open_devices()) {
-      if (only && *only != state->device()) continue;
-      before.emplace_back(state, settings_for(state->device()));
-    }
+  for (DeviceState* state : open_devices()) {
+    if (only && *only != state->device()) continue;
+    before.emplace_back(state, settings_for(state->device()));
   }
   for (auto next = before.begin(); next != before.end(); ++next) {
     Settings settings = next->second;
@@ -180,11 +177,10 @@ void configure(const Settings& settings, std::optional<Device> device) {
   if (settings.threads) parse_threads(std::to_string(*settings.threads));
   check_op_settings(settings);
   const Unlocked unlocked;
+  const std::lock_guard lock(settings_mutex());
   if (settings.pool || settings.memory_limit || settings.cache_limit) {
     reconfigure_pools(settings, device);
   }
-
-  const std::lock_guard lock(settings_mutex());
   if (has_op_settings(settings)) choose_op_settings(settings);
   Chosen& state = chosen();
   if (device) overlay(state.by_device[*device], settings);
