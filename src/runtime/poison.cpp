@@ -96,6 +96,23 @@ void set_poison(Uses uses, const FailurePtr& failure) {
                       std::memory_order_release);
 }
 
+void cure_poison(const Use& use, const FailurePtr& failure) {
+  Table& state = table();
+  const std::lock_guard lock(state.mutex);
+  const auto entry = state.blocks.find({use.block, use.generation});
+  if (entry == state.blocks.end()) return;
+  std::vector<Stain> cured, others;
+  for (const Stain& stain : entry->second) {
+    (stain.failure == failure ? cured : others).push_back(stain);
+  }
+  cut_out(cured, use.range);
+  others.insert(others.end(), cured.begin(), cured.end());
+  entry->second = std::move(others);
+  if (entry->second.empty()) state.blocks.erase(entry);
+  poison_exists.store(state.has_inherited_devices || !state.blocks.empty(),
+                      std::memory_order_release);
+}
+
 void poison_inherited_devices() {
   table().has_inherited_devices = true;
   poison_exists = true;

@@ -20,6 +20,8 @@ inline bool any_poison() { return poison_exists.load(std::memory_order_acquire);
 FailurePtr find_poison(Uses uses);
 /// Poisons the bytes that `uses` writes or, with a null failure, clears them.
 void set_poison(Uses uses, const FailurePtr& failure);
+/// Clears what one failure has poisoned of some bytes.
+void cure_poison(const Use& use, const FailurePtr& failure);
 
 /// In the child of a fork: counts any use of an inherited device's memory as a read of poison.
 void poison_inherited_devices();
