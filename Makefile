@@ -8,7 +8,8 @@ CMAKE_ARGS ?=
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_ARGS
-# With relative paths, the several builds of the library share their objects.
+# With one name for the compiler and relative paths, the library's builds share ccache's objects.
+export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 export CCACHE_BASEDIR := $(CURDIR)
 BIN := $(VENV)/bin
 
