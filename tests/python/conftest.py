@@ -16,6 +16,7 @@ def pytest_configure(config):
     os.environ["DEVHAL_DUMP_PATH"] = folder.name
     devhal.configure(dump={"dump_path": folder.name})
 
+
 collect_ignore = [] if TARGET in ("CPU", "GPU") else ["test_sharing.py"]
 
 
