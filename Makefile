@@ -14,7 +14,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 BIN := $(VENV)/bin
 
 .PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench bench-pool clean
-.PHONY: test-cuda cuda-headers gpu-kit gpu-check
+.PHONY: lint-quick tidy test-cuda cuda-headers gpu-kit gpu-check
 .PHONY: test-ascend ascend-check
 .PHONY: library symbols julia test-julia test-peers bench-numpy bench-shared
 .NOTPARALLEL:
@@ -100,11 +100,15 @@ test-peers: install ## Test exchange with PyTorch and Numba, which come from con
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh' '*.c')
 
-lint: install $(VENV)/.has-lint $(VENV)/.has-examples ## Run the linters and mypy
-	scripts/need-packages libgtest-dev libtbb-dev
+lint: lint-quick tidy ## Run the linters and mypy
+
+lint-quick: install $(VENV)/.has-lint $(VENV)/.has-examples
 	@clang-format --dry-run --Werror $(SOURCES)
 	ruff check . && ruff format --check .
 	mypy --package devhal && MYPYPATH=benchmarks mypy examples benchmarks
+
+tidy: $(VENV)/.has-build $(VENV)/.has-lint
+	scripts/need-packages libgtest-dev libtbb-dev libmimalloc-dev
 	cmake --preset lint --log-level=WARNING -DPython_EXECUTABLE=$(abspath $(BIN))/python
 	scripts/tidy build/lint
 
