@@ -108,7 +108,7 @@ lint-quick: install $(VENV)/.has-lint $(VENV)/.has-examples
 	mypy --package devhal && MYPYPATH=benchmarks mypy examples benchmarks
 
 tidy: $(VENV)/.has-build $(VENV)/.has-lint
-	scripts/need-packages libgtest-dev libtbb-dev libmimalloc-dev
+	scripts/need-packages libgtest-dev libtbb-dev
 	cmake --preset lint --log-level=WARNING -DPython_EXECUTABLE=$(abspath $(BIN))/python
 	scripts/tidy build/lint
 
