@@ -1,12 +1,16 @@
 import contextvars
 import gc
 import os
+import signal
 import tempfile
 
 import pytest
 
 import devhal
 from support import DEVICE, PATIENCE, TARGET
+
+# A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_configure(config):
