@@ -50,6 +50,7 @@ class HostRead {
 };
 
 struct Spoil : OrderOnly {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): bodies are called by type.
   void operator()(StreamState& /*stream*/, std::uint64_t /*seq*/) const {
     set_poison(uses, failure);
   }
