@@ -181,12 +181,13 @@ TEST_F(StorageTest, TheMutexHoldsBackGrowthButNotWarmCalls) {
   storage->Free(storage->Alloc(100, ctx));
   const std::size_t before = stats(ctx).reserved;
   std::unique_lock lock(storage->GetMutex(ctx.dev_type));
+  // Warm only while this thread is alone: one that meets another moves to an arena of its own.
+  storage->Free(storage->Alloc(100, ctx));
   std::thread grower([&] { storage->Free(storage->Alloc(16 * kMiB, ctx)); });
   for (int i = 0; i < 200; ++i) {
-    storage->Free(storage->Alloc(100, ctx));
+    EXPECT_EQ(stats(ctx).reserved, before);
     std::this_thread::yield();
   }
-  EXPECT_EQ(stats(ctx).reserved, before);
   lock.unlock();
   grower.join();
   EXPECT_GT(stats(ctx).reserved, before);
