@@ -46,11 +46,28 @@ struct HostCall {
     function();
   }
 
+  std::function<void()> function;
+};
+
+/// One with operands, whose layouts a dump shows. Without them a task fits one cache line.
+struct HostCallOnMemory : HostCall {
   Layouts layouts() const { return operands; }
 
-  std::function<void()> function;
   Layouts operands;
 };
+
+[[gnu::noinline]] void launch_on_memory(StreamState& stream, std::function<void()>&& function,
+                                        const std::vector<Region>& reads,
+                                        const std::vector<Region>& writes) {
+  require_host_memory(reads);
+  require_host_memory(writes);
+  const UseList uses = uses_of(reads, writes);
+  HostCallOnMemory call{{std::move(function)}, {}};
+  call.operands.reserve(uses.size());
+  Internals::append(call.operands, reads);
+  Internals::append(call.operands, writes);
+  stream.submit("launch", uses, Dispatch::stream_thread, std::move(call));
+}
 
 }  // namespace
 
@@ -99,18 +116,10 @@ void Stream::wait_stream(const Stream& other) const {
 void Stream::launch(std::function<void()> function, const std::vector<Region>& reads,
                     const std::vector<Region>& writes) const {
   if (!function) throw ValueError("launch: the function is empty");
-  UseList uses;
-  Layouts layouts;
   if (!reads.empty() || !writes.empty()) {
-    require_host_memory(reads);
-    require_host_memory(writes);
-    uses = uses_of(reads, writes);
-    layouts.reserve(uses.size());
-    Internals::append(layouts, reads);
-    Internals::append(layouts, writes);
+    return launch_on_memory(handle_->state, std::move(function), reads, writes);
   }
-  handle_->state.submit("launch", uses, Dispatch::stream_thread,
-                        HostCall{std::move(function), std::move(layouts)});
+  handle_->state.submit("launch", {}, Dispatch::stream_thread, HostCall{std::move(function)});
 }
 
 StreamAccess::StreamAccess(Stream stream, std::vector<Region> reads, std::vector<Region> writes)
