@@ -23,6 +23,8 @@ constexpr auto kSpin = 200us;
 constexpr auto kNap = 500us;
 constexpr int kPatience = 8;
 
+thread_local int seat_core = -1;  // Where this caller took its seat.
+
 template <class Node>
 void insert_by_rank(Node*& head, Node& node) {
   Node** link = &head;
@@ -168,6 +170,10 @@ int Scheduler::enter(int priority) {
   Section section(*this);
   Waiter waiter{caller_rank(priority)};
   wait_for_seat(section, waiter);
+  // The kernel often wakes a caller beside a busy one, as the core being left is not yet idle.
+  const auto in_use = [this](int core) { return std::ranges::find(cores_, core) != cores_.end(); };
+  if (const int core = sched_getcpu(); in_use(core)) section.unlocked([core] { step_off(core); });
+  cores_.push_back(seat_core = sched_getcpu());
   const std::int64_t rivals = claims_before(worker_rank(priority), nullptr);
   return static_cast<int>(std::max<std::int64_t>(seats_ - rivals, 1));
 }
@@ -175,6 +181,7 @@ int Scheduler::enter(int priority) {
 void Scheduler::leave(std::chrono::nanoseconds stayed) noexcept {
   Section section(*this);
   --taken_;
+  if (const auto own = std::ranges::find(cores_, seat_core); own != cores_.end()) cores_.erase(own);
   offer_seats(section, stayed > kNap);  // After a long kernel, a wake-up is cheap by comparison.
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <thread>
+#include <vector>
 
 #include "core/spin.h"
 #include "drivers/cpu/bell.h"
@@ -59,6 +60,7 @@ class Scheduler {
   SpinLock lock_;
   int seats_;
   int taken_ = 0;
+  std::vector<int> cores_;     ///< Where the seated callers are.
   Waiter* waiters_ = nullptr;  // By rank, then by arrival.
   Job* jobs_ = nullptr;        // Likewise.
   Worker* workers_ = nullptr;
