@@ -48,7 +48,7 @@ DEVHAL_API Tensor cast(const Tensor& x, DType dtype);
 /// Sums over some axes, or over all. Integers and `bool_` give int64.
 DEVHAL_API Tensor sum(const Tensor& x, const std::optional<Shape>& axes = {},
                       bool keepdims = false);
-inline Tensor sum(const Tensor& x, int axis, bool keepdims = false) {
+DEVHAL_INLINE Tensor sum(const Tensor& x, int axis, bool keepdims = false) {
   return sum(x, Shape{axis}, keepdims);
 }
 
@@ -58,11 +58,11 @@ DEVHAL_API Tensor matmul(const Tensor& a, const Tensor& b, bool transpose_a = fa
 
 }  // namespace ops
 
-inline Tensor operator+(Operand a, Operand b) { return ops::add(a, b); }
-inline Tensor operator-(Operand a, Operand b) { return ops::sub(a, b); }
-inline Tensor operator*(Operand a, Operand b) { return ops::mul(a, b); }
-inline Tensor operator/(Operand a, Operand b) { return ops::div(a, b); }
-inline Tensor operator-(const Tensor& x) { return ops::neg(x); }
+DEVHAL_INLINE Tensor operator+(Operand a, Operand b) { return ops::add(a, b); }
+DEVHAL_INLINE Tensor operator-(Operand a, Operand b) { return ops::sub(a, b); }
+DEVHAL_INLINE Tensor operator*(Operand a, Operand b) { return ops::mul(a, b); }
+DEVHAL_INLINE Tensor operator/(Operand a, Operand b) { return ops::div(a, b); }
+DEVHAL_INLINE Tensor operator-(const Tensor& x) { return ops::neg(x); }
 
 /// In place. A result that would change kind (a float into an integer tensor) throws TypeError.
 DEVHAL_API void operator+=(const Tensor& a, Operand b);

@@ -65,7 +65,7 @@ class DEVHAL_API Tensor {
   /// Copies host memory. Complete on return.
   Tensor(const void* data, Shape shape, DType dtype, Device device = current_device());
   template <class T>
-  Tensor(const std::vector<T>& values, Shape shape, Device device = current_device())
+  DEVHAL_INLINE Tensor(const std::vector<T>& values, Shape shape, Device device = current_device())
       : Tensor(values.data(), fitted(std::move(shape), values.size()), dtype_of<T>(), device) {}
 
   const Shape& shape() const { return shape_; }
@@ -105,7 +105,7 @@ class DEVHAL_API Tensor {
   /// Reads on the current stream into `nbytes()` of host memory, and waits for that.
   void copy_to_host(void* destination) const;
   template <class T>
-  std::vector<T> to_vector() const {
+  DEVHAL_INLINE std::vector<T> to_vector() const {
     require_dtype(dtype_of<T>());
     std::vector<T> values(static_cast<std::size_t>(size_));
     copy_to_host(values.data());
@@ -133,10 +133,12 @@ DEVHAL_API Tensor empty(Shape shape, DType dtype = DType::float32,
                         Device device = current_device());
 DEVHAL_API Tensor full(Shape shape, Scalar value, DType dtype = DType::float32,
                        Device device = current_device());
-inline Tensor zeros(Shape shape, DType dtype = DType::float32, Device device = current_device()) {
+DEVHAL_INLINE Tensor zeros(Shape shape, DType dtype = DType::float32,
+                           Device device = current_device()) {
   return full(std::move(shape), 0, dtype, device);
 }
-inline Tensor ones(Shape shape, DType dtype = DType::float32, Device device = current_device()) {
+DEVHAL_INLINE Tensor ones(Shape shape, DType dtype = DType::float32,
+                          Device device = current_device()) {
   return full(std::move(shape), 1, dtype, device);
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "call_site.h"
 #include "devhal/error.h"
 #include "loans.h"
 
@@ -83,6 +84,7 @@ constexpr detail::Frontend kFrontend{
             reclaim_loans(0);
           });
         },
+    .call_site = [] { return holds_gil() ? running_line() : 0; },
 };
 
 }  // namespace

@@ -67,7 +67,12 @@ struct Frontend {
   /// Called now and then during a wait. Throws to end it.
   void (*check_interrupt)();
   void (*collect_garbage)();
+  /// The user's running line, from `add_site`, or 0. Runs none of the user's code.
+  std::uint32_t (*call_site)();
 };
+
+/// The number of a source line: the same for the same line, and 0 once there are too many.
+DEVHAL_API std::uint32_t add_site(const std::string& file, int line, const std::string& function);
 
 /// `frontend` must live for ever.
 DEVHAL_API void install_frontend(const Frontend* frontend);
