@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,12 @@ DEVHAL_API std::vector<MemorySegment> memory_segments(Device device = current_de
 DEVHAL_API std::string memory_summary(Device device = current_device());
 /// Opens the device.
 DEVHAL_API MemoryInfo memory_info(Device device = current_device());
+
+/// The blocks and segments of every open device, or of one, as JSON for `devhal view`. With the
+/// setting `memory_history` it also has their call sites and the latest events. Opens nothing.
+DEVHAL_API std::string memory_snapshot(std::optional<Device> device = {});
+/// Writes that to a file. Throws ValueError, and leaves an older file as it was, if it cannot.
+DEVHAL_API void save_memory_snapshot(const std::string& path, std::optional<Device> device = {});
 
 /// Each sets a peak to the current value.
 DEVHAL_API void reset_peak_allocated(Device device = current_device());

@@ -48,6 +48,12 @@ struct DEVHAL_API Settings {
   std::optional<DumpScene> dump = {};
   std::optional<std::string> dump_path = {};  ///< Empty for the user's cache folder.
 
+  /// How many of its latest events each pool records for `memory_snapshot`. 1 is a million, and
+  /// `kDefaultLimit` is a million with an `oom_snapshot` and otherwise none.
+  std::optional<std::size_t> memory_history = {};
+  /// The file for a snapshot when a pool runs out of memory; empty for none.
+  std::optional<std::string> oom_snapshot = {};
+
   /// Sets a field from text, as in `set("memory_limit", "2GiB")` or `set("pool", "default")`.
   /// Throws ValueError.
   void set(std::string_view key, std::string_view text);
@@ -56,8 +62,8 @@ struct DEVHAL_API Settings {
 /// Applies settings to one device or, with none named, to each device, now and later.
 DEVHAL_API void configure(const Settings& settings, std::optional<Device> device = {});
 
-/// Applies the last four of the settings, provided that the vendor's library for `type` will still
-/// read them. If it has started, throws DeviceError and changes nothing.
+/// Applies the settings from `max_opqueue_num` to `dump_path`, provided that the vendor's library
+/// for `type` will still read them. If it has started, throws DeviceError and changes nothing.
 DEVHAL_API void configure_before_start(const Settings& settings, DeviceType type);
 
 }  // namespace devhal

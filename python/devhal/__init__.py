@@ -63,6 +63,7 @@ from devhal._memory import (
 from devhal._numpy import numpy_allocator
 from devhal._paths import get_cmake_dir
 from devhal._settings import configure
+from devhal._snapshot import memory_snapshot
 from devhal._streams import StreamCtx, current_stream, default_stream, set_cur_stream, synchronize
 
 __all__ = [
@@ -115,6 +116,7 @@ __all__ = [
     "memory_allocated",
     "memory_info",
     "memory_reserved",
+    "memory_snapshot",
     "memory_stats",
     "memory_summary",
     "num_gpus",

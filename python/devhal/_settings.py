@@ -23,12 +23,12 @@ def _as_text(call: str, key: str, value: object, kinds: tuple[type, ...]) -> str
     return text
 
 
-def _as_path(call: str, value: object) -> str:
+def _as_path(call: str, key: str, value: object) -> str:
     if isinstance(value, os.PathLike):
         value = os.fsdecode(value)
-    text = _as_text(call, "dump_path", value, (str,))
+    text = _as_text(call, key, value, (str,))
     if not text:
-        raise ValueError(f"{call}: dump_path '' is not a path; None restores the default")
+        raise ValueError(f"{call}: {key} '' is not a path; None restores the default")
     return text if value is None else os.path.abspath(text)
 
 
@@ -47,7 +47,7 @@ def _dump_changes(call: str, dump: object) -> list[tuple[str, str]]:
         if key == "dump_scene":
             changes.append(("dump", _as_text(call, key, value, (str,))))
         elif key == "dump_path":
-            changes.append((key, _as_path(call, value)))
+            changes.append((key, _as_path(call, key, value)))
         else:
             raise ValueError(f"{call}: dump has no key {key!r}; use dump_scene or dump_path")
     return changes
@@ -78,6 +78,8 @@ def configure(
     max_opqueue_num: int | str | EllipsisType | None = ...,
     err_msg_mode: int | str | EllipsisType | None = ...,
     dump: Mapping[str, str | os.PathLike[str] | None] | EllipsisType | None = ...,
+    memory_history: int | EllipsisType | None = ...,
+    oom_snapshot: str | os.PathLike[str] | EllipsisType | None = ...,
     device: Context | str | None = None,
 ) -> None:
     """Change settings. One that is left out stays as it is, and None restores its default.
@@ -91,20 +93,27 @@ def configure(
         max_opqueue_num: The most plans in the process's op cache.
         err_msg_mode: "0" makes `last_error` each thread's own; "1" makes it the process's.
         dump: {"dump_scene": "lite_exception" or "lite_exception:disable", "dump_path": folder}.
+        memory_history: True, or how many of the latest events, to record for `memory_snapshot`.
+        oom_snapshot: The file for a snapshot when memory runs out. It turns the recording on.
         device: The one device to change. By default it is each device, now and later.
     """
+    if isinstance(memory_history, bool):
+        memory_history = int(memory_history)
     given: list[tuple[str, object, tuple[type, ...]]] = [
         ("hazards", hazards, (str,)),
         ("memory_limit", memory_limit, (Integral, str)),
         ("cache_limit", cache_limit, (Integral, str)),
         ("pool", pool, (str,)),
         ("threads", threads, (Integral,)),
+        ("memory_history", memory_history, (Integral,)),
     ]
     changes = [
         (key, _as_text("configure", key, value, kinds))
         for key, value, kinds in given
         if value is not ...
     ]
+    if oom_snapshot is not ...:
+        changes.append(("oom_snapshot", _as_path("configure", "oom_snapshot", oom_snapshot)))
     shared = {"max_opqueue_num": max_opqueue_num, "err_msg_mode": err_msg_mode, "dump": dump}
     changes += op_changes("configure", {k: v for k, v in shared.items() if v is not ...})
     _core.configure(changes, None if device is None else _core.as_device("configure", device))

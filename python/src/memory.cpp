@@ -47,6 +47,13 @@ void bind_memory(nb::module_& module) {
     const MemoryInfo info = memory_info(device);
     return std::pair(info.free, info.total);
   });
+  module.def("memory_snapshot", &memory_snapshot, "device"_a.none());
+  module.def(
+      "save_memory_snapshot",
+      [](const nb::bytes& path, std::optional<Device> device) {
+        save_memory_snapshot({path.c_str(), path.size()}, device);
+      },
+      "path"_a, "device"_a.none());
   module.def("reset_peak_allocated", &reset_peak_allocated);
   module.def("reset_peak_reserved", &reset_peak_reserved);
 

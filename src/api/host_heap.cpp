@@ -12,6 +12,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/last_error.h"
 #include "core/text.h"
 #include "runtime/internals.h"
 #include "runtime/registry.h"
@@ -84,6 +85,7 @@ std::size_t capacity_of(void* data) {
 /// A block that grows in small steps gets room to spare, or its copies would take quadratic time.
 void* allocate_for_growth(std::size_t capacity, std::size_t bytes) {
   try {
+    const QuietErrors quiet;
     if (bytes > capacity) return allocate(std::max(bytes, capacity + capacity / 4));
   } catch (const OutOfMemoryError&) {  // NOLINT(bugprone-empty-catch): the exact size may fit.
   }

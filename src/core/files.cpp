@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <cstdlib>
 #include <system_error>
 
@@ -24,6 +25,25 @@ int write_all(int file, std::string_view bytes) {
     if (written > 0) bytes.remove_prefix(written);
   }
   return 0;
+}
+
+/// The length of the UTF-8 character that `text` begins with, or 0 if that is not one.
+std::size_t character_length(std::string_view text) {
+  const auto byte = [&](std::size_t at) {
+    return at < text.size() ? static_cast<unsigned char>(text[at]) : 0;
+  };
+  const int first = byte(0);
+  if (first < 0x80) return 1;
+  if (first < 0xC2 || first > 0xF4) return 0;
+  // Overlong forms, surrogates and what is beyond U+10FFFF show in the second byte.
+  const int least = first == 0xE0 ? 0xA0 : first == 0xF0 ? 0x90 : 0x80;
+  const int most = first == 0xED ? 0x9F : first == 0xF4 ? 0x8F : 0xBF;
+  if (byte(1) < least || byte(1) > most) return 0;
+  const std::size_t length = first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
+  for (std::size_t at = 2; at < length; ++at) {
+    if ((byte(at) & 0xC0) != 0x80) return 0;
+  }
+  return length;
 }
 
 }  // namespace
@@ -74,15 +94,41 @@ void write_file(const std::string& path, std::initializer_list<std::string_view>
   fail(path, error);
 }
 
+void replace_file(const std::string& path, std::string_view contents) {
+  if (struct stat status{}; lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    const int file =
+        open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (file < 0) fail(path);
+    const int error = write_all(file, contents);
+    if (close(file) != 0 || error != 0) fail(path, error != 0 ? error : errno);
+    return;
+  }
+  const std::string draft = path + ".part" + std::to_string(gettid());
+  unlink(draft.c_str());
+  try {
+    write_file(draft, {contents});
+  } catch (const std::system_error& error) {
+    fail(path, error.code().value());
+  }
+  if (std::rename(draft.c_str(), path.c_str()) == 0) return;
+  const int error = errno;
+  unlink(draft.c_str());
+  fail(path, error);
+}
+
 std::string json_string(std::string_view text) {
   std::string json = "\"";
-  for (const char c : text) {
-    if (static_cast<unsigned char>(c) < ' ') {
-      json += {'\\', 'u', '0', '0', "01"[c / 16], "0123456789abcdef"[c % 16]};
-      continue;
+  while (!text.empty()) {
+    const auto byte = static_cast<unsigned char>(text[0]);
+    const std::size_t length = character_length(text);
+    if (length == 0 || byte < ' ') {
+      json += length == 0 ? R"(\\x)" : R"(\u00)";
+      json += {"0123456789abcdef"[byte / 16], "0123456789abcdef"[byte % 16]};
+    } else {
+      if (byte == '"' || byte == '\\') json += '\\';
+      json += text.substr(0, length);
     }
-    if (c == '"' || c == '\\') json += '\\';
-    json += c;
+    text.remove_prefix(length == 0 ? 1 : length);
   }
   return json + '"';
 }

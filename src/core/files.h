@@ -17,8 +17,11 @@ void make_folders(const std::string& path);
 std::string make_unique_folder(const std::string& prefix);
 /// Writes a new file. One that cannot be written whole is removed.
 void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
+/// Puts a whole new file in an old one's place, or leaves that as it was. It writes through a link,
+/// and into a pipe or a device.
+void replace_file(const std::string& path, std::string_view contents);
 
-/// Text as a JSON string, in quotes.
+/// Text as a JSON string, in quotes. A byte that is not UTF-8 becomes four characters, as `\xff`.
 std::string json_string(std::string_view text);
 
 }  // namespace devhal::detail

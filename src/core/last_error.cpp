@@ -52,6 +52,8 @@ Message last_error_of_process() {
 QuietErrors::QuietErrors() { ++quiet_depth; }
 QuietErrors::~QuietErrors() { --quiet_depth; }
 
+bool errors_are_quiet() noexcept { return quiet_depth > 0; }
+
 }  // namespace detail
 
 Error::Error(const std::string& message) : std::runtime_error(message) {

@@ -20,4 +20,7 @@ class QuietErrors {
   QuietErrors& operator=(const QuietErrors&) = delete;
 };
 
+/// Whether this thread is in such a span.
+bool errors_are_quiet() noexcept;
+
 }  // namespace devhal::detail

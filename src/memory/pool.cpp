@@ -7,6 +7,7 @@
 #include <deque>
 #include <utility>
 
+#include "core/last_error.h"
 #include "core/sanitizer.h"
 #include "core/text.h"
 #include "devhal/error.h"
@@ -21,7 +22,8 @@ class Pool::State {
       : backing_(source),
         arenas_(backing_.poisons()),
         padding_(backing_.traits().padding),
-        ledger_(arenas_),
+        recorder_(hooks.call_site),
+        ledger_(arenas_, recorder_),
         supply_(arenas_, ledger_, backing_, settings_),
         name_(std::move(name)),
         hooks_(std::move(hooks)),
@@ -111,6 +113,17 @@ class Pool::State {
     });
   }
 
+  Survey survey() {
+    poll();
+    const std::lock_guard guard(growth_);
+    return inspect([&] {
+      Survey survey = recorder_.survey(arenas_);
+      survey.stats = ledger_.stats();
+      survey.stats.limit = settings_.memory_limit;
+      return survey;
+    });
+  }
+
   void validate() {
     const std::lock_guard guard(arenas_);
     ledger_.validate();
@@ -128,6 +141,7 @@ class Pool::State {
   void spread() { arenas_.spread(); }
 
   std::mutex& growth_lock() { return growth_; }
+  Recorder& recorder() { return recorder_; }
   Arenas& arenas() { return arenas_; }
   std::unique_ptr<State> successor(MemorySource& source) const {
     return std::make_unique<State>(name_, source, settings_, hooks_);
@@ -137,6 +151,7 @@ class Pool::State {
   /// The arenas are locked, or not yet shared.
   void adopt(const PoolSettings& settings) {
     settings_ = settings;
+    recorder_.set_limit(settings.history, arenas_);
     if (settings.memory_limit == Settings::kDefaultLimit) settings_.memory_limit = device_total_;
     if (settings.kind == PoolKind::none) settings_.cache_limit = 0;
     trims_ = settings_.cache_limit != Settings::kDefaultLimit ||
@@ -207,7 +222,9 @@ class Pool::State {
 
   OutOfMemoryError out_of_memory(std::size_t bytes) {
     const MemoryInfo device = backing_.info();
-    return OutOfMemoryError(inspect([&] {
+    std::string path;
+    const std::string message = inspect([&] {
+      path = settings_.oom_snapshot;
       const std::size_t limit = settings_.memory_limit;
       const bool limited = bytes > limit - std::min(limit, ledger_.reserved() + kGrain);
       return concat(
@@ -216,7 +233,10 @@ class Pool::State {
           limited ? "" : concat(", but the device has ", format_bytes(device.free), " free"),
           limited && limit < device_total_ ? ". Free some memory, or raise memory_limit"
                                            : ". Free some memory, or ask for less");
-    }));
+    });
+    if (errors_are_quiet()) return OutOfMemoryError(message);  // The caller will try again.
+    recorder_.ran_out(bytes);
+    return OutOfMemoryError(path.empty() ? message : message + hooks_.snapshot(path, message));
   }
 
   template <class Read>
@@ -303,6 +323,7 @@ class Pool::State {
   Backing backing_;
   Arenas arenas_;
   const std::size_t padding_;
+  Recorder recorder_;
   // Written under `growth_` with all the arenas locked, so any one lock serves to read.
   std::size_t largest_quick_request_ = 0;
   std::size_t largest_quick_block_ = 0;
@@ -326,10 +347,18 @@ Pool::~Pool() = default;
 StreamCache& Pool::make_cache(Timeline& stream) { return state_->make_cache(stream); }
 
 Allocation* Pool::allocate(std::size_t bytes, StreamCache* cache, Readiness readiness) {
-  return state_->allocate(bytes, cache, readiness);
+  State& state = *state_;
+  Allocation* block = state.allocate(bytes, cache, readiness);
+  if (state.recorder().on()) [[unlikely]]
+    state.recorder().allocated(block->address, bytes);
+  return block;
 }
 
-void Pool::free(Allocation* block) noexcept { state_->free(static_cast<Block*>(block)); }
+void Pool::free(Allocation* block) noexcept {
+  if (state_->recorder().on()) [[unlikely]]
+    state_->recorder().freed(block->address);
+  state_->free(static_cast<Block*>(block));
+}
 
 void Pool::configure(const PoolSettings& settings) { state_->configure(settings); }
 
@@ -346,6 +375,8 @@ MemoryStats Pool::stats() { return state_->stats(); }
 std::vector<MemorySegment> Pool::segments() {
   return state_->observe([](const Ledger& ledger) { return ledger.segments(); });
 }
+
+Survey Pool::survey() { return state_->survey(); }
 
 void Pool::reset_peak_allocated() {
   state_->observe([](Ledger& ledger) { ledger.reset_peak_allocated(); });

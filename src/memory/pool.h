@@ -17,6 +17,8 @@
 
 namespace devhal::detail {
 
+struct Survey;
+
 /// What a pool needs from the layers above. Each may be empty. None is called under a lock that
 /// `Pool::free` takes.
 struct PoolHooks {
@@ -32,6 +34,10 @@ struct PoolHooks {
   std::function<void(const Clock&)> await_any = {};
   /// Whether the calling thread may wait for queued work.
   std::function<bool()> may_wait = {};
+  /// Where the running call came from, for a recording.
+  std::uint32_t (*call_site)() noexcept = nullptr;
+  /// Writes the file `oom_snapshot` for an error, and returns what to add to its message.
+  std::function<std::string(const std::string& path, const std::string& error)> snapshot = {};
 };
 
 /// Whether a new block may still be in use by queued work.
@@ -75,6 +81,8 @@ class Pool {
 
   MemoryStats stats();
   std::vector<MemorySegment> segments();
+  /// It waits for any driver call that the pool is making.
+  Survey survey();
   void reset_peak_allocated();
   void reset_peak_reserved();
 

@@ -87,14 +87,15 @@ void Supply::carry_out(Refill& refill) {
 }
 
 void Supply::commit(const Refill& refill) {
-  ledger_.add_reserved(refill.mapped);
   std::size_t moved = refill.moved;
   for (Block* donor : refill.donors) {
     const std::size_t gone = std::min(moved, donor->size);
     moved -= gone;
+    ledger_.remove_reserved(donor->address, gone);
     donor->heap->settle(donor, gone, BlockState::unmapped, BlockState::idle);
   }
   if (Block* target = refill.target) {
+    ledger_.add_reserved(target->address, refill.mapped + refill.moved);
     target->heap->settle(target, refill.mapped + refill.moved, BlockState::idle,
                          BlockState::unmapped);
   }

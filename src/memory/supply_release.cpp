@@ -26,13 +26,13 @@ std::size_t Supply::give_back(Claim claim) {
   }
   guard.lock();
   for (Block* block : claimed) {
+    ledger_.remove_reserved(block->address, block->size);
     if (block->in_segment) {
       block->heap->remove(block);
     } else {
       block->heap->settle(block, BlockState::unmapped);
     }
   }
-  ledger_.remove_reserved(bytes);
   return bytes;
 }
 

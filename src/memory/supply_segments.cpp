@@ -33,7 +33,7 @@ Block* Supply::add_segment(const Request& request, std::size_t size) {
   const std::lock_guard guard(arenas_);
   Heap& heap = request.arena->heap(exact ? Shelf::single_use : request.placement.shelf);
   Block* segment = heap.add({handle, 0}, size, true);
-  ledger_.add_reserved(size);
+  ledger_.add_reserved({handle, 0}, size);
   return finish(heap.use_start(segment, std::min(size, request.placement.size)), request);
 }
 

@@ -5,8 +5,10 @@
 
 #include "core/last_error.h"
 #include "core/text.h"
+#include "runtime/call_site.h"
 #include "runtime/dump/dump.h"
 #include "runtime/internals.h"
+#include "runtime/snapshot/snapshot.h"
 #include "runtime/stream_state.h"
 #include "runtime/wait.h"
 
@@ -31,6 +33,8 @@ PoolHooks pool_hooks(Device device) {
     require_host_thread("allocating memory that is still in use");
     Wait(Wait::Kind::spinning).until(any_complete);
   };
+  hooks.call_site = current_site;
+  hooks.snapshot = snapshot_out_of_memory;
   return hooks;
 }
 

@@ -11,6 +11,7 @@
 #include "runtime/mxnet_settings.h"
 #include "runtime/op_settings.h"
 #include "runtime/registry.h"
+#include "runtime/snapshot/snapshot.h"
 #include "runtime/wait.h"
 
 namespace devhal {
@@ -36,6 +37,8 @@ void overlay(Settings& settings, const Settings& changes) {
   if (changes.cache_limit) settings.cache_limit = changes.cache_limit;
   if (changes.pool) settings.pool = changes.pool;
   if (changes.threads) settings.threads = changes.threads;
+  if (changes.memory_history) settings.memory_history = changes.memory_history;
+  if (changes.oom_snapshot) settings.oom_snapshot = changes.oom_snapshot;
   overlay_op_settings(settings, changes);
 }
 
@@ -84,9 +87,10 @@ void read_variable(const char* variable, Read read) {
 
 Settings settings_from_environment() {
   Settings settings;
-  for (const char* variable : {"DEVHAL_HAZARDS", "DEVHAL_MEMORY_LIMIT", "DEVHAL_CACHE_LIMIT",
-                               "DEVHAL_POOL", "DEVHAL_THREADS", "DEVHAL_MAX_OPQUEUE_NUM",
-                               "DEVHAL_ERR_MSG_MODE", "DEVHAL_DUMP", "DEVHAL_DUMP_PATH"}) {
+  for (const char* variable :
+       {"DEVHAL_HAZARDS", "DEVHAL_MEMORY_LIMIT", "DEVHAL_CACHE_LIMIT", "DEVHAL_POOL",
+        "DEVHAL_THREADS", "DEVHAL_MAX_OPQUEUE_NUM", "DEVHAL_ERR_MSG_MODE", "DEVHAL_DUMP",
+        "DEVHAL_DUMP_PATH", "DEVHAL_MEMORY_HISTORY", "DEVHAL_OOM_SNAPSHOT"}) {
     const std::string key = lower_case(variable + std::string_view("DEVHAL_").size());
     read_variable(variable, [&](const char* text) {
       settings.set(key, key == "dump_path" ? anchor_dump_path(text) : text);
@@ -142,6 +146,7 @@ PoolSettings pool_settings(Device device, const Settings& settings) {
   pool.kind = settings.pool.value_or(pool.kind);
   pool.memory_limit = settings.memory_limit.value_or(pool.memory_limit);
   pool.cache_limit = settings.cache_limit.value_or(pool.cache_limit);
+  apply_snapshot_settings(settings, pool);
   return pool;
 }
 
@@ -165,10 +170,10 @@ void Settings::set(std::string_view key, std::string_view text) {
     pool = parse_choice<PoolKind>(key, text, {"remap", "segment", "naive", "round", "none"});
   } else if (key == "threads") {
     threads = parse_threads(text);
-  } else if (!set_op_setting(*this, key, text)) {
+  } else if (!set_op_setting(*this, key, text) && !set_snapshot_setting(*this, key, text)) {
     throw ValueError(concat(quoted(key), " is not a setting: use hazards, memory_limit, ",
-                            "cache_limit, pool, threads, max_opqueue_num, err_msg_mode, dump or ",
-                            "dump_path"));
+                            "cache_limit, pool, threads, max_opqueue_num, err_msg_mode, dump, ",
+                            "dump_path, memory_history or oom_snapshot"));
   }
 }
 
@@ -176,9 +181,11 @@ void configure(const Settings& settings, std::optional<Device> device) {
   using namespace detail;
   if (settings.threads) parse_threads(std::to_string(*settings.threads));
   check_op_settings(settings);
+  check_snapshot_settings(settings);
   const Unlocked unlocked;
   const std::lock_guard lock(settings_mutex());
-  if (settings.pool || settings.memory_limit || settings.cache_limit) {
+  if (settings.pool || settings.memory_limit || settings.cache_limit || settings.memory_history ||
+      settings.oom_snapshot) {
     reconfigure_pools(settings, device);
   }
   if (has_op_settings(settings)) choose_op_settings(settings);

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/address.h"
+#include "devhal/memory.h"
+
+// What a pool holds, and how that came about.
+
+namespace devhal::detail {
+
+/// A live block, or a stretch of reserved memory.
+struct Extent {
+  Address address;
+  std::size_t bytes = 0;
+  std::uint32_t site = 0;  ///< The call site that allocated a block; 0 if it is not known.
+};
+
+/// Each list is in the order of addresses.
+struct Occupancy {
+  std::vector<Extent> segments;
+  std::vector<Extent> blocks;
+};
+
+struct MemoryEvent {
+  enum class Op : std::uint8_t { alloc, free, reserve, release, out_of_memory };
+
+  std::int64_t time;  ///< Nanoseconds of the steady clock.
+  Extent extent;
+  std::uint32_t caller;  ///< The site of this call. For a free, that is not the block's.
+  Op op;
+};
+
+/// The most bytes that were live during a recording, and which sites had allocated them.
+struct MemoryPeak {
+  struct Share {
+    std::uint32_t site;
+    std::size_t bytes;
+    std::size_t blocks;
+  };
+
+  std::int64_t time = 0;
+  std::uint64_t events = 0;  ///< How many had happened by then, dropped ones included.
+  std::size_t bytes = 0;
+  std::vector<Share> shares;
+};
+
+struct Recording {
+  std::int64_t began = 0;
+  std::size_t limit = 0;
+  std::uint64_t dropped = 0;  ///< Events before the first of `events`.
+  std::vector<MemoryEvent> events;
+  MemoryPeak peak;
+};
+
+struct Survey {
+  MemoryStats stats;
+  Occupancy now;
+  std::optional<Recording> recording;  ///< Its events end in `now`.
+};
+
+class Arenas;
+
+/// The blocks have no sites. The arenas are locked and flushed, and no driver call is under way.
+Occupancy occupancy_of(const Arenas& arenas);
+void sort_by_address(std::vector<Extent>& extents);
+
+/// The state from which `events` lead to `after`.
+Occupancy undo(const std::vector<MemoryEvent>& events, const Occupancy& after);
+
+}  // namespace devhal::detail
