@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "arrays.h"
+#include "devhal/detail/run_ahead.h"
 #include "devhal/error.h"
 #include "errors.h"
 #include "loans.h"
@@ -89,8 +90,7 @@ void launch(const Stream& stream, Annotated<"collections.abc.Callable[..., objec
   std::function<void()> native = native_call(function, call.reads, call.writes);
   if (native) return stream.launch(std::move(native), read, written);
   if (!read.empty() || !written.empty()) {
-    constexpr std::size_t kRunAhead = std::size_t{256} << 20;  // The pool's own least bound.
-    reclaim_loans(kRunAhead);
+    reclaim_loans(detail::kLeastRunAhead);
     call.loan = share(nb::capsule(new Loan(call.reads, call.writes),
                                   [](void* loan) noexcept { delete static_cast<Loan*>(loan); }));
   }

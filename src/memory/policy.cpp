@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "devhal/detail/run_ahead.h"
+
 namespace devhal::detail {
 namespace {
 
@@ -25,7 +27,7 @@ std::size_t mxnet_size(PoolKind kind, const MxnetRules& rules, std::size_t bytes
   return bytes;
 }
 
-std::size_t run_ahead_bound(std::size_t allocated) { return std::max(256 * kMiB, allocated); }
+std::size_t run_ahead_bound(std::size_t allocated) { return std::max(kLeastRunAhead, allocated); }
 
 std::size_t range_size(Placement placement, std::size_t limit, std::size_t page) {
   // Addresses cost nothing, but a process may open many devices, and can add ranges later.
