@@ -1,5 +1,7 @@
 #include "drivers/cpu/matmul_block.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -10,11 +12,19 @@ namespace {
 
 /// With no more lines than this on one side, tiles would mostly multiply padding.
 constexpr std::int64_t kFewLines = 4;
-/// The panels of one slab of b stay in the second cache.
-constexpr std::int64_t kPanelBytes = 256 << 10;
 constexpr std::int64_t kMostColumns = 4096;
 /// The lines of a that are packed at a time.
 constexpr std::int64_t kCopiedRows = 8 * kTileRows;
+
+/// The panels of one slab of b stay in the second cache. The more that fit, the fewer times a is
+/// read. This sets the columns of a block only, so results do not depend on it.
+std::int64_t panel_bytes() {
+#if defined(_SC_LEVEL2_CACHE_SIZE)
+  if (sysconf(_SC_LEVEL2_CACHE_SIZE) >= 1 << 20) return 384 << 10;
+#endif
+  return 256 << 10;
+}
+const std::int64_t kPanelBytes = panel_bytes();
 
 template <std::size_t kWidth>
 void gather(std::byte* to, const Lines& lines, std::int64_t depth) {
@@ -31,7 +41,6 @@ void gather(std::byte* to, const Lines& lines, std::int64_t depth) {
 BlockMultiplier::BlockMultiplier(const Loops& loops, DType dtype, const Lines& a, const Lines& b,
                                  std::int64_t depth)
     : loops_(loops.product(dtype)),
-
       width_(width_of(dtype)),
       wide_width_(width_of(product_dtype(dtype))) {
   const auto suits_dots = [&](const Lines& many, const Lines& few) {

@@ -320,6 +320,11 @@ TEST_F(CpuDriver, MatmulsAreRightWithEveryTileShape) {
   for (std::int64_t m = 1; m <= 13; ++m) {
     cases.push_back(matmul_case(DType::float32, m, 9, 60 + 7 * m, static_cast<int>(m % 4)));
   }
+  // A transposed b is packed in squares of several sizes, and ends in each number of vectors.
+  for (const DType dtype : {DType::float16, DType::bfloat16, DType::float32, DType::float64}) {
+    for (const std::int64_t n : {32, 55, 87, 103}) cases.push_back(matmul_case(dtype, 7, 39, n, 2));
+  }
+  cases.push_back(matmul_case(DType::float32, 13, 600, 55, 2));  // Such ends, added to.
   for (const Case& what : cases) {
     const Bytes wanted = what.expected();
     for (const detail::cpu::Loops* loops : tables) {

@@ -7,6 +7,7 @@
 #define DEVHAL_SIMD avx512
 #define DEVHAL_VECTOR_BYTES 64
 #define DEVHAL_VECTOR_REGISTERS 32
+#define DEVHAL_F16C
 DEVHAL_TARGET_BEGIN("avx2,fma,f16c,avx512f,avx512vl,avx512bw,avx512dq")
 #include "drivers/cpu/simd/product.h"
 DEVHAL_TARGET_END

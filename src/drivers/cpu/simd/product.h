@@ -20,33 +20,60 @@ template <int N, class S>
   }
 }
 
-/// Interleaves the lanes of `a` and `b` from `kFirst` on.
-template <int kFirst, class V>
-[[gnu::always_inline]] inline V zip(V a, V b) {
+/// In each pair of runs of `kRun` lanes: the first run of `a` and then that of `b`, or with
+/// `kSecond`, their second runs.
+template <int kRun, bool kSecond, class V, int... kLane>
+[[gnu::always_inline]] inline V zip(V a, V b, std::integer_sequence<int, kLane...> /*lanes*/) {
+  constexpr int kOther = sizeof...(kLane) - kRun, kSkip = kSecond ? kRun : 0;
 #if defined(__clang__)
-  return __builtin_shufflevector(a, b, kFirst, kFirst + 4, kFirst + 1, kFirst + 5);
+  return __builtin_shufflevector(a, b, (kLane + kSkip + ((kLane & kRun) != 0 ? kOther : 0))...);
 #else
-  return __builtin_shuffle(a, b, decltype(a < b){kFirst, kFirst + 4, kFirst + 1, kFirst + 5});
+  return __builtin_shuffle(
+      a, b, decltype(a < b){(kLane + kSkip + ((kLane & kRun) != 0 ? kOther : 0))...});
 #endif
 }
 
-/// Packs four lines that each run along memory, and returns the depth that it reached.
-template <class S>
-[[gnu::always_inline]] inline std::int64_t transpose_four(Wide<S>* to, const S* from,
-                                                          std::int64_t stride, std::int64_t depth) {
+template <int N, int kRun = N / 2, class V>
+[[gnu::always_inline]] inline void transpose(V (&rows)[N]) {
+  constexpr std::make_integer_sequence<int, N> kAll;
+#pragma GCC unroll 16
+  for (int i = 0; i < N; ++i) {
+    if ((i & kRun) != 0) continue;
+    const V first = zip<kRun, false>(rows[i], rows[i + kRun], kAll);
+    rows[i + kRun] = zip<kRun, true>(rows[i], rows[i + kRun], kAll);
+    rows[i] = first;
+  }
+  if constexpr (kRun > 1) transpose<N, kRun / 2>(rows);
+}
+
+/// Packs `count` lines that each run along memory, in squares of N and then of smaller sizes.
+template <int N, class S>
+void pack_transposed(Wide<S>* to, const S* from, std::int64_t stride, std::int64_t count,
+                     std::int64_t depth) {
   constexpr int kWidth = kPanel<Wide<S>>;
-  std::int64_t p = 0;
-  if constexpr (kIsFloat<S> && kLanes<S> >= 4) {
-    for (; p + 4 <= depth; p += 4, from += 4, to += 4 * kWidth) {
-      const auto a = load<4>(from), b = load<4>(from + stride);
-      const auto c = load<4>(from + 2 * stride), d = load<4>(from + 3 * stride);
-      store<4>(to, zip<0>(zip<0>(a, c), zip<0>(b, d)));
-      store<4>(to + kWidth, zip<2>(zip<0>(a, c), zip<0>(b, d)));
-      store<4>(to + 2 * kWidth, zip<0>(zip<2>(a, c), zip<2>(b, d)));
-      store<4>(to + 3 * kWidth, zip<2>(zip<2>(a, c), zip<2>(b, d)));
+  const std::int64_t lines = count / N * N, reach = depth / N * N;
+  for (std::int64_t j = 0; j < lines; j += N) {
+    for (std::int64_t p = 0; p < reach; p += N) {
+      Vector<Wide<S>, N> square[N];
+      const S* line = from + j * stride + p;
+#pragma GCC unroll 16
+      for (int i = 0; i < N; ++i, line += stride) {
+        square[i] = load_wide<N>(line);
+      }
+      if constexpr (N > 1) transpose(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < N; ++i) store<N>(to + (p + i) * kWidth + j, square[i]);
     }
   }
-  return p;
+  if constexpr (N > 1) {
+    constexpr int kLess = N > 4 ? 4 : 1;
+    if (reach < depth) {
+      pack_transposed<kLess>(to + reach * kWidth, from + reach, stride, lines, depth - reach);
+    }
+    if (lines < count) {
+      pack_transposed<kLess>(to + lines, from + lines * stride, stride, count - lines, depth);
+    }
+  }
 }
 
 template <class S>
@@ -64,8 +91,15 @@ void pack_loop(std::byte* panels, const Lines& lines, std::int64_t depth) {
     T* to = place(whole, 0);
     for (std::int64_t p = 0; p < depth; ++p) store<kStep>(to + p * kWidth, Vector<T>{});
   }
+  if (across != 1) {
+    for (std::int64_t j = 0; j < count; j += kWidth) {
+      pack_transposed<(kIsFloat<S> ? kStep : 1)>(place(j, 0), from + j * across, across,
+                                                 std::min<std::int64_t>(kWidth, count - j), depth);
+    }
+    return;
+  }
   // Eight rows at a time are few enough for the prefetcher, and fill whole lines of a panel.
-  for (std::int64_t first = 0; across == 1 && first < depth; first += 8) {
+  for (std::int64_t first = 0; first < depth; first += 8) {
     const std::int64_t rows = std::min<std::int64_t>(8, depth - first);
     for (std::int64_t j = 0; j < whole; j += kStep) {
       T* to = place(j, first);
@@ -76,15 +110,10 @@ void pack_loop(std::byte* panels, const Lines& lines, std::int64_t depth) {
       }
     }
   }
-  std::int64_t reached = 0;
-  for (std::int64_t j = across == 1 ? whole : 0; j < count; ++j) {
+  for (std::int64_t j = whole; j < count; ++j) {
     T* to = place(j, 0);
-    if (j % 4 == 0) {
-      reached =
-          along == 1 && j + 4 <= count ? transpose_four(to, from + j * across, across, depth) : 0;
-    }
-    for (std::int64_t p = reached; p < depth; ++p) {
-      store<1>(to + p * kWidth, load_wide<1>(from + j * across + p * along));
+    for (std::int64_t p = 0; p < depth; ++p) {
+      store<1>(to + p * kWidth, load_wide<1>(from + j + p * along));
     }
   }
 }

@@ -29,10 +29,10 @@ template <class T, class V>
 }
 
 /// The tile of `kRows` by `kVectors` whose corner is at `a`, `b` and `c`. On the way it prefetches
-/// the line of a that is `ahead` elements further on.
+/// the two lines of a that are `ahead` elements further on.
 template <class T, int kRows, int kVectors>
 [[gnu::always_inline]] inline void tile(const Product& product, const T* a, const T* b, T* c,
-                                        std::int64_t c_stride, std::int64_t ahead) {
+                                        std::int64_t c_stride, std::array<std::int64_t, 2> ahead) {
   constexpr int kStep = kLanes<T>;
   const std::int64_t a_line = product.a.line_stride, a_step = product.a.depth_stride;
   const std::int64_t b_step = product.b.depth_stride;
@@ -40,7 +40,10 @@ template <class T, int kRows, int kVectors>
   Vector<T> totals[kRows][kVectors] = {};
 #pragma GCC unroll 2
   for (std::int64_t p = product.depth; p > 0; --p, a += a_step, b += b_step) {
-    if constexpr (kRows == kTileRows && kVectors > 1) __builtin_prefetch(a + ahead, 0, 2);
+    if constexpr (kRows == kTileRows && kVectors > 1) {
+      __builtin_prefetch(a + ahead[0], 0, 2);
+      std::swap(ahead[0], ahead[1]);
+    }
     // A short strip waits for b rather than for the multipliers.
     if constexpr (kRows < kTileRows && kVectors > 1) __builtin_prefetch(b + 4 * kPanel<T>);
 #pragma GCC unroll 8
@@ -78,6 +81,16 @@ template <class T, int kRows>
                                  std::int64_t columns) {
   constexpr int kStep = kLanes<T>;
   const std::int64_t stride = product.c_stride;
+  // One vector alone would leave multipliers idle.
+  if constexpr (kTileVectors > 2) {
+    if (columns >= 2 * kStep) {
+      const bool three = columns >= 3 * kStep;
+      three ? tile<T, kRows, 3>(product, a, b, c, stride, {})
+            : tile<T, kRows, 2>(product, a, b, c, stride, {});
+      const std::int64_t done = (three ? 3 : 2) * kStep;
+      columns -= done, b += done, c += done;
+    }
+  }
   for (; columns > 0; columns -= kStep, b += kStep, c += kStep) {
     const bool whole = columns >= kStep;
     T spare[kRows][kStep];
@@ -86,7 +99,7 @@ template <class T, int kRows>
 #pragma GCC unroll 1
       for (int i = 0; i < kRows; ++i) copy_few<kStep / 2>(spare[i], c + i * stride, columns);
     }
-    tile<T, kRows, 1>(product, a, b, whole ? c : spare[0], whole ? stride : kStep, 0);
+    tile<T, kRows, 1>(product, a, b, whole ? c : spare[0], whole ? stride : kStep, {});
     if (whole) continue;
 #pragma GCC unroll 1
     for (int i = 0; i < kRows; ++i) copy_few<kStep / 2>(c + i * stride, spare[i], columns);
@@ -106,9 +119,11 @@ template <class T, int kRows>
         __builtin_prefetch(c + i * product.c_stride + j);
       }
     }
-    // Each of the first tiles fetches one line of the next strip.
-    const std::int64_t ahead = next < 2 * kRows ? next++ * product.a.line_stride : 0;
-    tile<T, kRows, kTileVectors>(product, a, b, c, product.c_stride, ahead);
+    // Each of the first tiles fetches two lines of the next strip.
+    const std::int64_t apart = next < 2 * kRows ? product.a.line_stride : 0;
+    tile<T, kRows, kTileVectors>(product, a, b, c, product.c_stride,
+                                 {next * apart, (next + 1) * apart});
+    next += 2;
     b += product.b.line_stride;
     c += kPanel<T>;
   }

@@ -57,6 +57,8 @@ template <class V>
 template <int N>
 [[gnu::always_inline]] inline Vector<float, N> widen(Vector<std::uint16_t, N> half, Float16) {
 #if defined(DEVHAL_F16C)
+  // With a mask, since the plain form draws a false warning from GCC 12.
+  if constexpr (N == 16) return _mm512_maskz_cvtph_ps(0xffff, bits_as<__m256i>(half));
   if constexpr (N == 8) return _mm256_cvtph_ps(bits_as<__m128i>(half));
   if constexpr (N == 4) return _mm_cvtph_ps(_mm_cvtsi64_si128(bits_as<long long>(half)));
 #endif
