@@ -31,6 +31,19 @@ std::vector<Tensor> as_tensors(const char* call, const char* argument, nb::handl
   return tensors;
 }
 
+nb::tuple as_args(nb::handle value) {
+  if (!PyTuple_Check(value.ptr()) && !PyList_Check(value.ptr())) {
+    wrong_type("launch", "args", "a tuple or a list", value);
+  }
+  const nb::tuple args(value);
+  for (const nb::handle item : args) {
+    if (tensor_in(item) != nullptr) {
+      throw TypeError("launch: a Tensor in args would not be ordered; put it in reads or writes");
+    }
+  }
+  return args;
+}
+
 std::vector<Region> regions(const std::vector<Tensor>& tensors) {
   return {tensors.begin(), tensors.end()};
 }
@@ -56,10 +69,12 @@ struct PythonCall {
   void call() {
     const SharedObject callable = std::move(function);  // Dropped while the GIL is still held.
     const SharedObject lent = std::move(loan);
+    const SharedObject rest = std::move(args);
     try {
       nb::list views;
       for (const Tensor& tensor : reads) views.append(view_of(tensor, false));
       for (const Tensor& tensor : writes) views.append(view_of(tensor, true));
+      if (rest) views.extend(nb::handle(rest.get()));
       reads.clear();  // The views have taken over the references that the loan counts.
       writes.clear();
       const nb::object result = invoke_with(callable.get(), nb::tuple(views));
@@ -78,17 +93,21 @@ struct PythonCall {
   std::vector<Tensor> reads;
   std::vector<Tensor> writes;
   SharedObject loan = nullptr;
+  SharedObject args = nullptr;
 };
 
 void launch(const Stream& stream, Annotated<"collections.abc.Callable[..., object]"> function,
-            TensorsArg reads, TensorsArg writes) {
+            TensorsArg reads, TensorsArg writes,
+            Annotated<"collections.abc.Sequence[object]"> rest) {
   if (PyCallable_Check(function.ptr()) == 0) wrong_type("launch", "fn", "callable", function);
   PythonCall call{share(nb::borrow(function)), as_tensors("launch", "reads", reads),
                   as_tensors("launch", "writes", writes)};
   const std::vector<Region> read = regions(call.reads);
   const std::vector<Region> written = regions(call.writes);
-  std::function<void()> native = native_call(function, call.reads, call.writes);
+  const nb::tuple args = as_args(rest);
+  std::function<void()> native = native_call(function, call.reads, call.writes, args);
   if (native) return stream.launch(std::move(native), read, written);
+  if (args.size() != 0) call.args = share(args);
   if (!read.empty() || !written.empty()) {
     reclaim_loans(detail::kLeastRunAhead);
     call.loan = share(nb::capsule(new Loan(call.reads, call.writes),
@@ -122,12 +141,15 @@ void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
 
   stream
       .def("launch", launch, "fn"_a, "reads"_a = nb::tuple(), "writes"_a = nb::tuple(),
+           nb::kw_only(), "args"_a = nb::tuple(),
            "Run `fn` on the stream's thread, in order; return at once.\n\n"
            "`fn` gets NumPy views that share the tensors' memory, with no copy: the reads\n"
-           "(read-only), then the writes. bfloat16 comes as its bits, in uint16. `fn` may not\n"
-           "submit work or wait for any. If it raises, so does the first wait that covers it.\n\n"
+           "(read-only), then the writes; and after them `args`. bfloat16 comes as its bits, in\n"
+           "uint16. `fn` may not submit work or wait for any. If it raises, so does the first\n"
+           "wait that covers it.\n\n"
            "A ctypes function or Numba cfunc runs without the GIL. It gets the tensors'\n"
-           "addresses and then, if it takes them, their numbers of elements.")
+           "addresses and then the numbers in `args`; or with no `args`, if it takes them, the\n"
+           "tensors' numbers of elements.")
       .def(
           "access",
           [](const Stream& self, TensorsArg reads, TensorsArg writes) {

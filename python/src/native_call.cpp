@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -12,28 +13,32 @@
 namespace devhal::python {
 namespace {
 
-constexpr std::size_t kMostArguments = 16;
+constexpr std::size_t kMostArguments = 16, kMostReals = 8;
 using Word = std::uintptr_t;
 
 struct NativeCall {
-  /// Every supported ABI passes pointers and integers alike, and lets the callee ignore extra ones.
+  /// Every supported ABI passes pointers and integers alike, has registers of their own for the
+  /// first eight reals, and lets the callee ignore extra arguments.
   void operator()() const {
     const int status = or_sleep([this] {
       return std::apply(
-          [this](auto... words) {
-            return reinterpret_cast<int (*)(decltype(words)...)>(address)(words...);
+          [this](auto... values) {
+            return reinterpret_cast<int (*)(decltype(values)...)>(address)(values...);
           },
-          arguments);
+          std::tuple_cat(words, reals));
     });
     if (has_status && status != 0) {
-      throw DeviceError("the C function returned the status " + std::to_string(status));
+      throw DeviceError("the C function " + name + (name.empty() ? "" : " ") +
+                        "returned the status " + std::to_string(status));
     }
   }
 
   Word address;
   bool has_status;
-  std::array<Word, kMostArguments> arguments;
   SharedObject function;
+  std::string name{};
+  std::array<Word, kMostArguments> words{};
+  std::array<double, kMostReals> reals{};
 };
 
 /// A reference that a stream can drop without the GIL, because it is never the last one.
@@ -64,38 +69,76 @@ nb::object as_ctypes(nb::handle function) {
   return is_ctypes(inner) ? inner : nb::object();
 }
 
-/// The `struct` letter of a ctypes type: 'P' for any pointer, '?' for a structure.
+/// The `struct` letter of a ctypes type: 'P' for any pointer, 0 for a structure.
 char letter_of(nb::handle type, nb::handle ctypes) {
-  if (!PyType_Check(type.ptr())) return '?';
+  if (!PyType_Check(type.ptr())) return 0;
   if (PyObject_IsSubclass(type.ptr(), ctypes.attr("_Pointer").ptr()) == 1) return 'P';
   const nb::object code = nb::getattr(type, "_type_", nb::none());
-  const char letter = nb::isinstance<nb::str>(code) ? nb::str(code).c_str()[0] : '?';
+  const char letter = nb::isinstance<nb::str>(code) ? nb::str(code).c_str()[0] : '\0';
   return letter == 'z' ? 'P' : letter;
 }
 
-bool fits(nb::handle argtypes, std::size_t tensors, nb::handle ctypes) {
+bool among(char letter, std::string_view letters) {
+  return letters.find(letter) != std::string_view::npos;
+}
+
+bool fits(nb::handle argtypes, std::size_t tensors, std::size_t args, nb::handle ctypes) {
   if (argtypes.is_none()) return false;
-  std::size_t count = 0;
+  std::size_t count = 0, reals = 0;
   for (const nb::handle type : argtypes) {
-    const std::string_view allowed = count++ < tensors ? "P" : "lLqQ";
-    if (allowed.find(letter_of(type, ctypes)) == std::string_view::npos) return false;
+    const char letter = letter_of(type, ctypes);
+    if (!among(letter, count++ < tensors ? "P" : args == 0 ? "lLqQ" : "?bBhHiIlLqQfd"))
+      return false;
+    reals += among(letter, "fd") ? 1 : 0;
   }
-  return tensors <= count && count <= std::min(2 * tensors, kMostArguments);
+  return tensors + args <= count && count <= tensors + (args == 0 ? tensors : args) &&
+         count <= kMostArguments && reals <= kMostReals;
+}
+
+/// What a register holds to pass `value` as a ctypes number.
+Word bits_of(nb::handle value, nb::handle type, char letter, std::size_t index) {
+  const auto complaint = [&](const char* fault) {
+    return nb::str("launch: args[{}] is {!r}, which {} the function's {}")
+        .format(index, value, fault, type.attr("__name__"));
+  };
+  if (among(letter, "fd")) {
+    const double real = PyFloat_AsDouble(value.ptr());
+    if (PyErr_Occurred() != nullptr) {
+      PyErr_Clear();
+      throw TypeError(complaint("does not convert to").c_str());
+    }
+    return letter == 'd' ? std::bit_cast<Word>(real)
+                         : std::bit_cast<std::uint32_t>(static_cast<float>(real));
+  }
+  const nb::object integer = nb::steal(PyNumber_Index(value.ptr()));
+  if (!integer) {
+    PyErr_Clear();
+    throw TypeError(complaint("does not convert to").c_str());
+  }
+  // ctypes would drop the high bits without a word.
+  if (!invoke(type, integer).attr("value").equal(integer)) {
+    throw ValueError(complaint("is out of the range of").c_str());
+  }
+  return PyLong_AsUnsignedLongLongMask(integer.ptr());
 }
 
 }  // namespace
 
 std::function<void()> native_call(nb::handle function, const std::vector<Tensor>& reads,
-                                  const std::vector<Tensor>& writes) {
+                                  const std::vector<Tensor>& writes, const nb::tuple& args) {
   const nb::object pointer = as_ctypes(function);
   if (!pointer) return nullptr;
   const nb::object ctypes = nb::module_::import_("ctypes");
   const std::size_t count = reads.size() + writes.size();
   const nb::object argtypes = pointer.attr("argtypes");
-  if (!fits(argtypes, count, ctypes)) {
+  if (!fits(argtypes, count, args.size(), ctypes)) {
+    const nb::str rest =
+        args.size() == 0 ? nb::str("up to as many 64-bit sizes (or the numbers in args)")
+                         : nb::str("a number for each of the {} args (up to {} of them floating)")
+                               .format(args.size(), kMostReals);
     throw TypeError(nb::str("launch: a C function takes a pointer for each of the {} tensors, then "
-                            "up to as many 64-bit sizes, {} arguments at most; its argtypes are {}")
-                        .format(count, kMostArguments, argtypes)
+                            "{}, {} arguments at most; its argtypes are {}")
+                        .format(count, rest, kMostArguments, argtypes)
                         .c_str());
   }
   const nb::object restype = pointer.attr("restype");
@@ -109,11 +152,27 @@ std::function<void()> native_call(nb::handle function, const std::vector<Tensor>
       invoke(ctypes.attr("cast"), pointer, ctypes.attr("c_void_p")).attr("value");
   if (address.is_none()) throw ValueError("launch: the C function pointer is null");
 
-  NativeCall call{nb::cast<Word>(address), !restype.is_none(), {}, keep(function)};
+  NativeCall call{nb::cast<Word>(address), !restype.is_none(), keep(function)};
+  if (call.has_status) {
+    const nb::object name = nb::getattr(function, "__name__", nb::none());
+    if (nb::isinstance<nb::str>(name)) {
+      call.name = nb::bytes(name.attr("encode")("utf-8", "backslashreplace")).c_str();
+    }
+  }
   for (std::size_t i = 0; i < count; ++i) {
     const Tensor& tensor = i < reads.size() ? reads[i] : writes[i - reads.size()];
-    call.arguments[i] = reinterpret_cast<Word>(tensor.data());
-    if (count + i < kMostArguments) call.arguments[count + i] = static_cast<Word>(tensor.size());
+    call.words[i] = reinterpret_cast<Word>(tensor.data());
+    if (count + i < kMostArguments) call.words[count + i] = static_cast<Word>(tensor.size());
+  }
+  for (std::size_t i = 0, words = count, reals = 0; i < args.size(); ++i) {
+    const nb::object type = argtypes[count + i];
+    const char letter = letter_of(type, ctypes);
+    const Word bits = bits_of(args[i], type, letter, i);
+    if (among(letter, "fd")) {
+      call.reals[reals++] = std::bit_cast<double>(bits);
+    } else {
+      call.words[words++] = bits;
+    }
   }
   return call;
 }

@@ -298,6 +298,10 @@ C_SOURCE = """
 #include <stdint.h>
 void twice(const float* x, float* y, int64_t n) { while (n--) y[n] = 2 * x[n]; }
 int sizes(void* x, int64_t* y, int64_t n, int64_t m) { y[0] = n; y[1] = m; return n == 1 ? 7 : 0; }
+void numbers(double* y, float a, int8_t b, double c, uint32_t d, _Bool e, int16_t f, int64_t g,
+             float h, int32_t i, uint64_t j) {
+  *y++ = a, *y++ = b, *y++ = c, *y++ = d, *y++ = e, *y++ = f, *y++ = g, *y++ = h, *y++ = i, *y = j;
+}
 void count(volatile int* calls) { ++*calls; }
 int reaches(volatile int* calls, int n) {
   for (int64_t i = 0; i < 20000000000; ++i) if (*calls == n) return 1;
@@ -332,6 +336,52 @@ def test_a_c_function_gets_addresses_then_sizes_and_fails_by_its_status(library)
     stream.launch(sizes, reads=[y[:1]], writes=[found])
     with pytest.raises(devhal.DeviceError, match="status 7"):
         found.asnumpy()
+
+
+def test_a_failing_c_function_is_named(library):
+    sizes = ctypes.CDLL(library).sizes
+    sizes.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_int64] * 2
+    stream = devhal.Stream()
+    stream.launch(sizes, devhal.ones(3), devhal.empty(2, devhal.int64), args=(1, 0))
+    with pytest.raises(devhal.DeviceError, match="the C function sizes returned the status 7"):
+        stream.synchronize()
+
+
+def test_a_c_function_gets_args_of_every_kind_in_registers_and_on_the_stack(library):
+    kinds = ["float", "int8", "double", "uint32", "bool", "int16", "int64", "float", "int32"]
+    types = [getattr(ctypes, f"c_{kind}") for kind in ["void_p", *kinds, "uint64"]]
+    args = [1.5, -128, 0.1, 2**32 - 1, True, np.int64(-3), -(2**40), 7, -9, 2**63]
+    found = devhal.empty(10, devhal.float64)
+    devhal.Stream().launch(declared(library, "numbers", None, *types), writes=found, args=args)
+    assert_holds(found, [float(value) for value in args])
+
+
+def test_a_python_function_gets_args_as_they_were_at_the_launch():
+    stream, y, args = devhal.Stream(), devhal.empty(2), [3]
+    with Gate(stream):
+        stream.launch(lambda x, y, n: np.multiply(x, n, y), devhal.ones(2), y, args=args)
+        args[0] = 4
+    assert_holds(y, [3, 3])
+
+
+def test_args_that_do_not_suit_the_function_are_refused(library):
+    tensor, stream = devhal.ones(1), devhal.Stream()
+    for types, args, error, message in [
+        ([ctypes.c_int8], [128], ValueError, r"args\[0\] is 128, .* out of the range of .* c_byte"),
+        ([ctypes.c_uint64], [-1], ValueError, "out of the range"),
+        ([ctypes.c_int], [1.5], TypeError, "is 1.5, which does not convert to .* c_int"),
+        ([ctypes.c_float], ["1"], TypeError, "does not convert"),
+        ([ctypes.c_int64] * 2, [1], TypeError, "a number for each of the 1 args"),
+        ([], [1], TypeError, "a number for each of the 1 args"),
+        ([ctypes.c_longdouble], [1], TypeError, "c_longdouble"),
+        ([ctypes.c_double] * 9, [1] * 9, TypeError, "up to 8 of them floating"),
+        ([ctypes.c_int] * 16, [1] * 16, TypeError, "16 arguments at most"),
+        ([ctypes.c_int], [tensor], TypeError, "put it in reads or writes"),
+        ([ctypes.c_int], 1, TypeError, "a tuple or a list"),
+    ]:
+        function = declared(library, "count", None, ctypes.c_void_p, *types)
+        with pytest.raises(error, match=message):
+            stream.launch(function, writes=[tensor], args=args)
 
 
 def test_c_functions_run_one_after_another_while_python_holds_the_gil(library):
