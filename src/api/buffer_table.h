@@ -21,7 +21,12 @@ class BufferTable {
     ++size_;
   }
 
-  /// An empty buffer if there is none at this address.
+  // Each gives an empty buffer if there is none at this address.
+
+  Buffer at(const void* address) const {
+    return size_ == 0 ? Buffer() : slots_[find(address)].buffer;
+  }
+
   Buffer extract(const void* address) {
     if (size_ == 0) return {};
     std::size_t hole = find(address);

@@ -57,8 +57,7 @@ class LiveBuffers {
   Buffer find(const char* call, const Storage::Handle& handle) {
     Shard& shard = shard_of(handle.dptr);
     std::unique_lock guard(shard.lock);
-    Buffer buffer = shard.buffers.extract(handle.dptr);
-    if (buffer.size() != 0) shard.buffers.insert(handle.dptr, Buffer(buffer));
+    Buffer buffer = shard.buffers.at(handle.dptr);
     guard.unlock();
     if (buffer.size() == 0) refuse(call, handle);
     return buffer;
@@ -117,9 +116,7 @@ void wait_for(DeviceState& memory) {
   for (DeviceState* device : open_devices()) {
     // Any device may be copying pinned memory.
     if (device != &memory && &memory.compute() == &memory) continue;
-    for (StreamState* stream : device->streams()) {
-      stream->await((stream->borrowed() ? latest(*stream) : stream->frontier()).seq);
-    }
+    for (StreamState* stream : device->streams()) stream->await(stream->safe_frontier().seq);
   }
 }
 

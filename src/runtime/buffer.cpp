@@ -21,7 +21,7 @@ void fence_raw_uses(Allocation& block) {
   auto& first = static_cast<StreamState&>(*block.raw_stream);
   StreamState& last = selected_state(*block.device);
   fence(last.frontier());
-  if (&first != &last) fence(first.borrowed() ? latest(first) : first.frontier());
+  if (&first != &last) fence(first.safe_frontier());
 }
 
 BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream,

@@ -37,9 +37,7 @@ void synchronize(Device device, Timeout timeout) {
   require_host_thread("synchronize");
   DeviceState& state = open_device(compute_device(device));
   std::vector<Point> points;
-  for (StreamState* stream : state.streams()) {
-    points.push_back(stream->borrowed() ? latest(*stream) : stream->frontier());
-  }
+  for (StreamState* stream : state.streams()) points.push_back(stream->safe_frontier());
   {
     Wait wait(Wait::Kind::spinning, timeout);
     for (const Point& point : points) wait_or_time_out("synchronize", point, wait);

@@ -62,6 +62,9 @@ class StreamState final : public Timeline {
   Point frontier() noexcept {
     return exposed_.load(std::memory_order_relaxed) ? point_for_native_work() : latest(*this);
   }
+  /// The same for a stream that the caller did not name. A borrowed one may have been destroyed by
+  /// its owner, so there it covers only our own work.
+  Point safe_frontier() noexcept { return borrowed() ? latest(*this) : frontier(); }
   /// Users may now queue work that we do not see.
   void expose() { exposed_.store(!synchronous_, std::memory_order_relaxed); }
   /// Skips the work submitted so far that has not started.
