@@ -12,6 +12,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "api/buffer_table.h"
 #include "core/last_error.h"
 #include "core/text.h"
 #include "runtime/internals.h"
@@ -20,15 +21,11 @@
 namespace devhal::detail::host_heap {
 namespace {
 
-struct Entry {
-  BlockRef block;
-  std::size_t trace_id;  ///< 0 if it is in no trace.
-};
-
 struct Table {
   SpinLock lock;
-  std::unordered_map<void*, Entry> blocks;
+  BufferTable blocks;
   std::FILE* trace = nullptr;
+  std::unordered_map<void*, std::size_t> trace_ids;
   std::size_t traced = 0;
 };
 
@@ -78,8 +75,7 @@ void zero(std::byte* data, std::size_t bytes) {
 std::size_t capacity_of(void* data) {
   Table& state = table();
   const std::lock_guard lock(state.lock);
-  const auto found = state.blocks.find(data);
-  return found == state.blocks.end() ? 0 : found->second.block.get()->bytes;
+  return state.blocks.at(data).size();
 }
 
 /// A block that grows in small steps gets room to spare, or its copies would take quadratic time.
@@ -101,9 +97,11 @@ void* allocate(std::size_t bytes) {
   void* const data = block.get()->address.pointer();
   Table& state = table();
   const std::lock_guard lock(state.lock);
-  const std::size_t id = state.trace != nullptr ? ++state.traced : 0;
-  state.blocks.emplace(data, Entry{std::move(block), id});
-  if (id != 0) std::fprintf(state.trace, "alloc,%zu,%zu\n", id, bytes);
+  if (state.trace != nullptr) [[unlikely]] {
+    const std::size_t id = state.trace_ids[data] = ++state.traced;
+    std::fprintf(state.trace, "alloc,%zu,%zu\n", id, bytes);
+  }
+  state.blocks.insert(data, Internals::buffer(std::move(block)));
   return data;
 }
 
@@ -125,15 +123,15 @@ void* resize(void* data, std::size_t bytes) {
 
 bool free(void* data) noexcept {
   Table& state = table();
-  BlockRef block;  // Before the lock, so that it is freed after it.
+  Buffer buffer;  // Before the lock, so that it is freed after it.
   const std::lock_guard lock(state.lock);
-  const auto found = state.blocks.find(data);
-  if (found == state.blocks.end()) return false;
-  block = std::move(found->second.block);
-  const std::size_t id = found->second.trace_id;
-  if (id != 0 && state.trace != nullptr) std::fprintf(state.trace, "free,%zu,\n", id);
-  state.blocks.erase(found);
-  return true;
+  buffer = state.blocks.extract(data);
+  if (state.trace != nullptr) [[unlikely]] {
+    if (const auto traced = state.trace_ids.extract(data)) {
+      std::fprintf(state.trace, "free,%zu,\n", traced.mapped());
+    }
+  }
+  return Internals::block(buffer).get() != nullptr;
 }
 
 void start_trace(const std::string& path) {
@@ -145,7 +143,7 @@ void start_trace(const std::string& path) {
   std::fputs("op,id,bytes\n", file);
   Table& state = table();
   const std::lock_guard lock(state.lock);
-  for (auto& [data, entry] : state.blocks) entry.trace_id = 0;
+  state.trace_ids.clear();
   state.trace = file;
 }
 
