@@ -14,7 +14,9 @@ Block* Arena::take(Shelf shelf, std::size_t size, Timeline* stream) {
   }
   if (Block* block = heap(shelf).take(size, stream)) return block;
   flush();
-  return heap(shelf).take_thoroughly(size, stream);
+  if (Block* block = heap(shelf).take_thoroughly(size, stream)) return block;
+  const bool may_lodge = shelf == Shelf::large && size >= kSmallestLodger;
+  return may_lodge ? heap(Shelf::small).take(size, stream) : nullptr;
 }
 
 void Arena::flush() noexcept {

@@ -22,6 +22,8 @@ enum class Shelf : std::uint8_t {
 class alignas(kCacheLine) Arena {
  public:
   static constexpr std::size_t kLargestQuick = std::size_t{64} << 10;
+  /// A large block of this size may lodge in the small heap, rather than take its pages away.
+  static constexpr std::size_t kSmallestLodger = std::size_t{2} << 20;
 
   explicit Arena(bool poisons)
       : store_(this),

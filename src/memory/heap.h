@@ -63,7 +63,7 @@ class Heap {
   /// Makes the first `size` bytes of a claimed block `first`, and the rest `second`.
   void settle(Block* block, std::size_t size, BlockState first, BlockState second);
 
-  /// The lowest place for `size` bytes.
+  /// The place where `size` bytes pin the fewest more pages; of those, the lowest.
   std::optional<Gap> find_gap(std::size_t size, std::size_t page) const;
   /// The bytes of all the whole pages under idle blocks.
   std::size_t idle_page_bytes(std::size_t page) const;

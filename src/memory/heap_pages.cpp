@@ -26,15 +26,23 @@ ByteRange pages_under(const Block* block, std::size_t page) {
 
 }  // namespace
 
-// Pages move from high addresses to low ones, so the mapped part of a heap tends towards one
-// stretch. That wastes least, and lets a repeating workload find the same places each time.
+// Other things being equal, pages move from high addresses to low ones, so the mapped part of a
+// heap tends towards one stretch. That lets a repeating workload find the same places each time.
 
 std::optional<Gap> Heap::find_gap(std::size_t size, std::size_t page) const {
   std::optional<Gap> best;
+  std::size_t least = SIZE_MAX;
   unmapped_.for_each(0, [&](Block* hole) {
     const std::size_t left = idle_size(hole->left);
-    const bool fits = left < size && left + hole->size + idle_size(hole->right) >= size;
-    if (fits && (!best || lower(hole, best->hole))) {
+    const std::size_t length = left + hole->size + idle_size(hole->right);
+    if (left >= size || length < size) return true;
+    // The part pages at the two ends are pinned already, by the neighbours.
+    const std::size_t start = hole->address.offset - left;
+    const std::size_t end =
+        std::min(align_up(start + size, page), align_down(start + length, page));
+    const std::size_t pinned = end - align_up(start, page);
+    if (pinned < least || (pinned == least && lower(hole, best->hole))) {
+      least = pinned;
       const std::size_t pages = std::min(hole->size, align_up(size - left, page));
       best = {hole, left, pages, size - std::min(size, left + pages)};
     }

@@ -317,6 +317,32 @@ TEST_F(PoolTest, MxnetsKindsRoundAsItDoesAndNeverSplit) {
   EXPECT_EQ(pool.stats().idle, 0U);
 }
 
+TEST_F(PoolTest, ABlockThatNeedsPagesGoesWhereItPinsTheFewest) {
+  Allocation* between_pages = take(4 * kMiB);
+  take(3 * kMiB);
+  Allocation* after_half_a_page = take(5 * kMiB);
+  take(2 * kMiB);
+  drop(between_pages);
+  const std::uintptr_t thrifty = drop(after_half_a_page);
+  pool.empty_cache();
+  const std::size_t before = pool.stats().reserved;
+  EXPECT_EQ(take(3 * kMiB)->address.flat(), thrifty);
+  EXPECT_EQ(pool.stats().reserved, before + 2 * kMiB);
+}
+
+TEST_F(PoolTest, LargeAndSmallBlocksThatTakeTurnsMoveNoPages) {
+  Trace round;
+  std::array<std::size_t, 256> parts{};
+  for (std::size_t& part : parts) part = round.allocate(kMiB / 4);
+  for (const std::size_t part : parts) round.free(part);
+  round.allocate(60 * kMiB);
+  play(round, pool, false);
+  memory.calls = 0;
+  play(round, pool, false);
+  EXPECT_EQ(memory.calls, 0U);
+  EXPECT_EQ(pool.stats().peak_reserved, 64 * kMiB);
+}
+
 TEST_F(PoolTest, ALoopStaysTightAtFirstAndSettlesInTheEnd) {
   // A queue of uneven blocks leaves gaps, so each round must move pages or use more memory.
   Trace round;
