@@ -139,7 +139,7 @@ bench-pool: $(VENV)/.has-build ## Compare the pool with other allocators, on TRA
 	scripts/need-packages libtbb-dev libjemalloc2 libmimalloc-dev
 	cmake --preset bench --log-level=WARNING
 	cmake --build --preset bench --target pool_bench
-	for table in footprint settling resident pairs; do build/bench/bin/pool_bench $$table $(TRACES) && echo || exit; done
+	for table in footprint seeds settling resident pairs; do build/bench/bin/pool_bench $$table $(TRACES) && echo || exit; done
 
 bench-numpy: install ## Time NumPy programs with our pool under them
 	$(BIN)/python benchmarks/numpy_allocator.py

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdio>
 #include <functional>
 
@@ -78,6 +79,8 @@ double over_live(std::size_t bytes, const Trace& trace) {
   return mebibytes(bytes) / mebibytes(trace.peak_live());
 }
 
+double target_for(const Trace& trace) { return 1.03 + over_live(16 * kMiB, trace); }
+
 }  // namespace
 
 void print_footprint(const std::vector<std::string>& traces) {
@@ -88,7 +91,7 @@ void print_footprint(const std::vector<std::string>& traces) {
   for (const std::string& name : traces) {
     const Trace trace = load_trace(name);
     std::printf("| %s | %.0f | %.3f |", base_name(name).c_str(), mebibytes(trace.peak_live()),
-                1.03 + over_live(16 * kMiB, trace));
+                target_for(trace));
     for (const Contender& contender :
          {pool(PoolKind::remap), pool(PoolKind::segment), pool(PoolKind::naive),
           pool(PoolKind::round), torch_model(false), torch_model(true)}) {
@@ -100,12 +103,36 @@ void print_footprint(const std::vector<std::string>& traces) {
   }
 }
 
+void print_seeds() {
+  constexpr unsigned kSeeds = 100;
+  std::printf(
+      "Peak reserved over peak live, for %u seeds.\n\n"
+      "| Trace | Mean target | Mean | Worst | Seeds within target |\n|---|---|---|---|---|\n",
+      kSeeds);
+  for (const std::string& name : synthetic_names()) {
+    double targets = 0;
+    double ratios = 0;
+    double worst = 0;
+    int met = 0;
+    for (unsigned seed = 1; seed <= kSeeds; ++seed) {
+      const Trace trace = load_trace(name, seed);
+      const double ratio = over_live(replay(trace, {}, true).peak_reserved, trace);
+      targets += target_for(trace);
+      ratios += ratio;
+      worst = std::max(worst, ratio);
+      met += ratio <= target_for(trace) ? 1 : 0;
+    }
+    std::printf("| %s | %.3f | %.3f | %.3f | %d |\n", name.c_str(), targets / kSeeds,
+                ratios / kSeeds, worst, met);
+  }
+}
+
 void print_settling(const std::vector<std::string>& traces) {
   constexpr int kMostRuns = 300;
   constexpr int kQuietRuns = 20;
   std::puts(
       "| Trace | First run: reserved over live | Pages moved | Runs until no driver call "
-      "| Then: reserved over live |\n|---|---|---|---|---|");
+      "| Then: reserved over live | Pages moved in a run |\n|---|---|---|---|---|---|");
   for (const std::string& name : traces) {
     const Trace trace = load_trace(name);
     CountedMemory memory;
@@ -115,12 +142,12 @@ void print_settling(const std::vector<std::string>& traces) {
                 over_live(pool.stats().peak_reserved, trace), memory.moved / (2 * kMiB));
     int last_busy = 1;
     for (int run = 2; run <= last_busy + kQuietRuns && last_busy < kMostRuns; ++run) {
-      memory.calls = 0;
+      memory.calls = memory.moved = 0;
       play(trace, pool, false);
       if (memory.calls != 0) last_busy = run;
     }
-    std::printf(" %s%d | %.3f |\n", last_busy >= kMostRuns ? "over " : "", last_busy,
-                over_live(pool.stats().peak_reserved, trace));
+    std::printf(" %s%d | %.3f | %zu |\n", last_busy >= kMostRuns ? "over " : "", last_busy,
+                over_live(pool.stats().peak_reserved, trace), memory.moved / (2 * kMiB));
   }
 }
 

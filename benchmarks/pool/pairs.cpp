@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstdio>
+#include <mutex>
 #include <random>
 #include <stdexcept>
 #include <thread>
@@ -107,40 +108,54 @@ double time_buffer(const Mix& mix) {
   return time;
 }
 
+struct NoLock {
+  void lock() {}
+  void unlock() {}
+};
+
+/// With `Lock` held for each call.
+template <class Lock>
 double time_mimalloc(const Mix& mix) {
   static void* const library = dlopen("libmimalloc.so.2", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) throw std::runtime_error(dlerror());
   auto* allocate = reinterpret_cast<void* (*)(std::size_t)>(dlsym(library, "mi_malloc"));
   auto* free = reinterpret_cast<void (*)(void*)>(dlsym(library, "mi_free"));
   const int rounds = mix.smallest < 0x1p20 ? kRounds : 2;  // Its large pairs take microseconds.
+  Lock lock;
   return time_pairs(
-      mix, mix.live, 1, rounds, [=](std::size_t, std::size_t bytes) { return allocate(bytes); },
-      [=](std::size_t, void* block) { free(block); });
+      mix, mix.live, 1, rounds,
+      [&](std::size_t, std::size_t bytes) {
+        const std::lock_guard guard(lock);
+        return allocate(bytes);
+      },
+      [&](std::size_t, void* block) {
+        const std::lock_guard guard(lock);
+        free(block);
+      });
 }
 
 }  // namespace
 
 void print_pairs() {
   std::puts(
-      "Nanoseconds a pair, and in brackets over mimalloc's; then over the pool's own.\n\n"
-      "| Sizes | Live blocks | mimalloc | Pool | Buffer | 10x the blocks | 2 threads "
-      "| 2 threads, a pool each |\n|---|---|---|---|---|---|---|---|");
+      "Nanoseconds a pair, and in brackets over mimalloc's; then over the pool's own.\n"
+      "The floor is mimalloc under the pool's lock, which no other thread wants.\n\n"
+      "| Sizes | Live blocks | mimalloc | Floor | Pool | Buffer | 10x the blocks | 2 threads "
+      "| 2 threads, a pool each |\n|---|---|---|---|---|---|---|---|---|");
   for (const Mix& mix : kMixes) {
-    std::array<double, 6> best{};
+    std::array<double, 7> best{};
     best.fill(HUGE_VAL);
     for (int repeat = 0; repeat < 3; ++repeat) {
-      const std::array times{time_mimalloc(mix),
-                             time_pool(mix, mix.live, 1),
-                             time_buffer(mix),
-                             time_pool(mix, 10 * mix.live, 1),
-                             time_pool(mix, mix.live, 2),
+      const std::array times{time_mimalloc<NoLock>(mix),        time_mimalloc<SpinLock>(mix),
+                             time_pool(mix, mix.live, 1),       time_buffer(mix),
+                             time_pool(mix, 10 * mix.live, 1),  time_pool(mix, mix.live, 2),
                              time_pool(mix, mix.live, 2, false)};
       for (std::size_t i = 0; i < best.size(); ++i) best[i] = std::min(best[i], times[i]);
     }
-    const auto [peer, own, buffer, many, shared, apart] = best;
-    std::printf("| %s | %zu | %.1f | %.1f (%.2f) | %.1f (%.2f) | %.2f | %.2f | %.2f |\n", mix.name,
-                mix.live, peer, own, own / peer, buffer, buffer / peer, many / own, shared / own,
-                apart / own);
+    const auto [peer, floor, own, buffer, many, shared, apart] = best;
+    std::printf("| %s | %zu | %.1f | %.1f | %.1f (%.2f) | %.1f (%.2f) | %.2f | %.2f | %.2f |\n",
+                mix.name, mix.live, peer, floor, own, own / peer, buffer, buffer / peer, many / own,
+                shared / own, apart / own);
   }
 }
 

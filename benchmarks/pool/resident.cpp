@@ -68,15 +68,13 @@ std::optional<Cell> run_cell(const Allocator& allocator, std::string trace) {
 }
 
 /// On a virtual machine, memory that no process has used lately is several times slower to touch.
-/// So each cell is the best of three runs, unless they take long.
+/// So each cell is the best of three runs.
 void print_cell(const Allocator& allocator, const std::string& trace) {
   Cell best;
-  double spent = 0;
-  for (int run = 0; run < 3 && spent < 5; ++run) {
+  for (int run = 0; run < 3; ++run) {
     const std::optional<Cell> cell = run_cell(allocator, trace);
     if (!cell) throw std::runtime_error(std::string("the replay failed with ") + allocator.name);
     if (cell->seconds < best.seconds) best = *cell;
-    spent += cell->seconds;
   }
   std::printf(" %.2f s, %.3f |", best.seconds, best.ratio);
 }
@@ -114,7 +112,9 @@ void print_resident_cell(const std::string& name, const std::string& path) {
 }
 
 void print_resident(const std::vector<std::string>& traces) {
-  std::printf("Time with every page touched, and peak resident size over peak live.\n\n| Trace |");
+  std::printf(
+      "Time with every page touched, and peak resident size over peak live: each allocator's best "
+      "of three runs.\n\n| Trace |");
   for (const Allocator& allocator : kAllocators) std::printf(" %s |", allocator.name);
   std::puts("\n|---|---|---|---|---|---|---|");
   for (const std::string& trace : traces) {

@@ -9,6 +9,8 @@ namespace devhal::bench {
 
 /// Peak reserved on simulated memory, beside the other kinds and the models of PyTorch.
 void print_footprint(const std::vector<std::string>& traces);
+/// The default pool on many draws of each made-up trace, since one says little about a policy.
+void print_seeds();
 /// How long a trace must be repeated until the pool makes no more driver calls.
 void print_settling(const std::vector<std::string>& traces);
 /// Time and resident size on real memory, beside the C allocators. One process for each cell.

@@ -133,11 +133,11 @@ std::vector<std::string> synthetic_names() {
   return names;
 }
 
-Trace load_trace(const std::string& name) {
+Trace load_trace(const std::string& name, unsigned seed) {
   for (const auto& [own_name, make] : kSynthetic) {
     if (name != own_name) continue;
     Trace trace;
-    Random random(1);
+    Random random(seed);
     make(trace, random);
     return trace;
   }

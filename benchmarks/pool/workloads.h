@@ -12,6 +12,6 @@ namespace devhal::bench {
 std::vector<std::string> synthetic_names();
 
 /// A made-up trace by its name, or else the trace in that file.
-detail::Trace load_trace(const std::string& name);
+detail::Trace load_trace(const std::string& name, unsigned seed = 1);
 
 }  // namespace devhal::bench
