@@ -23,7 +23,7 @@ constexpr auto kSpin = 200us;
 constexpr auto kNap = 500us;
 constexpr int kPatience = 8;
 
-thread_local int seat_core = -1;  // Where this caller took its seat.
+thread_local Scheduler::Caller seat{};  // How this caller took its seat.
 
 template <class Node>
 void insert_by_rank(Node*& head, Node& node) {
@@ -171,17 +171,23 @@ int Scheduler::enter(int priority) {
   Waiter waiter{caller_rank(priority)};
   wait_for_seat(section, waiter);
   // The kernel often wakes a caller beside a busy one, as the core being left is not yet idle.
-  const auto in_use = [this](int core) { return std::ranges::find(cores_, core) != cores_.end(); };
+  const auto in_use = [this](int core) {
+    return std::ranges::count(callers_, core, &Caller::core) != 0;
+  };
   if (const int core = sched_getcpu(); in_use(core)) section.unlocked([core] { step_off(core); });
-  cores_.push_back(seat_core = sched_getcpu());
-  const std::int64_t rivals = claims_before(worker_rank(priority), nullptr);
+  // Cutting a kernel for threads that will not come only repeats work, such as packing.
+  const std::int64_t rivals =
+      claims_before(worker_rank(priority), nullptr) +
+      std::ranges::count_if(callers_, [&](Caller other) { return other.priority <= priority; });
+  callers_.push_back(seat = {sched_getcpu(), priority});
   return static_cast<int>(std::max<std::int64_t>(seats_ - rivals, 1));
 }
 
 void Scheduler::leave(std::chrono::nanoseconds stayed) noexcept {
   Section section(*this);
   --taken_;
-  if (const auto own = std::ranges::find(cores_, seat_core); own != cores_.end()) cores_.erase(own);
+  if (const auto own = std::ranges::find(callers_, seat); own != callers_.end())
+    callers_.erase(own);
   offer_seats(section, stayed > kNap);  // After a long kernel, a wake-up is cheap by comparison.
 }
 

@@ -19,6 +19,11 @@ namespace devhal::detail::cpu {
 /// patience.
 class Scheduler {
  public:
+  struct Caller {
+    int core, priority;
+    bool operator==(const Caller&) const = default;
+  };
+
   explicit Scheduler(int seats);
   ~Scheduler();
 
@@ -60,9 +65,9 @@ class Scheduler {
   SpinLock lock_;
   int seats_;
   int taken_ = 0;
-  std::vector<int> cores_;     ///< Where the seated callers are.
-  Waiter* waiters_ = nullptr;  // By rank, then by arrival.
-  Job* jobs_ = nullptr;        // Likewise.
+  std::vector<Caller> callers_;  // Those with a seat.
+  Waiter* waiters_ = nullptr;    // By rank, then by arrival.
+  Job* jobs_ = nullptr;          // Likewise.
   Worker* workers_ = nullptr;
   Worker* idle_ = nullptr;  // The latest first, as it may still be spinning.
   int worker_count_ = 0;

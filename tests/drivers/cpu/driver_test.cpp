@@ -114,6 +114,17 @@ TEST(ComputePool, RaisingTheLimitAdmitsAWaitingCaller) {
   EXPECT_EQ(pool.waiting(), 0);
 }
 
+TEST(ComputePool, AKernelCountsOnNoSeatThatAnEqualOrMoreUrgentOneHas) {
+  ComputePool pool(3);
+  const Team seated(pool, 0);
+  EXPECT_EQ(seated.width(), 3);
+  std::thread([&] {
+    EXPECT_EQ(Team(pool, 1).width(), 2);
+    EXPECT_EQ(Team(pool, 0).width(), 2);
+    EXPECT_EQ(Team(pool, -1).width(), 3);
+  }).join();
+}
+
 TEST(ComputePool, LowerNumbersGoFirstAndInterruptAKernelBetweenChunks) {
   ComputePool pool(1);
   std::string order;
