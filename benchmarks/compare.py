@@ -32,6 +32,11 @@ LIBRARY_ROWS = {
     "matmul-64": Row("matmul, 64 square", {FASTEST: 1.05}),
     "matmul-256": Row("matmul, 256 square", {FASTEST: 1.05}),
     "matmul-large": Row("matmul, 1024x2048 @ 2048x4096", {FASTEST: 1.05}),
+    "linear-up": Row("matmul, 1000x384 @ 384x1536", {FASTEST: 1.05}),
+    "linear-down": Row("matmul, 1000x1536 @ 384x1536 transposed", {FASTEST: 1.05}),
+    "linear-short": Row("matmul, 64x384 @ 1536x384 transposed", {FASTEST: 1.05}),
+    "attention-scores": Row("96 matmuls, 128x32 @ 128x32 transposed", {FASTEST: 1.05}),
+    "attention-values": Row("96 matmuls, 128x128 @ 128x32", {FASTEST: 1.05}),
 }
 NATIVE_ROWS = {
     "tasks": Row("Empty task", {"oneTBB worker": 1 / 3}),

@@ -20,6 +20,11 @@ CASES: dict[str, tuple[str, tuple[int, ...], tuple[int, ...]]] = {
     "matmul-64": ("a @ b", (64, 64), (64, 64)),
     "matmul-256": ("a @ b", (256, 256), (256, 256)),
     "matmul-large": ("a @ b", (1024, 2048), (2048, 4096)),
+    "linear-up": ("a @ b", (1000, 384), (384, 1536)),
+    "linear-down": ("a @ b.mT", (1000, 1536), (384, 1536)),
+    "linear-short": ("a @ b.mT", (64, 384), (1536, 384)),
+    "attention-scores": ("a @ b.mT", (96, 128, 32), (96, 128, 32)),
+    "attention-values": ("a @ b", (96, 128, 128), (96, 128, 32)),
 }
 SAMPLE_SECONDS = 0.08
 
@@ -34,11 +39,12 @@ def prepare(library: str, key: str) -> timeit.Timer:
     statement = f"c = {expression}"
     if library == "devhal":
         convert, names["wait"] = module.Tensor, module.current_stream().synchronize
-        statement += "; wait()"
+        names["matmul"] = module.ops.matmul
+        statement = statement.replace("a @ b.mT", "matmul(a, b, transpose_b=True)") + "; wait()"
     elif library == "mlx":
         module.set_default_device(module.cpu)
         convert, names["wait"] = module.array, module.eval
-        statement += "; wait(c)"
+        statement = statement.replace(".mT", ".swapaxes(-1, -2)") + "; wait(c)"
     else:
         convert = module.tensor if library == "torch" else module.array
     names["a"], names["b"] = map(convert, arrays)
