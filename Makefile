@@ -17,6 +17,7 @@ BIN := $(VENV)/bin
 .PHONY: lint-quick tidy test-cuda cuda-headers gpu-kit gpu-check
 .PHONY: test-ascend ascend-check
 .PHONY: library symbols julia test-julia test-peers bench-numpy bench-shared
+.PHONY: serve bench-serve
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -40,6 +41,9 @@ install: $(VENV)/.has-build ## Build the package and install it into the virtual
 demo: export DEMO_INPUT := $(value INPUT)
 demo: install ## Run a multi-stream pipeline, on INPUT=file.npy if that is given
 	$(BIN)/python examples/pipeline.py $${DEMO_INPUT:+-- "$$DEMO_INPUT"}
+
+serve: install $(VENV)/.has-examples ## Run an inference server; see docs/serving.md
+	$(BIN)/python examples/serve/embed.py
 
 test: test-cpp test-python test-cuda test-ascend ## Run all tests
 
@@ -124,6 +128,9 @@ bench: install ## Compare speed with NumPy, PyTorch, MLX and oneTBB; see docs/pe
 
 bench-shared: install ## Compare passing tensors between processes with PyTorch and the stdlib
 	$(BIN)/python benchmarks/shared.py --peers $(PEERS)
+
+bench-serve: install ## Compare the inference server with the same program in PyTorch and NumPy
+	PYTHONPATH=examples/serve $(BIN)/python benchmarks/serving.py --peers $(PEERS)
 
 gpu-kit: $(VENV)/.made ## Gather what gpu-check needs offline, with the traces in TRACES=folder
 	scripts/gpu-kit $(BIN)/python .gpu-kit "$$TRACES"
