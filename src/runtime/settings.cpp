@@ -156,6 +156,18 @@ Device device_from_environment() {
   return device;
 }
 
+std::chrono::seconds handle_lifetime_from_environment() {
+  std::int32_t seconds = 3600;
+  read_variable("DEVHAL_HANDLE_LIFETIME", [&](const char* text) {
+    const std::string_view digits = trimmed(text);
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), seconds);
+    if (error != std::errc() || end != digits.end() || seconds < 1) {
+      throw ValueError(concat(quoted(text), " is not a count of seconds from 1 to ", INT32_MAX));
+    }
+  });
+  return std::chrono::seconds(seconds);
+}
+
 }  // namespace detail
 
 void Settings::set(std::string_view key, std::string_view text) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <mutex>
 
 #include "devhal/settings.h"
@@ -16,5 +17,7 @@ PoolSettings pool_settings(Device device, const Settings& settings);
 
 /// DEVHAL_DEVICE, or cpu(0).
 Device device_from_environment();
+/// How long handles in flight last once their running sender has let go of the memory.
+std::chrono::seconds handle_lifetime_from_environment();
 
 }  // namespace devhal::detail

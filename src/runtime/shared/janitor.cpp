@@ -1,6 +1,6 @@
 // A thread that lives while the process has shared memory. It does what no call of the user's may
-// come to do: drops blocks whose queued uses have completed, cleans up after other processes, and
-// replaces a keeper that was killed.
+// come to do: drops blocks whose queued uses have completed, cleans up after other processes,
+// gives up on handles that nobody receives, and replaces a keeper that was killed.
 
 #include <pthread.h>
 #include <unistd.h>
@@ -12,6 +12,7 @@
 #include "core/last_error.h"
 #include "devhal/detail/sharing.h"
 #include "ipc/keeper.h"
+#include "runtime/shared/fork.h"
 #include "runtime/shared/holdings.h"
 
 namespace devhal::detail {
@@ -33,6 +34,8 @@ std::atomic<std::uint32_t> calls{0};
 /// Returns whether the store is still needed.
 bool sweep_store(Store& store, bool own, std::vector<std::shared_ptr<Mapping>>& unused) {
   ipc::Ledger& ledger = store.ledger;
+  // Counted in sweeps, so that time in which this process is stopped costs its handles nothing.
+  ledger.expire_flights(ipc::kSweepPeriod, store.handle_lifetime);
   const bool kept = ledger.has_keeper();
   if (own || !kept) ledger.sweep_seats();
   if (!kept) ledger.sweep_blocks();
@@ -53,6 +56,7 @@ bool sweep_store(Store& store, bool own, std::vector<std::shared_ptr<Mapping>>& 
 }
 
 void sweep(Holdings& state) {
+  release_guests();
   std::vector<Pool*> idle_pools;
   {
     std::vector<std::shared_ptr<Mapping>> unused;

@@ -15,6 +15,7 @@ from processes import (
     MiB,
     eventually,
     forking,
+    handle_of,
     in_own_process,
     join,
     keepers,
@@ -63,6 +64,43 @@ def test_what_a_killed_receiver_held_or_inherited_returns():
     assert devhal.memory_allocated(device=SHARED) == 8 * MiB
     kill(child)
     assert devhal.memory_allocated(device=SHARED) == 0
+
+
+def take_and_wait(pipe):
+    pipe.recv_bytes()
+    pipe.send("read, and not unpickled")
+    pipe.recv()
+
+
+@in_own_process
+def test_handles_that_nobody_receives_expire_once_their_sender_lets_go():
+    os.environ["DEVHAL_HANDLE_LIFETIME"] = "1"
+    child, pipe = start(take_and_wait)
+    held = devhal.full(512, 7, devhal.uint8, device=SHARED)
+    waiting = handle_of(held)
+    pipe.send(devhal.empty(MiB, device=SHARED))
+    pipe.recv()
+    kill(child)
+    forking.SimpleQueue().put(devhal.empty(MiB, device=SHARED))
+    sent = time.monotonic()
+    late = handle_of(devhal.empty(MiB, device=SHARED))
+    eventually(lambda: devhal.memory_allocated(device=SHARED) == 512, 20)
+    assert time.monotonic() - sent >= 1
+    successors = [devhal.ones(MiB, device=SHARED) for _ in range(3)]
+    with pytest.raises(ValueError, match="longer than its sender's DEVHAL_HANDLE_LIFETIME"):
+        pickle.loads(late)
+    del held, successors
+    assert_holds(pickle.loads(waiting), [7] * 512)
+
+
+@in_own_process
+def test_a_wrong_lifetime_is_named_and_can_be_put_right():
+    for wrong in ("0", "-1", "1h", "1.5", "9" * 10):
+        os.environ["DEVHAL_HANDLE_LIFETIME"] = wrong
+        with pytest.raises(ValueError, match="LIFETIME is wrong: .* is not a count of seconds"):
+            devhal.empty(1, device=SHARED)
+    del os.environ["DEVHAL_HANDLE_LIFETIME"]
+    assert_holds(devhal.ones(1, device=SHARED), [1])
 
 
 def kill_keepers():
