@@ -75,6 +75,16 @@ cuda-headers: $(VENV)/.has-nvml $(if $(TOOLKIT),,$(VENV)/.has-cuda) ## Install w
 asan tsan: $(VENV)/.has-build ## Run the C++ tests under the sanitizers
 	$(call build_and_test,$@)
 
+.PHONY: soak
+soak: export SOAK_PRESET := $(or $(value SANITIZER),release)
+soak: export SOAK_SECONDS := $(or $(value SECONDS),60)
+soak: export SOAK_SEED := $(value SEED)
+soak: $(VENV)/.has-build ## Check random work for SECONDS=60, with SEED=n and SANITIZER=asan or tsan if given
+	scripts/need-packages libgtest-dev pkg-config ccache
+	cmake --preset "$$SOAK_PRESET" --log-level=WARNING $(CMAKE_ARGS)
+	cmake --build --preset "$$SOAK_PRESET" --parallel $$(nproc) --target soak
+	scripts/soak "build/$$SOAK_PRESET" --seconds "$$SOAK_SECONDS" $${SOAK_SEED:+--seed "$$SOAK_SEED"}
+
 test-package: $(VENV)/.has-build ## Check that the package installs and works outside the checkout
 	scripts/check-package $(PYTHON)
 
