@@ -21,7 +21,9 @@ Library find_library() {
     folders.insert(folders.begin(), home + "/lib64/");
   }
   std::string reason;
+  std::string places;
   for (const std::string& folder : folders) {
+    places += concat(places.empty() ? "" : ", ", folder.empty() ? "the loader's path" : folder);
     for (const char* name : kNames) {
       std::string why;
       if (const auto library = Library::open(folder + name, &why)) return *library;
@@ -29,8 +31,9 @@ Library find_library() {
       if (reason.empty() || !why.starts_with(folder + name)) reason = why;
     }
   }
-  throw DeviceError(concat("CANN was not found (", reason,
-                           "); install its toolkit and the Ascend driver, and source set_env.sh"));
+  throw DeviceError(concat("CANN was not found (", reason, ") as ", kNames[0], " or ", kNames[1],
+                           " in ", places,
+                           "; install its toolkit and the Ascend driver, and source set_env.sh"));
 }
 
 Api load() {

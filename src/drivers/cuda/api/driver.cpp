@@ -20,7 +20,8 @@ Api load() {
   const std::optional<Library> found = Library::open("libcuda.so.1", &why);
   if (!found) {
     throw DeviceError(concat("no NVIDIA driver was found (", why,
-                             "); install one, or give the container access to the GPU"));
+                             ") on the loader's path; install one of release 525 or later, or give "
+                             "the container access to the GPU"));
   }
   const Library& library = *found;
   Api api;
