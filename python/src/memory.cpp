@@ -3,8 +3,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+
+#include <cstring>
 
 #include "arguments.h"
 #include "devhal/settings.h"
@@ -22,6 +23,28 @@ Settings parse_settings(const Changes& changes) {
   Settings settings;
   for (const auto& [key, text] : changes) settings.set(key, text);
   return settings;
+}
+
+void bind_replay(nb::module_& module) {
+  using detail::Trace;
+  nb::class_<Trace>(module, "Trace")
+      .def_prop_ro("events", [](const Trace& self) { return self.events().size(); })
+      .def_prop_ro("peak_live", &Trace::peak_live);
+  module.def("parse_trace", [](const nb::bytes& contents, const nb::bytes& name) {
+    return detail::parse_trace({contents.c_str(), contents.size()}, name.c_str());
+  });
+  module.def("make_trace", [](const nb::bytes& packed) {
+    std::vector<Trace::Event> events(packed.size() / sizeof(Trace::Event));
+    std::memcpy(events.data(), packed.data(), events.size() * sizeof(Trace::Event));
+    return detail::make_trace(events);
+  });
+  module.def("check_settings", [](const Changes& changes) { parse_settings(changes); });
+  module.def("replay", [](const Trace& trace, const Changes& changes, bool simulated,
+                          Annotated<"collections.abc.Callable[[int], object]"> progress) {
+    const auto result = detail::replay(trace, parse_settings(changes), simulated,
+                                       [&](std::size_t events) { progress(events); });
+    return std::pair(result.peak_reserved, result.seconds);
+  });
 }
 
 }  // namespace
@@ -63,10 +86,7 @@ void bind_memory(nb::module_& module) {
         configure(parse_settings(changes), device);
       },
       "changes"_a, "device"_a.none());
-  module.def("replay", [](const nb::bytes& path, const Changes& changes, bool simulated) {
-    const auto result = detail::replay_file(path.c_str(), parse_settings(changes), simulated);
-    return std::tuple(result.events, result.peak_live, result.peak_reserved, result.seconds);
-  });
+  bind_replay(module);
 }
 
 }  // namespace devhal::python

@@ -8,16 +8,29 @@
 
 namespace devhal::detail {
 
-void play(const Trace& trace, Pool& pool, bool touches) {
+void play(const Trace& trace, Pool& pool, bool touches, const Progress& progress) {
+  constexpr std::size_t kReportEvery = 4096;  // Pages written, or calls.
+  std::size_t played = 0;
+  std::size_t effort = 0;
   const auto allocate = [&](std::size_t bytes) {
     Allocation* block = pool.allocate(bytes, nullptr, Readiness::now);
     if (touches) touch(block->address.pointer(), bytes);
+    ++played;
+    effort += 1 + (touches ? bytes / 4096 : 0);
+    if (effort >= kReportEvery && progress) {
+      effort = 0;
+      progress(played);
+    }
     return block;
   };
-  play(trace, allocate, [&](Allocation* block) { pool.free(block); });
+  play(trace, allocate, [&](Allocation* block) {
+    pool.free(block);
+    ++played;
+  });
 }
 
-ReplayResult replay(const Trace& trace, const Settings& settings, bool simulated) {
+ReplayResult replay(const Trace& trace, const Settings& settings, bool simulated,
+                    const Progress& progress) {
   const auto memory =
       simulated ? make_simulated_memory({}, kLargestBlock, true) : cpu::make_host_memory();
   Pool pool(simulated ? "the simulated device" : "the host", *memory,
@@ -25,13 +38,9 @@ ReplayResult replay(const Trace& trace, const Settings& settings, bool simulated
              .memory_limit = settings.memory_limit.value_or(Settings::kDefaultLimit),
              .cache_limit = settings.cache_limit.value_or(Settings::kDefaultLimit)});
   const auto start = std::chrono::steady_clock::now();
-  play(trace, pool, !simulated);
+  play(trace, pool, !simulated, progress);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  return {trace.events().size(), trace.peak_live(), pool.stats().peak_reserved, time.count()};
-}
-
-ReplayResult replay_file(const std::string& path, const Settings& settings, bool simulated) {
-  return replay(read_trace(path), settings, simulated);
+  return {pool.stats().peak_reserved, time.count()};
 }
 
 }  // namespace devhal::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
+#include <functional>
 #include <vector>
 
 #include "devhal/export.h"
@@ -12,17 +12,17 @@
 namespace devhal::detail {
 
 struct ReplayResult {
-  std::size_t events = 0;
-  std::size_t peak_live = 0;  ///< Requested bytes.
   std::size_t peak_reserved = 0;
   double seconds = 0;
 };
 
+/// Told now and then how many events have been played.
+using Progress = std::function<void(std::size_t events)>;
+
 /// Replays a trace through a pool of its own: on host memory, writing to every page of each
 /// block, or on a `simulated` device of unlimited size. Throws ValueError or OutOfMemoryError.
-DEVHAL_API ReplayResult replay_file(const std::string& path, const Settings& settings,
-                                    bool simulated);
-ReplayResult replay(const Trace& trace, const Settings& settings, bool simulated);
+DEVHAL_API ReplayResult replay(const Trace& trace, const Settings& settings, bool simulated,
+                               const Progress& progress = {});
 
 /// Writes to each 4 KiB page of a block.
 inline void touch(void* block, std::size_t bytes) {
@@ -48,6 +48,6 @@ void play(const Trace& trace, Allocate allocate, Free free) {
   }
 }
 
-void play(const Trace& trace, Pool& pool, bool touches);
+void play(const Trace& trace, Pool& pool, bool touches, const Progress& progress = {});
 
 }  // namespace devhal::detail

@@ -196,6 +196,22 @@ Trace parse_trace(std::string contents, std::string_view name) {
   return std::move(parser.trace);
 }
 
+Trace make_trace(const std::vector<Trace::Event>& events) {
+  Trace trace;
+  std::vector<std::optional<std::size_t>> slots(events.size());
+  for (const auto& [id, bytes] : events) {
+    if (id >= slots.size() || slots[id].has_value() != (bytes == 0)) {
+      throw ValueError(concat("the events of block ", id, " do not pair up"));
+    }
+    if (bytes == 0) {
+      trace.free(*std::exchange(slots[id], std::nullopt));
+    } else {
+      slots[id] = trace.allocate(bytes);
+    }
+  }
+  return trace;
+}
+
 Trace read_trace(const std::string& path) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
                                                              &std::fclose);

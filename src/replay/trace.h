@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "devhal/export.h"
+
 namespace devhal::detail {
 
 /// A program's allocations and frees, in order.
@@ -33,7 +35,9 @@ class Trace {
 };
 
 /// Reads CSV with the columns `op`, `id` and `bytes`. Throws ValueError, naming the line.
-Trace parse_trace(std::string contents, std::string_view name);
+DEVHAL_API Trace parse_trace(std::string contents, std::string_view name);
 Trace read_trace(const std::string& path);
+/// From events whose `slot` is an id below their count. Throws ValueError if they do not pair up.
+DEVHAL_API Trace make_trace(const std::vector<Trace::Event>& events);
 
 }  // namespace devhal::detail

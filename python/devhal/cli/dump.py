@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import json
 import textwrap
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from devhal.cli._files import parse_document, read_bytes
+from devhal.cli._terminal import add_json_flag, print_json, printable
 
 _MANIFEST = "dump.json"
 _VERSION = 1
@@ -19,38 +21,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", metavar="DIR", type=Path, help="a dump that an error named, or the folder above"
     )
+    add_json_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    folder: Path = arguments.folder
-    if folder.name == _MANIFEST:
-        folder = folder.parent
+    path: Path = arguments.folder
     try:
-        text = _show(folder) if (folder / _MANIFEST).exists() else _list(folder)
+        if path.name == _MANIFEST or path.is_file():
+            report, text = _show(path)
+        elif (path / _MANIFEST).exists():
+            report, text = _show(path / _MANIFEST)
+        else:
+            report, text = _list(path)
     except OSError as error:
         raise ValueError(f"cannot read {error.filename}: {error.strerror}") from None
-    # An error's text could otherwise hold commands for the terminal.
-    print("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text))
+    if arguments.json:
+        print_json(report)
+    else:
+        print(printable(text))
 
 
-def _read(folder: Path) -> dict[str, Any]:
-    path = folder / _MANIFEST
-    try:
-        manifest = json.loads(path.read_text(encoding="utf-8", errors="replace"))
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from None
-    if not isinstance(manifest, dict) or manifest.get("format") != "devhal-dump":
-        raise ValueError(f"{path} is not a dump of devhal")
-    if manifest.get("version") != _VERSION:
-        raise ValueError(
-            f"{path} has version {manifest.get('version')}, and this devhal reads version "
-            f"{_VERSION}; upgrade devhal"
-        )
-    return manifest
+def _read(path: Path) -> dict[str, Any]:
+    return parse_document(read_bytes(path), path, "dump", _VERSION)
 
 
-def _show(folder: Path) -> str:
-    manifest = _read(folder)
+def _show(path: Path) -> tuple[dict[str, Any], str]:
+    manifest = _read(path)
     try:
         lines = [
             f"op      {manifest['op'] or '(the whole device failed)'}",
@@ -59,41 +55,51 @@ def _show(folder: Path) -> str:
             f"error   {textwrap.indent(manifest['error'], ' ' * 8).lstrip()}",
         ]
         for operand in manifest["operands"]:
+            summary, text = _values(path.parent, operand)
+            operand.update(summary)
             lines += [
                 f"\n{operand['role']}: {operand['dtype']} {tuple(operand['shape'])} "
                 f"on {operand['device']}",
-                textwrap.indent(_values(folder, operand), "  "),
+                textwrap.indent(text, "  "),
             ]
-    except (KeyError, TypeError, AttributeError, OverflowError) as error:
-        raise ValueError(f"{folder / _MANIFEST} is damaged: {error!r}") from None
-    return "\n".join(lines)
+    except (KeyError, TypeError, AttributeError, OverflowError, ValueError, OSError) as error:
+        raise ValueError(f"{path} is damaged: {error!r}") from None
+    return manifest, "\n".join(lines)
 
 
-def _values(folder: Path, operand: dict[str, Any]) -> str:
+def _values(folder: Path, operand: dict[str, Any]) -> tuple[dict[str, Any], str]:
     if "file" not in operand:
-        return f"not saved: {operand['missing']}"
+        return {}, f"not saved: {operand['missing']}"
     name = Path(operand["file"]).name
     try:
         array = np.load(folder / name, mmap_mode="r", allow_pickle=False)
     except (OSError, ValueError, EOFError) as error:
-        return f"{name} cannot be read: {error}"
+        return {"missing": str(error)}, f"{name} cannot be read: {error}"
     finite = array[np.isfinite(array)]
-    summary = f"{name}: from {finite.min()} to {finite.max()}" if finite.size else f"{name}: empty"
+    summary = {
+        "min": finite.min().item() if finite.size else None,
+        "max": finite.max().item() if finite.size else None,
+        "nan": int(np.isnan(array).sum()),
+        "infinite": int(np.isinf(array).sum()),
+    }
+    facts = [f"from {finite.min()} to {finite.max()}"] if finite.size else []
     if finite.size < array.size:
-        counts = f"{np.isnan(array).sum()} NaN, {np.isinf(array).sum()} infinite"
-        summary = f"{summary}; {counts}" if finite.size else f"{name}: {counts}"
-    return f"{summary}\n{np.array2string(array, threshold=24, edgeitems=2)}"
+        facts.append(f"{summary['nan']} NaN, {summary['infinite']} infinite")
+    values = np.array2string(array, threshold=24, edgeitems=2)
+    return summary, f"{name}: {'; '.join(facts) or 'empty'}\n{values}"
 
 
-def _list(folder: Path) -> str:
-    lines = []
+def _list(folder: Path) -> tuple[dict[str, Any], str]:
+    dumps, lines = [], []
     for dump in sorted(folder.iterdir()):
         if dump.name.startswith("dump-"):
             try:
-                first_line = str(_read(dump).get("error")).partition("\n")[0]
-            except (OSError, ValueError) as error:
-                first_line = f"({error})"
+                entry = {"error": str(_read(dump / _MANIFEST).get("error"))}
+                first_line = entry["error"].partition("\n")[0]
+            except ValueError as error:
+                entry, first_line = {"unreadable": str(error)}, f"({error})"
+            dumps.append({"folder": str(dump), **entry})
             lines.append(f"{dump}  {first_line}")
-    if not lines:
+    if not dumps:
         raise ValueError(f"{folder} holds no dump; give the folder that the error names")
-    return "\n".join(lines)
+    return {"dumps": dumps}, "\n".join(lines)

@@ -16,6 +16,7 @@ from types import ModuleType
 
 import devhal
 from devhal import _core, _exit
+from devhal.cli import _run_snapshot
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cache-limit", metavar="SIZE", help="such as 256MiB")
     parser.add_argument("--stats", action="store_true", help="print the pool's statistics at exit")
     parser.add_argument("--trace", metavar="CSV", help="record allocations, for devhal replay")
+    parser.add_argument("--snapshot", metavar="JSON", help="record memory, for devhal view")
     parser.add_argument("-m", dest="module", action="store_true", help="PROGRAM is a module")
     parser.add_argument("program", metavar="PROGRAM", help="a Python file")
     parser.add_argument("arguments", metavar="...", nargs=argparse.REMAINDER, help="its arguments")
@@ -92,6 +94,8 @@ def run(arguments: argparse.Namespace) -> None:
         devhal.configure(cache_limit=arguments.cache_limit, device="cpu")
     if arguments.trace is not None:
         _core.start_numpy_trace(os.fsencode(arguments.trace))
+    if arguments.snapshot is not None:
+        _run_snapshot.record(arguments.snapshot)
     atexit.register(_report, os.getpid(), arguments.stats)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     _use_the_pool_in_every_thread()

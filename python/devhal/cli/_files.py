@@ -1,0 +1,61 @@
+"""Reads the JSON files that devhal writes. Every fault is a ValueError of one line."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import Any
+
+
+def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _decode(contents: bytes) -> str:
+    return contents.decode(json.detect_encoding(contents), errors="replace")
+
+
+def is_json_object(contents: bytes) -> bool:
+    """Whether a file begins as one does."""
+    return re.match(r'\s*\{\s*("|\}|$)', _decode(contents[:4096])) is not None
+
+
+def parse_document(contents: bytes, path: object, kind: str, version: int) -> dict[str, Any]:
+    """The object in a file whose format is `devhal-KIND`."""
+    if contents.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")):
+        raise ValueError(f"{path} is compressed: unpack it first")
+    text = _decode(contents)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if not text.strip():
+            raise ValueError(f"{path} is damaged: it is empty") from None
+        if not text.lstrip().startswith(("{", "[")):
+            raise ValueError(f"{path} is not a {kind} of devhal: it is not JSON") from None
+        short = text.count("{") > text.count("}")
+        raise ValueError(f"{path} is damaged{' or cut short' if short else ''}: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != f"devhal-{kind}":
+        raise ValueError(f"{path} is not a {kind} of devhal{_hint(document)}")
+    found = document.get("version")
+    if type(found) is not int or found < 1:
+        raise ValueError(f"{path} is damaged: its version is {found!r:.40}")
+    if found > version:
+        raise ValueError(
+            f"{path} has version {found}, and this devhal reads version {version}; upgrade devhal"
+        )
+    return document
+
+
+def _hint(document: object) -> str:
+    if not isinstance(document, dict):
+        return ""
+    if "traceEvents" in document:
+        return ": it is a timeline, which Perfetto opens"
+    if document.get("format") == "devhal-dump":
+        return ": it is a dump, for devhal dump"
+    return ": it is for devhal view" if document.get("format") == "devhal-snapshot" else ""

@@ -1,0 +1,163 @@
+// Joins the views. They share one state: the device, the moment and the chosen call site.
+
+const snapshot = JSON.parse(byId("data").textContent);
+const state = { memory: null, moment: 0, site: -1 };
+const chart = new Chart(state, changed);
+const addressMap = new AddressMap(state, changed);
+const siteTable = new SiteTable(state, changed);
+let drawnMoment = -1;
+let frame = 0;
+
+function changed() {
+  document.body.setAttribute("aria-busy", true);
+  frame ||= requestAnimationFrame(draw);
+}
+
+function draw() {
+  frame = 0;
+  const { memory, moment } = state;
+  if (!memory) return;
+  if (moment !== drawnMoment) {
+    const blocks = memory.blocksAt(moment);
+    addressMap.update(blocks);
+    siteTable.update(blocks);
+    describeMoment();
+    drawnMoment = moment;
+  }
+  if (memory.recorded) chart.draw();
+  addressMap.draw();
+  siteTable.draw();
+  document.body.setAttribute("aria-busy", false);
+}
+
+function describeMoment() {
+  const { memory, moment } = state;
+  const time = formatTime(memory.times[moment]);
+  let text = `${time}, after ${plural(memory.dropped + moment, "event")}: `;
+  text += `${formatBytes(memory.live[moment])} live, ${formatBytes(memory.reserved[moment])} reserved`;
+  const failure = memory.failureMoment.indexOf(moment);
+  if (failure >= 0) text += `; ${describeFailure(memory, failure)}`;
+  byId("moment").textContent = text;
+  byId("map-when").textContent = memory.recorded ? `at ${time}` : "";
+  chart.canvas.setAttribute("aria-valuemax", memory.last);
+  chart.canvas.setAttribute("aria-valuenow", moment);
+  chart.canvas.setAttribute("aria-valuetext", text);
+}
+
+function describeFailure(memory, failure) {
+  const site = formatSite(memory.sites[memory.failureSite[failure]]);
+  return `${formatBytes(memory.failureBytes[failure])} was refused to ${site}`;
+}
+
+function showNotices(memory) {
+  const notices = snapshot.error ? [element("p", "alarm", snapshot.error)] : [];
+  const note = (text) => notices.push(element("p", "", text));
+  const failures = memory?.failureMoment.length;
+  if (failures) {
+    note(`Out of memory ${failures === 1 ? "once" : `${formatCount(failures)} times`}. ` +
+      `At ${formatTime(memory.times[memory.failureMoment.at(-1)])}, ${describeFailure(memory, failures - 1)}.`);
+  }
+  if (!memory) {
+    note("The program had opened no device, so there is no memory to show.");
+  } else if (!memory.recorded) {
+    note("This device was not recorded, so there are no call sites or events. " +
+      "Run with DEVHAL_MEMORY_HISTORY=1, or with devhal run --snapshot.");
+  } else if (memory.dropped > 0) {
+    note(`The first ${plural(memory.dropped, "event")} did not fit; raise memory_history to keep more. ` +
+      "What is live, and the call sites at the peak, are still exact." +
+      (memory.peak.moment < 0 ? " The peak came before the chart begins." : ""));
+  }
+  byId("notices").replaceChildren(...notices);
+}
+
+function showTotals({ stats, peak, recorded, last, dropped }) {
+  const peakLive = recorded ? peak.bytes : stats.peak_allocated;
+  const totals = [
+    ["Peak live", formatBytes(peakLive), recorded ? `at ${formatTime(peak.time)}` : ""],
+    ["Peak reserved", formatBytes(stats.peak_reserved), `of ${formatBytes(stats.limit)}`],
+    ["Live at the end", formatBytes(stats.allocated), `${formatBytes(stats.reserved)} reserved`],
+    ["Events", formatCount(last), dropped ? `${formatCount(dropped)} dropped` : ""],
+  ];
+  byId("totals").replaceChildren(...totals.map(([name, value, remark]) =>
+    element("div", "", element("dt", "", name),
+      element("dd", "", element("b", "", value), " ", element("span", "quiet", remark)))));
+}
+
+const loaded = [];
+let wantedDevice = -1;
+
+async function showDevice(index) {
+  wantedDevice = index;
+  document.body.setAttribute("aria-busy", true);
+  [...byId("devices").children].forEach((button, i) => button.setAttribute("aria-pressed", i === index));
+  const device = snapshot.devices[index];
+  loaded[index] ??= unpack(device).then((columns) => new Memory(device, columns, snapshot.sites));
+  const memory = await loaded[index];
+  if (index !== wantedDevice) return;
+  Object.assign(state, { memory, moment: memory.highest, site: -1 });
+  drawnMoment = -1;
+  setAxis(!memory.comesInBursts());
+  addressMap.reset();
+  siteTable.reset();
+  showNotices(memory);
+  showTotals(memory);
+  byId("history").hidden = !memory.recorded;
+  byId("to-peak").textContent = memory.peak.moment < 0 ? "Highest" : "Peak";
+  byId("main").hidden = false;
+  draw();
+}
+
+function showFault(error) {
+  byId("notices").replaceChildren(element("p", "alarm", `This page cannot be shown: ${error}`));
+  document.body.setAttribute("aria-busy", false);
+}
+
+function setDark(dark) {
+  document.documentElement.classList.toggle("dark", dark);
+  byId("theme").setAttribute("aria-pressed", dark);
+  if (state.memory) changed();
+}
+
+function setAxis(byTime) {
+  chart.reset(byTime);
+  byId("by-time").setAttribute("aria-pressed", byTime);
+  byId("by-event").setAttribute("aria-pressed", !byTime);
+}
+
+function start() {
+  document.title = byId("title").textContent = snapshot.title;
+  const taken = new Date(snapshot.time * 1000).toLocaleString();
+  byId("origin").textContent = `devhal memory snapshot of process ${snapshot.pid}, ${taken}`;
+
+  const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+  prefersDark.onchange = () => setDark(prefersDark.matches);
+  setDark(prefersDark.matches);
+  byId("theme").onclick = () => setDark(!document.documentElement.classList.contains("dark"));
+
+  const actions = {
+    "to-peak": () => chart.go(state.memory.highest),
+    "to-end": () => chart.go(state.memory.last),
+    "by-time": () => setAxis(true),
+    "by-event": () => setAxis(false),
+  };
+  for (const [id, act] of Object.entries(actions)) {
+    byId(id).onclick = () => {
+      act();
+      changed();
+    };
+  }
+  const resized = new ResizeObserver(() => state.memory && changed());
+  for (const view of [chart, addressMap]) resized.observe(view.canvas);
+
+  snapshot.devices.forEach(({ name }, index) => {
+    byId("devices").appendChild(element("button", "", name)).onclick = () => showDevice(index).catch(showFault);
+  });
+  if (snapshot.devices.length > 0) {
+    showDevice(snapshot.main).catch(showFault);
+  } else {
+    showNotices(null);
+    document.body.setAttribute("aria-busy", false);
+  }
+}
+
+start();
