@@ -18,6 +18,7 @@ BIN := $(VENV)/bin
 .PHONY: test-ascend ascend-check
 .PHONY: library symbols julia test-julia test-peers bench-numpy bench-shared
 .PHONY: serve bench-serve
+.PHONY: browser test-viewer bench-viewer pictures
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -112,14 +113,26 @@ test-peers: install ## Test exchange with PyTorch and Numba, which come from con
 	ln -sfn "$$($(BIN)/python -c 'import devhal; print(*devhal.__path__)')" build/peers/devhal
 	PYTHONPATH=build/peers .conda/peers/bin/python -m pytest -q tests/peers
 
+browser: install $(VENV)/.has-browser
+	scripts/need-packages chromium chromium-driver fonts-dejavu-core
+
+test-viewer: browser $(VENV)/.has-test ## Test the memory viewer's page in Chromium
+	$(BIN)/python -m pytest -q tests/browser
+
+bench-viewer: browser ## Time recording, snapshots and the viewer with a million events
+	PYTHONPATH=scripts $(BIN)/python benchmarks/viewer.py
+
+pictures: browser ## Make the pictures in docs/ again
+	$(BIN)/python scripts/pictures
+
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh' '*.c')
 
 lint: lint-quick tidy ## Run the linters and mypy
 
-lint-quick: install $(VENV)/.has-lint $(VENV)/.has-examples
+lint-quick: install $(VENV)/.has-browser $(VENV)/.has-lint $(VENV)/.has-examples
 	@clang-format --dry-run --Werror $(SOURCES)
 	ruff check . && ruff format --check .
-	mypy --package devhal && MYPYPATH=benchmarks mypy examples benchmarks
+	mypy --package devhal && MYPYPATH=benchmarks mypy examples benchmarks scripts/browser.py scripts/pictures
 
 tidy: $(VENV)/.has-build $(VENV)/.has-lint
 	scripts/need-packages libgtest-dev libtbb-dev
