@@ -9,6 +9,8 @@ namespace devhal::detail::cuda {
 
 void Staging::upload(cu::Stream stream, cu::Pointer to, const std::byte* from, std::size_t bytes) {
   constexpr std::size_t kAlignment = 256;
+  if (untracked_) last_use_.fill(events_.record(stream, false));
+  untracked_ = false;
   for (std::size_t done = 0; done < bytes;) {
     const std::size_t piece = std::min(bytes - done, kBufferBytes);
     if (filled_ + piece > kBufferBytes) {
@@ -54,7 +56,12 @@ void Staging::queue_copy(cu::Stream stream, std::size_t index, cu::Pointer to, c
                          std::size_t bytes) {
   const Current cuda(context_);
   cuda->cuMemcpyAsync(to, from, bytes, stream);
-  last_use_[index] = events_.record(stream, false);
+  try {
+    last_use_[index] = events_.record(stream, false);
+  } catch (...) {
+    untracked_ = true;
+    throw;
+  }
 }
 
 void Staging::await(std::size_t index) {

@@ -33,6 +33,7 @@ class Staging {
   Events& events_;
   Scratch memory_;
   std::array<std::shared_ptr<Marker>, 2> last_use_;
+  bool untracked_ = false;   ///< A copy was queued, and the record of its use failed.
   std::size_t filling_ = 0;  ///< The buffer that uploads are appended to.
   std::size_t filled_ = 0;
 };

@@ -218,6 +218,28 @@ TEST_F(Cuda, UploadsToABusyStreamReturnWithTheirSourceRead) {
   EXPECT_TRUE(same(rig.read(memory, wanted.size()), wanted));
 }
 
+TEST_F(Cuda, ADownloadThatFailedAfterItWasQueuedDoesNotSpoilTheNextUpload) {
+  Bytes spoiled(2 * detail::cuda::Staging::kBufferBytes);
+  const Bytes wanted = random_bytes(256, 1);
+  for (const int failing_piece : {1, 0}) {
+    Rig rig(driver());
+    const Address source = rig.allocate(spoiled.size()), target = rig.allocate(wanted.size());
+    auto gate = std::make_unique<Gate>(rig.queue());
+    standin_inject("cuEventRecord", CUDA_ERROR_UNKNOWN, failing_piece, 1);
+    EXPECT_THROW(rig.queue().copy({detail::address_of(spoiled.data()), CopyEnd::Kind::pageable},
+                                  rig.on_device(source), spoiled.size()),
+                 DeviceError);
+    standin_reset_calls();
+    std::thread uploader([&] { rig.write(target, wanted); });
+    while (standin_calls("cuEventQuery") + standin_calls("cuMemcpyAsync") == 0) {
+      std::this_thread::yield();
+    }
+    gate.reset();
+    uploader.join();
+    EXPECT_TRUE(same(rig.read(target, wanted.size()), wanted)) << failing_piece;
+  }
+}
+
 TEST_F(Cuda, AnUploadWaitsForABufferThatTheDeviceHasNotRead) {
   Rig rig(driver());
   const Bytes wanted = random_bytes(3 * detail::cuda::Staging::kBufferBytes, 1);
