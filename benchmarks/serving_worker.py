@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +92,7 @@ def load(job: Job) -> Batch:
     return job()  # A batch is a few KiB, which pickle moves faster than the peers' shared memory.
 
 
-def start_peer(library: str, arrangement: str, loaders: Executor) -> Serve:
+def start_peer(library: str, arrangement: str, loaders: Executor, stack: ExitStack) -> Serve:
     global encoder
     if library == "numpy":
         encoder = NumpyEncoder(CONFIG, random_weight)
@@ -101,25 +102,19 @@ def start_peer(library: str, arrangement: str, loaders: Executor) -> Serve:
         return lambda jobs: map(encode, map_ahead(loaders, load, jobs, 6))
     cores = len(os.sched_getaffinity(0))
     workers = ThreadPoolExecutor(cores) if arrangement == "threads" else fork_workers(cores)
+    stack.enter_context(workers)
     return lambda jobs: map_ahead(workers, encode, map_ahead(loaders, load, jobs, 6), 3 * cores)
 
 
-def start_devhal(kernels: Path) -> Serve:
+def start_devhal(kernels: Path, loaders: Executor) -> Serve:
     from encoder import Encoder
     from kernels import load_kernels
     from server import Server
 
-    loaders = fork_workers(2)
     return Server(Encoder(CONFIG, random_weight, load_kernels(kernels)), loaders).serve
 
 
-def main() -> None:
-    library, arrangement, batches, kernels = sys.argv[1:]
-    if library == "devhal":
-        serve = start_devhal(Path(kernels))
-    else:
-        serve = start_peer(library, arrangement, fork_workers(2))
-    jobs = random_jobs(CONFIG, int(batches))
+def answer(serve: Serve, jobs: list[Job]) -> None:
     tokens = sum(len(job().ids) for job in jobs)
     for _ in sys.stdin:
         start = time.perf_counter()
@@ -128,6 +123,16 @@ def main() -> None:
         let_threads_sleep()
         sample = list(itertools.chain(*(reply[:, :4].ravel().tolist() for reply in replies)))
         print(json.dumps({"rate": rate, "sample": sample}), flush=True)
+
+
+def main() -> None:
+    library, arrangement, batches, kernels = sys.argv[1:]
+    with fork_workers(2) as loaders, ExitStack() as stack:
+        if library == "devhal":
+            serve = start_devhal(Path(kernels), loaders)
+        else:
+            serve = start_peer(library, arrangement, loaders, stack)
+        answer(serve, random_jobs(CONFIG, int(batches)))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,14 @@ import devhal
 from devhal import Tensor
 from model import Affine, Config, Reader, load_weights
 
+SLAB = 768  # Rows. The feed-forward block has the widest activations, so it takes a slab at a time.
+
+
+def slabs(x: Tensor) -> list[Tensor]:
+    """Views of equal size, to within a row."""
+    count = -(-len(x) // SLAB)
+    return [x[len(x) * n // count : len(x) * (n + 1) // count] for n in range(count)]
+
 
 class Encoder:
     """Queues its work on the current stream. Any number of streams may share one."""
@@ -24,7 +32,8 @@ class Encoder:
         for layer in self.weights.layers:
             self.add_and_norm(x, self.attend(x, layer.qkv, starts), layer.mix, layer.mix_norm)
             mark("attention")
-            self.add_and_norm(x, self.expand(x, layer.up), layer.down, layer.down_norm)
+            for rows in slabs(x):
+                self.add_and_norm(rows, self.expand(rows, layer.up), layer.down, layer.down_norm)
             mark("feed-forward")
         out = devhal.empty((len(starts) - 1, self.config.hidden_size))
         devhal.current_stream().launch(self.kernels.pool, [x, starts], [out], args=out.shape)
