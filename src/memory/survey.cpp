@@ -54,17 +54,34 @@ void remove_stretch(Extents& segments, const Extent& removed) {
 }  // namespace
 
 Occupancy occupancy_of(const Arenas& arenas) {
-  Extents segments;
-  std::vector<Extent> blocks;
+  Occupancy found;
   for (const auto& arena : arenas) {
     for (const Block& block : arena->blocks()) {
-      if (block.state == BlockState::unmapped || block.state == BlockState::spare) continue;
-      add_stretch(segments, {block.address, block.size});
-      if (block.state == BlockState::used) blocks.push_back({block.address, block.bytes});
+      if (block.state == BlockState::used) found.blocks.push_back({block.address, block.bytes});
     }
   }
-  sort_by_address(blocks);
-  return {list(segments), std::move(blocks)};
+  found.segments = segments_of(arenas);
+  sort_by_address(found.blocks);
+  return found;
+}
+
+std::vector<Extent> segments_of(const Arenas& arenas) {
+  const auto backed = [](const Block* block) {
+    return block != nullptr && block->state != BlockState::unmapped &&
+           block->state != BlockState::spare;
+  };
+  std::vector<Extent> segments;
+  for (const auto& arena : arenas) {
+    for (const Block& first : arena->blocks()) {
+      if (!backed(&first) || backed(first.left)) continue;
+      Extent& segment = segments.emplace_back(Extent{first.address, 0});
+      for (const Block* block = &first; backed(block); block = block->right) {
+        segment.bytes += block->size;
+      }
+    }
+  }
+  sort_by_address(segments);
+  return segments;
 }
 
 void sort_by_address(std::vector<Extent>& extents) {

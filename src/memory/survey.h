@@ -66,6 +66,8 @@ class Arenas;
 
 /// The blocks have no sites. The arenas are locked and flushed, and no driver call is under way.
 Occupancy occupancy_of(const Arenas& arenas);
+/// The arenas are locked.
+std::vector<Extent> segments_of(const Arenas& arenas);
 void sort_by_address(std::vector<Extent>& extents);
 
 /// The state from which `events` lead to `after`.

@@ -193,7 +193,7 @@ def test_running_out_opens_on_that_device_and_others_can_be_chosen(page):
     page.open(page.folder / "oom.json")
     assert page.text("#devices [aria-pressed=true]") == page.device
     assert f"{page.device} is out of memory" in page.text("#notices")
-    assert "64.00 TiB was refused to <b>greedy.py:1" in page.text("#notices")
+    assert "64.00 TiB was refused to <b>greedy.py:1" in page.text("#moment")
     page.press("#devices button", Keys.ENTER)
     assert f"{kept[1].nbytes / MIB:.2f} MiB live" in page.text("#moment")
 

@@ -37,7 +37,8 @@ struct Model {
     } else {
       for (const std::uintptr_t edge : {address, address + extent.bytes}) {
         const int step = (edge == address) == (op == Op::reserve) ? 1 : -1;
-        if ((edges[edge] += step) == 0) edges.erase(edge);
+        edges[edge] += step;
+        if (edges[edge] == 0) edges.erase(edge);
       }
     }
   }
@@ -71,7 +72,7 @@ class RecorderTest : public testing::Test {
     }
   }
 
-  std::unique_ptr<MemorySource> memory_ = make_simulated_memory({}, std::size_t{64} << 30, true);
+  std::unique_ptr<MemorySource> memory_ = make_simulated_memory({}, std::size_t{64} << 20, true);
   Pool pool_{
       "test", *memory_, {}, {.collect_garbage = {}, .run_blocking = {}, .call_site = []() noexcept {
                                return site;
@@ -122,22 +123,24 @@ TEST_F(RecorderTest, AShortRecordingStillKnowsItsStartAndItsPeak) {
 
 TEST_F(RecorderTest, RecordingsThatBeginWhileThreadsAllocateAreConsistent) {
   std::array<std::vector<Allocation*>, 3> live;
-  std::atomic<int> running{live.size()};
+  std::atomic<bool> stop{false};
   std::vector<std::jthread> threads;
   threads.reserve(live.size());
   for (std::vector<Allocation*>& blocks : live) {
     threads.emplace_back([&, seed = threads.size()] {
       std::mt19937 random(seed);
-      for (int round = 0; round < 5000; ++round) step(blocks, random);
-      --running;
+      while (!stop) step(blocks, random);
     });
   }
-  do {
+  for (int busy_rounds = 0; busy_rounds < 30;) {
     pool_.configure({});
     pool_.configure({.history = 200});
     std::this_thread::yield();
-    expect_events_lead_to_the_present(pool_.survey());
-  } while (running != 0);
+    const Survey survey = pool_.survey();
+    expect_events_lead_to_the_present(survey);
+    busy_rounds += survey.recording->events.empty() ? 0 : 1;
+  }
+  stop = true;
   threads.clear();
 
   std::set<std::uintptr_t> expected;

@@ -17,6 +17,7 @@ def restore_the_settings():
     gc.collect()
     yield
     devhal.configure(memory_history=None, oom_snapshot=None, memory_limit=None)
+    gc.collect()  # A caught error keeps its test's blocks.
 
 
 def block(size, device=None):

@@ -11,7 +11,8 @@ import sys
 from collections.abc import Sequence
 
 import devhal
-from devhal.cli._terminal import UnavailableError, printable
+from devhal.cli._device import UnavailableError
+from devhal.cli._terminal import printable
 
 _COMMANDS = ("info", "run", "view", "replay", "dump", "bench")
 _STATUSES = (

@@ -14,16 +14,8 @@ import numpy as np
 
 import devhal
 from devhal import Tensor, ops
-from devhal.cli._terminal import (
-    Progress,
-    add_json_flag,
-    existing_device,
-    label,
-    print_json,
-    printable,
-    properties,
-    table,
-)
+from devhal.cli._device import existing_device, label, properties
+from devhal.cli._terminal import Progress, add_json_flag, print_json, printable, table
 
 _ROUNDS = 5
 _ELEMENTS = 1 << 23

@@ -10,15 +10,8 @@ from typing import Any
 
 import devhal
 from devhal import _core
-from devhal.cli._terminal import (
-    add_json_flag,
-    existing_device,
-    label,
-    print_json,
-    printable,
-    properties,
-    size,
-)
+from devhal.cli._device import existing_device, label, properties
+from devhal.cli._terminal import add_json_flag, print_json, printable, size
 
 _TARGETS = ("CPU", "GPU", "Ascend", "OpenCL")
 # The starts of the variables that decide what is found, and how it is used.

@@ -10,9 +10,10 @@ import numpy as np
 
 import devhal
 from devhal import _core
+from devhal.cli._device import label
 from devhal.cli._files import is_json_object, read_bytes
 from devhal.cli._snapshot_file import Device, Snapshot, parse_snapshot
-from devhal.cli._terminal import Progress, add_json_flag, label, print_json, printable, size, table
+from devhal.cli._terminal import Progress, add_json_flag, print_json, printable, size, table
 
 _KINDS = ("remap", "segment", "naive", "round", "none")
 

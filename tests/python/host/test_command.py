@@ -1,6 +1,7 @@
 """The `devhal` command, apart from CSV traces and the running of programs."""
 
 import copy
+import gc
 import gzip
 import json
 import os
@@ -13,6 +14,8 @@ import pytest
 
 import devhal
 from devhal.cli import main
+from devhal.cli._snapshot_file import parse_snapshot
+from devhal.cli.viewer import make_page
 from support import PATIENCE, fail
 
 MIB = 1 << 20
@@ -37,6 +40,7 @@ def command(capsys):
     handler = signal.getsignal(signal.SIGINT)
     yield lambda *arguments: (main([str(each) for each in arguments]), *capsys.readouterr())
     signal.signal(signal.SIGINT, handler)
+    gc.collect()  # A caught error keeps its test's blocks.
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +66,13 @@ def test_view_names_the_lines_that_hold_most_at_the_peak(command, snapshot):
     shares = [(s["site"]["line"], s["bytes"], s["blocks"]) for s in device["peak_sites"]]
     assert shares == [(3, 60 * MIB, 6), (2, MIB, 1)]
     assert "60.00 MiB  6 x  " in command("view", snapshot)[1]
+
+
+def test_view_opens_the_page_or_says_that_it_cannot(command, snapshot, monkeypatch):
+    opened = []
+    monkeypatch.setattr("webbrowser.open", opened.append)
+    assert "no browser was found" in command("view", snapshot, "--open")[2]
+    assert opened == [snapshot.with_suffix(".html").as_uri()]
 
 
 def test_view_overwrites_no_file_but_its_own_pages(command, snapshot, tmp_path):
@@ -154,9 +165,6 @@ def places(value, path=()):
 
 
 def test_no_wrong_value_anywhere_in_a_snapshot_gives_a_traceback(snapshot):
-    from devhal.cli._snapshot_file import parse_snapshot
-    from devhal.cli.viewer import make_page
-
     sound, refused = json.loads(snapshot.read_text()), 0
     for *parents, key in places(sound):
         for wrong in (None, -1, 2**63, 2**64, 0.5, "x", [], {}, ...):

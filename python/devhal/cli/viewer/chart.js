@@ -152,10 +152,11 @@ class Chart {
     const rough = Math.max(1, span / Math.max(1, this.width / 120));
     const power = 10 ** Math.floor(Math.log10(rough));
     const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
-    for (let tick = 0, first = Math.ceil(from / step); tick <= span / step; ++tick) {
-      const place = (first + tick) * step;
+    const dropped = this.byTime ? 0 : this.state.memory.dropped;
+    for (let tick = 0, first = Math.ceil((from + dropped) / step); tick <= span / step; ++tick) {
+      const place = (first + tick) * step - dropped;
       if (x(place) > this.width - 25) break;
-      const label = this.byTime ? formatTime(place, step) : formatCount(place + this.state.memory.dropped);
+      const label = this.byTime ? formatTime(place, step) : formatCount(place + dropped);
       context.fillText(label, x(place), height + 14);
       context.fillRect(Math.round(x(place)), height, 1, 4);
     }

@@ -46,6 +46,7 @@ class AddressMap {
       }
       end = this.starts[segment.range] + Math.max(segment.end, memory.room[segment.range]);
     }
+    this.end = end;
     const row = Math.max(GRAIN, end / AddressMap.ROWS);
     const unit = Math.max(GRAIN, 2 ** Math.floor(Math.log2(row) - 3)); // Rows begin at round addresses.
     this.zoom.fit(0, Math.ceil(row / unit) * unit * AddressMap.ROWS);
@@ -201,8 +202,9 @@ class AddressMap {
     context.fillStyle = colour("quiet");
     context.font = "11px ui-monospace, monospace";
     context.textAlign = "right";
-    for (let row = 0; row < AddressMap.ROWS && this.ranges.length > 0; ++row) {
+    for (let row = 0; row < AddressMap.ROWS; ++row) {
       const place = this.zoom.from + (row * this.zoom.span) / AddressMap.ROWS;
+      if (place >= this.end) break;
       const range = this.ranges[search(this.ranges.length, (i) => this.starts[this.ranges[i]] > place) - 1];
       const address = this.state.memory.address(range, place - this.starts[range]);
       context.fillText(address, -8, (row + 0.5) * pitch, AddressMap.GUTTER - 8);

@@ -62,6 +62,7 @@ class Memory {
       lives[this.colourOf[site]] += this.blockDied[block] - this.blockBorn[block];
       ++blocks[this.colourOf[site]];
     });
+    lives[COLOURED_SITES] = 0; // The rest go on top.
     this.layers = [...blocks.keys()]
       .filter((colour) => blocks[colour] > 0)
       .sort((a, b) => lives[a] / blocks[a] - lives[b] / blocks[b]);

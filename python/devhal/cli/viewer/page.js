@@ -94,7 +94,8 @@ async function showDevice(index) {
   loaded[index] ??= unpack(device).then((columns) => new Memory(device, columns, snapshot.sites));
   const memory = await loaded[index];
   if (index !== wantedDevice) return;
-  Object.assign(state, { memory, moment: memory.highest, site: -1 });
+  const ranOutAt = snapshot.error ? memory.failureMoment.at(-1) : undefined;
+  Object.assign(state, { memory, moment: ranOutAt ?? memory.highest, site: -1 });
   drawnMoment = -1;
   setAxis(!memory.comesInBursts());
   addressMap.reset();

@@ -1,0 +1,28 @@
+"""The device that an argument names."""
+
+from __future__ import annotations
+
+from devhal import _core
+
+
+class UnavailableError(ValueError):
+    """The device that was asked for is not on this machine."""
+
+
+def properties(device: _core.Context) -> _core.Properties:
+    """Every id names a CPU device, though only the first is counted."""
+    return _core.properties(_core.Context("cpu") if _core.target_of(device) == "CPU" else device)
+
+
+def existing_device(text: str | None) -> _core.Context:
+    """The device that an argument names, or else the default one."""
+    device = _core.as_device("device", text)
+    try:
+        properties(device)
+    except ValueError as error:
+        raise UnavailableError(str(error)) from None
+    return device
+
+
+def label(device: _core.Context) -> str:
+    return f"{device.device_type}:{device.device_id}"
