@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/files.h"
 #include "core/half.h"
 #include "core/text.h"
 #include "devhal/detail/small_vector.h"
@@ -9,6 +10,14 @@
 
 namespace devhal::detail {
 namespace {
+
+TEST(JsonString, BytesThatAreNotUtf8BecomeText) {
+  EXPECT_EQ(json_string("\"\\\n\u00e9\u6f22\U0001F600"),
+            "\"\\\"\\\\\\u000a\u00e9\u6f22\U0001F600\"");
+  // Latin-1, an overlong form, a surrogate, beyond U+10FFFF, and cut short.
+  EXPECT_EQ(json_string("\xe9 \xe0\x80\x80 \xed\xa0\x80 \xf4\x90\x80\x80 \xe6\xbc"),
+            R"("\\xe9 \\xe0\\x80\\x80 \\xed\\xa0\\x80 \\xf4\\x90\\x80\\x80 \\xe6\\xbc")");
+}
 
 TEST(Half, EveryFiniteValueRoundTripsAndTiesGoToEven) {
   for (std::uint16_t bits = 0; bits < 0x7bff; ++bits) {

@@ -123,33 +123,32 @@ TEST_F(RecorderTest, AShortRecordingStillKnowsItsStartAndItsPeak) {
 
 TEST_F(RecorderTest, RecordingsThatBeginWhileThreadsAllocateAreConsistent) {
   std::array<std::vector<Allocation*>, 3> live;
-  std::atomic<bool> stop{false};
-  std::vector<std::jthread> threads;
-  threads.reserve(live.size());
-  for (std::vector<Allocation*>& blocks : live) {
-    threads.emplace_back([&, seed = threads.size()] {
-      std::mt19937 random(seed);
-      while (!stop) step(blocks, random);
-    });
-  }
-  for (int busy_rounds = 0; busy_rounds < 30;) {
+  for (std::size_t round = 0; round < 30; ++round) {
     pool_.configure({});
+    std::atomic<int> steps{0};
+    std::vector<std::jthread> threads;
+    threads.reserve(live.size());
+    for (std::vector<Allocation*>& blocks : live) {
+      threads.emplace_back(
+          [&, seed = round * live.size() + threads.size()](const std::stop_token& stop) {
+            for (std::mt19937 random(seed); !stop.stop_requested(); ++steps) step(blocks, random);
+          });
+    }
+    while (steps < 100) std::this_thread::yield();
     pool_.configure({.history = 200});
-    std::this_thread::yield();
-    const Survey survey = pool_.survey();
-    expect_events_lead_to_the_present(survey);
-    busy_rounds += survey.recording->events.empty() ? 0 : 1;
-  }
-  stop = true;
-  threads.clear();
+    if (round % 2 == 0) expect_events_lead_to_the_present(pool_.survey());
+    threads.clear();
 
-  std::set<std::uintptr_t> expected;
-  for (const std::vector<Allocation*>& blocks : live) {
-    for (const Allocation* block : blocks) expected.insert(block->address.flat());
+    std::set<std::uintptr_t> expected;
+    for (const std::vector<Allocation*>& blocks : live) {
+      for (const Allocation* block : blocks) expected.insert(block->address.flat());
+    }
+    const Survey survey = pool_.survey();
+    std::set<std::uintptr_t> recorded;
+    for (const Extent& block : survey.now.blocks) recorded.insert(block.address.flat());
+    ASSERT_EQ(recorded, expected);
+    expect_events_lead_to_the_present(survey);
   }
-  std::set<std::uintptr_t> recorded;
-  for (const Extent& block : pool_.survey().now.blocks) recorded.insert(block.address.flat());
-  EXPECT_EQ(recorded, expected);
 }
 
 }  // namespace
