@@ -1,13 +1,30 @@
 #include "core/text.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <cstdint>
 #include <cstdio>
 
 #include "devhal/error.h"
 
 namespace devhal::detail {
+namespace {
+
+/// A decimal number times `scale`, rounded down. In floating point, 8.2 GB would be a byte short.
+std::size_t scaled(std::string_view decimal, std::size_t scale) {
+  const std::size_t point = std::min(decimal.find('.'), decimal.size());
+  std::size_t whole = 0;
+  std::from_chars(decimal.data(), decimal.data() + point, whole);
+  std::size_t part = 0;
+  for (std::size_t at = decimal.size(); --at > point;) {
+    part = (part + static_cast<std::size_t>(decimal[at] - '0') * scale) / 10;
+  }
+  return whole * scale + part;
+}
+
+}  // namespace
 
 std::string quoted(std::string_view text) {
   constexpr std::size_t kLongest = 80;
@@ -54,8 +71,11 @@ std::size_t parse_bytes(std::string_view what, std::string_view text) {
     throw ValueError(concat(what, ": ", quoted(text),
                             " is not a size: use a number of bytes, or a form such as '2GiB'"));
   }
-  if (number * scale >= 0x1p63) throw ValueError(concat(what, ": ", quoted(text), " is too large"));
-  return static_cast<std::size_t>(number * scale);
+  const std::size_t bytes = number * scale > 0x1p63
+                                ? SIZE_MAX
+                                : scaled({body.data(), end}, static_cast<std::size_t>(scale));
+  if (bytes > INT64_MAX) throw ValueError(concat(what, ": ", quoted(text), " is too large"));
+  return bytes;
 }
 
 std::string lower_case(std::string_view text) {

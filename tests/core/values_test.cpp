@@ -44,6 +44,10 @@ TEST(Text, SizesAreReadInBinaryAndDecimalUnits) {
   EXPECT_EQ(parse_bytes("limit", " 2GiB "), std::size_t{2} << 30);
   EXPECT_EQ(parse_bytes("limit", "1.5 mb"), 1'500'000U);
   EXPECT_EQ(parse_bytes("limit", "3k"), 3072U);
+  EXPECT_EQ(parse_bytes("limit", "8.2GB"), 8'200'000'000U);
+  EXPECT_EQ(parse_bytes("limit", ".3k"), 307U);
+  EXPECT_EQ(parse_bytes("limit", "9223372036854775807"), std::size_t{INT64_MAX});
+  EXPECT_THROW(parse_bytes("limit", "9223372036854775808"), ValueError);
   for (const char* bad : {"", "GiB", "-1", "1,5GB", "2 GiBs", "nan", "inf", "1e3", "9999999999T"}) {
     EXPECT_THROW(parse_bytes("limit", bad), ValueError) << bad;
   }
