@@ -14,9 +14,14 @@ bool all_digits(std::string_view text) {
 }
 
 void replace_all(std::string& text, std::string_view from, char to) {
-  for (std::size_t at = 0; (at = text.find(from, at)) != text.npos; ++at) {
-    text.erase(at + 1, from.size() - 1)[at] = to;
+  std::size_t kept = text.find(from);
+  if (kept == text.npos) return;
+  for (std::size_t at = kept; at < text.size();) {
+    const bool found = std::string_view(text).substr(at).starts_with(from);
+    text[kept++] = found ? to : text[at];
+    at += found ? from.size() : 1;
   }
+  text.resize(kept);
 }
 
 /// "1,234,567" or "12,34,567" without its marks, or nothing if it is not of that form.

@@ -389,6 +389,15 @@ TEST(TraceReader, AnIdMayBeginLikeAComment) {
   EXPECT_EQ(reading_of("op,id,bytes\n#alloc,1,9000\nalloc,#2,100"), "100");
 }
 
+TEST(TraceReader, ACellMayHoldMillionsOfNoBreakSpaces) {
+  std::string spaces = "\xC2\xA0";
+  while (spaces.size() < 16 * kMiB) spaces += spaces;  // Quadratic time would take many minutes.
+  EXPECT_EQ(reading_of("op,id,bytes\nalloc,1," + spaces +
+                       "1\xC2\xA0"
+                       "000"),
+            "1000");
+}
+
 TEST(TraceReader, Utf16IdsStayDistinct) {
   std::string contents;
   for (const char16_t unit : std::u16string_view(
