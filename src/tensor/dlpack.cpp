@@ -95,6 +95,10 @@ ForeignArray describe(const Array& array) {
     throw ValueError(concat("from_dlpack: the array needs a shape of 0 to ", kMostAxes,
                             " axes; it claims ", array.rank));
   }
+  if (array.byte_offset > UINTPTR_MAX - reinterpret_cast<std::uintptr_t>(array.data)) {
+    throw ValueError(
+        concat("from_dlpack: the byte offset ", array.byte_offset, " reaches beyond all memory"));
+  }
   ForeignArray foreign;
   if (array.data != nullptr) foreign.data = static_cast<std::byte*>(array.data) + array.byte_offset;
   foreign.device = device_at(array.place);
