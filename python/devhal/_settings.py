@@ -19,7 +19,7 @@ def _as_text(call: str, key: str, value: object, kinds: tuple[type, ...]) -> str
         raise TypeError(f"{call}: {key} must be {expected}, not {type(value).__name__}")
     text = str(value)
     if text.encode(errors="replace").decode() != text:
-        raise ValueError(f"{call}: {key} {text!r} is not valid Unicode")
+        raise ValueError(f"{call}: {key} {text!r:.80} is not valid Unicode")
     return text
 
 
@@ -49,7 +49,7 @@ def _dump_changes(call: str, dump: object) -> list[tuple[str, str]]:
         elif key == "dump_path":
             changes.append((key, _as_path(call, key, value)))
         else:
-            raise ValueError(f"{call}: dump has no key {key!r}; use dump_scene or dump_path")
+            raise ValueError(f"{call}: dump has no key {key!r:.80}; use dump_scene or dump_path")
     return changes
 
 
@@ -63,7 +63,7 @@ def op_changes(call: str, config: Mapping[str, object]) -> list[tuple[str, str]]
             changes += _dump_changes(call, value)
         else:
             raise ValueError(
-                f"{call}: {key!r} is not a key; use max_opqueue_num, err_msg_mode or dump"
+                f"{call}: {key!r:.80} is not a key; use max_opqueue_num, err_msg_mode or dump"
             )
     return changes
 

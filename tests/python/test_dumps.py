@@ -178,10 +178,13 @@ def test_a_disk_that_takes_no_more_never_hides_the_error(tmp_path):
 
 def test_the_command_names_what_is_wrong_with_a_folder(root, show, tmp_path):
     folder, manifest = dump_of(reads=[devhal.ones(2, device=HOST)])
-    (folder / "input0.npy").write_bytes(b"\x93NUM")
-    assert "input0.npy cannot be read" in show(folder)[1]
+    sound = (folder / "input0.npy").read_bytes()
+    for contents in (sound[:4], sound.replace(b"}", b"("), sound.replace(b"<f4", b"|S4")):
+        (folder / "input0.npy").write_bytes(contents)
+        assert "input0.npy cannot be read" in show(folder)[1]
     for text, words in [
         ("{", "is damaged"),
+        (json.dumps({**manifest, "pid": float("nan")}), "is damaged: NaN is not a finite number"),
         ("[]", "is not a dump of devhal"),
         (json.dumps({**manifest, "version": 2}), "has version 2, and this devhal reads version 1"),
         (json.dumps({**manifest, "operands": [3]}), "is damaged"),

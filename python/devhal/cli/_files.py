@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
 from typing import Any
@@ -25,13 +26,20 @@ def is_json_object(contents: bytes) -> bool:
     return re.match(r'\s*\{\s*("|\}|$)', _decode(contents[:4096])) is not None
 
 
+def _finite(text: str) -> float:
+    """JSON has no other numbers, so they could not be written out again."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text:.40} is not a finite number")
+    return number
+
+
 def parse_document(contents: bytes, path: object, kind: str, version: int) -> dict[str, Any]:
     """The object in a file whose format is `devhal-KIND`."""
     if contents.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")):
         raise ValueError(f"{path} is compressed: unpack it first")
     text = _decode(contents)
     try:
-        document = json.loads(text)
+        document = json.loads(text, parse_float=_finite, parse_constant=_finite)
     except (ValueError, RecursionError) as error:
         if not text.strip():
             raise ValueError(f"{path} is damaged: it is empty") from None

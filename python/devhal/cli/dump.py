@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import textwrap
+import warnings
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ def _show(path: Path) -> tuple[dict[str, Any], str]:
                 textwrap.indent(text, "  "),
             ]
     except (KeyError, TypeError, AttributeError, OverflowError, ValueError, OSError) as error:
-        raise ValueError(f"{path} is damaged: {error!r}") from None
+        raise ValueError(f"{path} is damaged: {error!r:.200}") from None
     return manifest, "\n".join(lines)
 
 
@@ -72,8 +73,12 @@ def _values(folder: Path, operand: dict[str, Any]) -> tuple[dict[str, Any], str]
         return {}, f"not saved: {operand['missing']}"
     name = Path(operand["file"]).name
     try:
-        array = np.load(folder / name, mmap_mode="r", allow_pickle=False)
-    except (OSError, ValueError, EOFError) as error:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            array = np.load(folder / name, mmap_mode="r", allow_pickle=False)
+        if array.dtype.kind not in "biuf" or array.itemsize > 8:
+            raise TypeError(f"no dump holds the dtype {array.dtype}")
+    except Exception as error:  # NumPy reads the header as Python source, and lets any error out.
         return {"missing": str(error)}, f"{name} cannot be read: {error}"
     finite = array[np.isfinite(array)]
     summary = {
