@@ -89,6 +89,15 @@ soak: $(VENV)/.has-build ## Check random work for SECONDS=60, with SEED=n and SA
 test-package: $(VENV)/.has-build ## Check that the package installs and works outside the checkout
 	scripts/check-package $(PYTHON)
 
+.PHONY: fuzz
+fuzz: export FUZZ_SECONDS := $(or $(value SECONDS),60)
+fuzz: export FUZZ_ONLY := $(value ONLY)
+fuzz: install $(VENV)/.has-fuzz ## Fuzz each parser, or those in ONLY="a b", for SECONDS=60
+	scripts/need-packages libgtest-dev pkg-config ccache clang-19 libclang-rt-19-dev
+	CXX=clang++-19 cmake --preset fuzz --log-level=WARNING
+	cmake --build build/fuzz --parallel $$(nproc) --target fuzz_test
+	$(BIN)/python tests/fuzz/run.py build/fuzz --seconds "$$FUZZ_SECONDS" --only "$$FUZZ_ONLY"
+
 library: $(VENV)/.has-build
 	cmake -G Ninja -B build/library --log-level=WARNING $(CMAKE_ARGS)
 	cmake --build build/library --parallel $$(nproc) --target devhal

@@ -1,0 +1,147 @@
+"""Fuzz targets for what is read in Python. Each is given a scratch folder, and returns a function
+that feeds its parser and says whether the input was taken."""
+
+import contextlib
+import io
+import json
+import pickle
+import re
+import warnings
+
+import numpy as np
+from damage import Choices, damaged, damaged_bytes
+
+import devhal
+from devhal import _pickle, cli
+from devhal.device_context.ascend.op_debug import aclinit_config
+
+
+def check_message(message, subject):
+    assert re.search(subject, message), f"the message is not about {subject}: {message!r:.300}"
+    assert message.isprintable(), f"the message is not one printable line: {message!r:.300}"
+    assert len(message) <= 4000, f"the message is too long: {message!r:.300}"
+
+
+def accepts(call, errors, subject):
+    try:
+        call()
+    except errors as error:
+        check_message(str(error), subject)
+        return False
+    return True
+
+
+def command(*arguments, subject):
+    """Whether a subcommand succeeds. It prints sound output or one line of complaint."""
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        warnings.catch_warnings(record=True) as warned,
+    ):
+        status = cli.main([str(argument) for argument in arguments])
+    assert not warned, warned[0]
+    assert out.getvalue().replace("\n", "").isprintable()
+    if status != 0:
+        assert status == 1
+        check_message(err.getvalue().removesuffix("\n"), subject)
+    elif "--json" in arguments:
+        json.loads(out.getvalue(), parse_constant=int)  # Which refuses NaN and Infinity.
+    return status == 0
+
+
+def write_damaged(path, document, choices):
+    contents = json.dumps(damaged(document, choices)).encode()
+    path.write_bytes(damaged_bytes(contents, choices) if choices.below(8) == 7 else contents)
+
+
+def aclinit(folder):
+    config = {
+        "max_opqueue_num": "300",
+        "err_msg_mode": 0,
+        "dump": {"dump_scene": "lite_exception:disable", "dump_path": str(folder)},
+    }
+
+    def feed(data):
+        devhal.configure(max_opqueue_num=7)
+        asked = damaged(config, Choices(data))
+        taken = accepts(lambda: aclinit_config(asked), (TypeError, ValueError), "dump|max_|err_m")
+        count = asked.get("max_opqueue_num", 7) if taken else 7
+        expected = 20_000 if count in (None, "default") else int(count)
+        assert devhal.op_cache_info().capacity == expected
+        return taken
+
+    return feed
+
+
+def pickles(_folder):
+    """The arguments that a pickle passes. Its opcodes are Python's own, and can run any code."""
+    tensors = [devhal.Tensor(np.arange(6).reshape(2, 3)), devhal.ones(()), devhal.ones((0, 2))]
+    seeds = [_pickle.reduce(tensor, 4)[1] for tensor in tensors]
+
+    def feed(data):
+        choices = Choices(data)
+        fields = damaged([[*f] if type(f) is tuple else f for f in choices.one_of(seeds)], choices)
+        if any(isinstance(f, str) and re.search(r"[:(]0*[1-9]", f) for f in fields[3:4]):
+            return False  # Every id would open one more device.
+
+        def load():
+            tensor = _pickle.load(*fields)
+            assert _pickle.reduce(tensor, 4)[1][-1] == fields[-1]
+            assert pickle.loads(pickle.dumps(tensor)).shape == tensor.shape
+
+        errors = (pickle.UnpicklingError, TypeError, ValueError)
+        return accepts(load, errors, "pickl|^Tensor: |a device")
+
+    return feed
+
+
+def dumps(folder):
+    devhal.configure(dump={"dump_scene": None, "dump_path": folder})
+    stream, values = devhal.Stream(), devhal.Tensor([[1.0, np.nan], [np.inf, 4.0]])
+    stream.launch(lambda *_: 1 / 0, reads=[values], writes=[devhal.ones(3, dtype=devhal.int8)])
+    with contextlib.suppress(devhal.DeviceError):
+        stream.synchronize()
+    (dump,) = folder.iterdir()
+    manifest = json.loads((dump / "dump.json").read_text())
+    array = (dump / "input0.npy").read_bytes()
+
+    def feed(data):
+        choices = Choices(data)
+        flags = choices.one_of([[], ["--json"]])
+        contents = choices.one_of([array, damaged_bytes(array, choices)])
+        (dump / "input0.npy").write_bytes(contents)
+        write_damaged(dump / "dump.json", manifest, choices)
+        assert command("dump", folder, *flags, subject="")
+        return command("dump", dump, *flags, subject="dump.json")
+
+    return feed
+
+
+def snapshots(folder):
+    kept = [devhal.empty(100)]
+    seeds = [devhal.memory_snapshot()]
+    for events in (100, 3):
+        devhal.configure(memory_history=events)
+        kept.append(devhal.empty(1 << 20))
+        devhal.empty(1 << 21)
+        devhal.empty_cache()
+        with contextlib.suppress(devhal.OutOfMemoryError):
+            devhal.empty(1 << 50)
+        seeds.append(devhal.memory_snapshot())
+    devhal.configure(memory_history=None)
+    path = folder / "snapshot.json"
+
+    def feed(data):
+        choices = Choices(data)
+        flags = choices.one_of([[], ["--json"]])
+        write_damaged(path, choices.one_of(seeds), choices)
+        viewed = command("view", path, *flags, subject=path.name)
+        replayed = command("replay", path, "--simulate", *flags, subject=f"{path.name}|of memory")
+        assert viewed or not replayed
+        return viewed
+
+    return feed
+
+
+TARGETS = {target.__name__: target for target in (aclinit, pickles, dumps, snapshots)}

@@ -1,0 +1,120 @@
+// Device names, sizes, settings and environment variables.
+
+#include <array>
+#include <cstdlib>
+#include <sstream>
+
+#include "core/text.h"
+#include "devhal/buffer.h"
+#include "devhal/memory.h"
+#include "devhal/mxnet/base.h"
+#include "devhal/settings.h"
+#include "drivers/cuda/census.h"
+#include "fuzz/target.h"
+
+namespace devhal::fuzz {
+namespace {
+
+using detail::concat;
+
+bool device_name(std::string_view input) {
+  Device device;
+  const bool taken = accepts([&] { device = Device::parse(input); });
+  require(device.id() >= 0 && Device::parse(device.str()) == device, "a device reads back");
+  if (accepts([&] { device = Device::from_target(input); })) {
+    require(device.target() == input, "a target reads back");
+  }
+  mxnet::Context context;
+  if (accepts([&] { context = mxnet::Context::FromString(std::string(input)); })) {
+    std::ostringstream text;
+    text << context;
+    require(mxnet::Context::FromString(text.str()) == context, "a context reads back");
+  }
+  return taken;
+}
+
+bool size(std::string_view input) {
+  std::size_t bytes = 0;
+  if (!accepts([&] { bytes = detail::parse_bytes("size", input); })) return false;
+  const auto reads_as_bytes = [&](const std::string& text) {
+    std::size_t again = 0;
+    return accepts([&] { again = detail::parse_bytes("size", text); }) && again == bytes;
+  };
+  require(reads_as_bytes(concat(bytes)), "a size reads back");
+  const std::string thousandths = concat(1000 + bytes % 1000).substr(1);
+  require(reads_as_bytes(concat(bytes / 1000, ".", thousandths, "kB")), "a fraction is exact");
+  return true;
+}
+
+int fields_set(const Settings& s) {
+  const auto count = [](const auto&... field) { return (int{field.has_value()} + ...); };
+  return count(s.hazards, s.memory_limit, s.cache_limit, s.pool, s.threads, s.max_opqueue_num,
+               s.err_msg_mode, s.dump, s.dump_path, s.memory_history, s.oom_snapshot);
+}
+
+/// KEY=VALUE
+bool setting(std::string_view input) {
+  const std::string_view key = take_until(input, '=');
+  Settings settings;
+  const bool taken = accepts([&] { settings.set(key, input); });
+  require(fields_set(settings) <= (taken ? 1 : 0), "only the named setting changes");
+  require(settings.threads.value_or(0) >= 0, "a count of threads is not negative");
+  require(settings.dump_path.value_or("").find('\0') == input.npos, "a path has no null");
+  return taken;
+}
+
+constexpr std::array kVariables = {"DEVHAL_POOL",
+                                   "DEVHAL_CACHE_LIMIT",
+                                   "DEVHAL_MEMORY_LIMIT",
+                                   "MXNET_CPU_MEM_POOL_TYPE",
+                                   "MXNET_CPU_MEM_POOL_PAGE_SIZE",
+                                   "MXNET_CPU_POOL_PAGE_SIZE",
+                                   "MXNET_CPU_MEM_LARGE_ALLOC_ROUND_SIZE",
+                                   "MXNET_CPU_MEM_POOL_ROUND_LINEAR_CUTOFF",
+                                   "MXNET_CPU_MEM_POOL_RESERVE",
+                                   "MXNET_USE_NAIVE_STORAGE_MANAGER"};
+
+/// The values of `kVariables`, between commas.
+bool variables(std::string_view input) {
+  constexpr std::size_t kLimit = std::size_t{8} << 20;
+  const Device device(DeviceType::cpu, 1);
+  const Buffer opened(0, device);
+  for (const char* name : kVariables) setenv(name, std::string(take_until(input, ',')).c_str(), 1);
+  const bool taken = accepts([&] { configure({.memory_limit = kLimit}, device); });
+  for (const char* name : kVariables) unsetenv(name);
+
+  for (const std::size_t bytes : {1, 5000, 300'000}) {
+    require(accepts([&] { static_cast<char*>(Buffer(bytes, device).data())[bytes - 1] = 1; }),
+            "the pool works, whatever the variables were");
+  }
+  require(memory_stats(device).reserved <= kLimit, "the pool keeps its limit");
+  empty_cache(device);
+  return taken;
+}
+
+bool visible_gpus(std::string_view input) {
+  const std::vector<std::string> gpus = {"GPU-a1", "GPU-a2", "GPU-b"};
+  const int count = detail::cuda::count_visible(std::string(input), gpus).value_or(0);
+  require(count >= 0 && count <= 3, "only installed GPUs are visible");
+  return count != 0;
+}
+
+}  // namespace
+
+std::vector<Target> text_targets() {
+  return {
+      {"device_name", device_name, {"cpu", " GPU:1 ", "cuda(2)", "cpu_pinned(0)", "Ascend"}},
+      {"size", size, {"4096", "512MiB", "1.5 GB", "2g", "0.001kb", "8388607t"}},
+      {"setting",
+       setting,
+       {"hazards=order", "memory_limit=2GiB", "cache_limit=default", "pool=segment", "threads=4",
+        "max_opqueue_num=20000", "err_msg_mode=0", "dump=lite_exception:disable", "dump_path=a/b",
+        "memory_history=100", "oom_snapshot=a.json"}},
+      {"variables",
+       variables,
+       {"segment,1MiB,2g", ",,,Round,4096,,2097152,24,5,0", ",0,,Naive,,32,1,34,100", "none"}},
+      {"visible_gpus", visible_gpus, {"0,2", "GPU-a1, GPU-b,+1", "MIG-a", "1,1", "-1"}},
+  };
+}
+
+}  // namespace devhal::fuzz
