@@ -72,7 +72,7 @@ class RecorderTest : public testing::Test {
     }
   }
 
-  std::unique_ptr<MemorySource> memory_ = make_simulated_memory({}, std::size_t{64} << 20, true);
+  std::unique_ptr<MemorySource> memory_ = make_simulated_memory({}, std::size_t{64} << 30, true);
   Pool pool_{
       "test", *memory_, {}, {.collect_garbage = {}, .run_blocking = {}, .call_site = []() noexcept {
                                return site;
