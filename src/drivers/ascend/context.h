@@ -1,9 +1,7 @@
 #pragma once
 
-#include <exception>
 #include <string>
 
-#include "core/last_error.h"
 #include "drivers/ascend/api/acl.h"
 #include "drivers/common/calls.h"
 
@@ -47,15 +45,13 @@ class Current {
   acl::Context previous_ = nullptr;  ///< Null if there is nothing to put back.
 };
 
-/// Runs `step(api)` to give something back. After a fault or a fork there is nothing left to do.
+/// Runs `step(api)` to give something back.
 template <class Step>
 void clean_up(const Context& context, Step step) noexcept {
-  const QuietErrors quiet;
-  try {
+  ignoring_errors([&] {
     const Current acl(context);
     step(acl::api());
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-  }
+  });
 }
 
 }  // namespace devhal::detail::ascend

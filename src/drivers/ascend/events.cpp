@@ -113,7 +113,7 @@ void Events::wait(acl::Stream stream, Marker& marker) {
     lock.unlock();  // Queueing a wait blocks while the stream's queue is full.
     if (event) return acl->aclrtStreamWaitEvent(stream, event.get());
   }
-  poll_until([&] { return marker.poll(); });
+  block_until_complete(marker);
 }
 
 }  // namespace devhal::detail::ascend

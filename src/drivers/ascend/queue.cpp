@@ -27,8 +27,7 @@ class StreamQueue final : public Queue {
     if (can_queue_copy(chip_, to, from)) return queue_copy(chip_, stream_, to, from, bytes);
     if (!idle()) {
       // Not `idle` again: a stream's owner may keep it busy for ever.
-      const std::shared_ptr<Marker> marker = record(false);
-      poll_until([&] { return marker->poll(); });
+      block_until_complete(*record(false));
     }
     copy_now(chip_, to, from, bytes);
   }

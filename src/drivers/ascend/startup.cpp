@@ -1,6 +1,5 @@
 #include "drivers/ascend/startup.h"
 
-#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,12 +11,12 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "drivers/ascend/api/acl.h"
+#include "drivers/common/fork_watch.h"
 
 namespace devhal::detail::ascend {
 namespace {
 
 std::atomic<bool> has_started{false};
-std::atomic<bool> forked{false};
 
 /// Makes a private folder for CANN's dumps, and returns what is wrong with it, or "". ACL refuses
 /// to start over a folder that it cannot use.
@@ -100,13 +99,13 @@ void start(const StartupSettings& settings) {
         "use the Ascend device through devhal first.\n",
         stderr);
   }
-  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  ForkWatch<acl::Api>::start();
   has_started = true;
 }
 
 bool started() { return has_started; }
 
-bool spoiled_by_fork() { return forked.load(std::memory_order_relaxed); }
+bool spoiled_by_fork() { return ForkWatch<acl::Api>::spoiled(); }
 
 void refuse_after_fork() {
   if (!spoiled_by_fork()) return;

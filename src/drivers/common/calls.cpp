@@ -7,6 +7,8 @@
 #include <chrono>
 #include <thread>
 
+#include "core/driver.h"
+
 namespace devhal::detail {
 namespace {
 
@@ -52,6 +54,10 @@ void poll_until(const std::function<bool()>& done) {
       std::this_thread::sleep_for(std::min<Clock::duration>(waited / 16, 1ms));
     }
   }
+}
+
+void block_until_complete(Marker& marker) {
+  poll_until([&] { return marker.poll(); });
 }
 
 }  // namespace devhal::detail

@@ -1,8 +1,13 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 
+#include "core/last_error.h"
+
 namespace devhal::detail {
+
+class Marker;
 
 /// Spans every use of a vendor's libraries that `halt_calls` must see.
 class Call {
@@ -18,5 +23,17 @@ void halt_calls() noexcept;
 
 /// Waits by polling, so that the thread is outside the vendor's code when the process exits.
 void poll_until(const std::function<bool()>& done);
+void block_until_complete(Marker& marker);
+
+/// Runs a step that gives something back. That fails only after a fault, a fork or the vendor's
+/// own exit handler, when there is nothing left to do.
+template <class Step>
+void ignoring_errors(Step step) noexcept {
+  const QuietErrors quiet;
+  try {
+    step();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
 
 }  // namespace devhal::detail

@@ -52,9 +52,9 @@ class Library {
   void* find(const char* symbol) const;
 
   /// Throws DeviceError if there is no such symbol.
-  template <class Signature>
-  void bind(Function<Signature>& function) const {
-    function.attempt = reinterpret_cast<Signature*>(require(function.name));
+  template <class Callable>
+  void bind(Callable& function) const {
+    function.attempt = reinterpret_cast<decltype(function.attempt)>(require(function.name));
   }
 
  private:

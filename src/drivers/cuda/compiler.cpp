@@ -6,10 +6,13 @@
 
 #include "core/text.h"
 #include "devhal/error.h"
+#include "drivers/common/kernel_source.h"
 #include "drivers/cuda/api/toolkit.h"
-#include "drivers/cuda/kernel_source.h"
 
 namespace devhal::detail::cuda {
+
+std::span<const SourceFile> kernel_source();  // The build writes it.
+
 namespace {
 
 constexpr const char* kStandard = "--std=c++17";

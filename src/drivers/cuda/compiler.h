@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/kernel.h"
+#include "drivers/common/disk_cache.h"
 #include "drivers/cuda/api/nvrtc.h"
-#include "drivers/cuda/disk_cache.h"
 
 namespace devhal::detail::cuda {
 
@@ -44,7 +44,7 @@ class Compiler {
   std::string version_;
   std::vector<int> capabilities_;
   std::string identity_;  ///< Of the compiler and the source.
-  DiskCache cache_;
+  DiskCache cache_{"DEVHAL_CUDA_CACHE", "cuda"};
 };
 
 }  // namespace devhal::detail::cuda

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <exception>
-
-#include "core/last_error.h"
 #include "devhal/device.h"
 #include "drivers/common/calls.h"
 #include "drivers/cuda/api/driver.h"
@@ -60,16 +57,13 @@ class CurrentBesideCapture : public Current {
   cu::CaptureMode mode_ = cu::CaptureMode::relaxed;
 };
 
-/// Runs `step(api)` to give something back. That fails only after a fault, a fork or CUDA's own
-/// exit handler, when there is nothing left to do.
+/// Runs `step(api)` to give something back.
 template <class Step>
 void clean_up(const Context& context, Step step) noexcept {
-  const QuietErrors quiet;
-  try {
+  ignoring_errors([&] {
     const CurrentBesideCapture cuda(context);
     step(cu::api());
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-  }
+  });
 }
 
 }  // namespace devhal::detail::cuda

@@ -27,8 +27,4 @@ class Events {
   std::array<Spares<cu::Event>, 2> spares_;  ///< Untimed, then timed.
 };
 
-inline void block_until_complete(Marker& marker) {
-  poll_until([&] { return marker.poll(); });
-}
-
 }  // namespace devhal::detail::cuda

@@ -1,18 +1,13 @@
 #include "drivers/cuda/api/driver.h"
 
-#include <pthread.h>
-
-#include <atomic>
-
 #include "core/driver.h"
 #include "core/text.h"
+#include "drivers/common/fork_watch.h"
 
 namespace devhal::detail::cuda::cu {
 namespace {
 
 constexpr int kOldestVersion = 12000;
-
-std::atomic<bool> forked{false};
 
 Api load() {
   // Plain libcuda.so may be the toolkit's stub, which only serves the linker.
@@ -74,11 +69,10 @@ const Api& api() {
 void initialize() {
   if (spoiled_by_fork()) throw DeviceError(kForkAdvice);
   api().cuInit(0);
-  [[maybe_unused]] static const int watching =
-      pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  ForkWatch<Api>::start();
 }
 
-bool spoiled_by_fork() { return forked.load(std::memory_order_relaxed); }
+bool spoiled_by_fork() { return ForkWatch<Api>::spoiled(); }
 
 bool ruins_context(Result result) {
   switch (result) {

@@ -1,26 +1,20 @@
-#include "drivers/cuda/disk_cache.h"
+#include "drivers/common/disk_cache.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <system_error>
 
+#include "core/files.h"
 #include "drivers/common/library.h"
 
-namespace devhal::detail::cuda {
+namespace devhal::detail {
 namespace {
 
 constexpr std::size_t kDigits = 16;
-
-void make_folders(const std::string& path) {
-  for (std::size_t end = 0; end != path.npos;) {
-    end = path.find('/', end + 1);
-    mkdir(path.substr(0, end).c_str(), S_IRWXU);
-  }
-}
 
 }  // namespace
 
@@ -32,13 +26,9 @@ std::string fingerprint(std::string_view text) {
   return digits;
 }
 
-DiskCache::DiskCache() : folder_(environment("DEVHAL_CUDA_CACHE")) {
+DiskCache::DiskCache(const char* variable, const char* name) : folder_(environment(variable)) {
   if (!folder_.empty()) return;
-  if (const std::string caches = environment("XDG_CACHE_HOME"); !caches.empty()) {
-    folder_ = caches + "/devhal/cuda";
-  } else if (const std::string home = environment("HOME"); !home.empty()) {
-    folder_ = home + "/.cache/devhal/cuda";
-  }
+  if (const std::string caches = cache_folder(); !caches.empty()) folder_ = caches + "/" + name;
 }
 
 std::optional<std::string> DiskCache::read(const std::string& key) const {
@@ -59,7 +49,11 @@ std::optional<std::string> DiskCache::read(const std::string& key) const {
 
 void DiskCache::write(const std::string& key, const std::string& contents) const {
   if (folder_.empty()) return;
-  make_folders(folder_);
+  try {
+    make_folders(folder_);
+  } catch (const std::system_error&) {
+    return;
+  }
   const std::string path = folder_ + "/" + key;
   std::string draft = path + ".XXXXXX";
   const int file = mkstemp(draft.data());
@@ -70,4 +64,4 @@ void DiskCache::write(const std::string& key, const std::string& contents) const
   if (!whole || std::rename(draft.c_str(), path.c_str()) != 0) unlink(draft.c_str());
 }
 
-}  // namespace devhal::detail::cuda
+}  // namespace devhal::detail

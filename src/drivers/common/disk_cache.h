@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace devhal::detail::cuda {
+namespace devhal::detail {
 
 /// Sixteen hexadecimal digits that tell texts apart. It is no defence against forgery.
 std::string fingerprint(std::string_view text);
@@ -13,8 +13,8 @@ std::string fingerprint(std::string_view text);
 /// written, or a damaged file, costs only the time to compile again.
 class DiskCache {
  public:
-  /// In DEVHAL_CUDA_CACHE, else under the user's cache folder.
-  DiskCache();
+  /// In the folder that an environment variable names, else in `name` under the user's cache.
+  DiskCache(const char* variable, const char* name);
 
   std::optional<std::string> read(const std::string& key) const;
   void write(const std::string& key, const std::string& contents) const;
@@ -23,4 +23,4 @@ class DiskCache {
   std::string folder_;  ///< Empty if there is none.
 };
 
-}  // namespace devhal::detail::cuda
+}  // namespace devhal::detail
