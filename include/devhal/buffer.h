@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
 #include "devhal/detail/small_vector.h"
@@ -41,6 +42,15 @@ class DEVHAL_API BlockRef {
 
 }  // namespace detail
 
+/// Memory as a vendor's API takes it. On OpenCL the handle is a `cl_mem`, which may hold other data
+/// too. Elsewhere it is the address, and the offset is 0.
+struct NativeMemory {
+  std::uintptr_t handle = 0;
+  std::size_t offset = 0;  ///< In bytes.
+
+  friend bool operator==(const NativeMemory&, const NativeMemory&) = default;
+};
+
 /// Raw memory from a device's pool. Copies share it, and the last one frees it without waiting.
 ///
 /// No queued work uses a new buffer. Its free counts as a use on the stream that was current when
@@ -52,8 +62,10 @@ class DEVHAL_API Buffer {
   /// Throws OutOfMemoryError.
   explicit Buffer(std::size_t bytes, Device device = current_device());
 
-  /// An address on the buffer's device; null if the size is 0.
+  /// An address on the buffer's device; null if the size is 0, or its memory has no addresses.
   void* data() const noexcept;
+  /// Zeros if the size is 0.
+  NativeMemory native_memory() const noexcept;
   std::size_t size() const noexcept;
   Device device() const noexcept { return device_; }
 

@@ -199,7 +199,7 @@ DEVHAL_API devhal_status devhal_event_elapsed(const devhal_event* start, const d
 DEVHAL_API devhal_status devhal_buffer_create(const devhal_stream* stream, devhal_device_type type,
                                               int32_t id, size_t bytes, devhal_buffer** buffer);
 DEVHAL_API devhal_status devhal_buffer_free(devhal_buffer* buffer);
-/* The address is null if the size is 0. */
+/* The address is null if the size is 0, and on OpenCL: ask for a view's native memory. */
 DEVHAL_API devhal_status devhal_buffer_data(const devhal_buffer* buffer, void** data,
                                             size_t* bytes);
 /* A uint8 tensor over all of it, which keeps the memory alive. */
@@ -223,9 +223,14 @@ DEVHAL_API devhal_status devhal_tensor_dtype(const devhal_tensor* tensor, devhal
 /* The extents last as long as the handle. */
 DEVHAL_API devhal_status devhal_tensor_shape(const devhal_tensor* tensor, const int64_t** shape,
                                              size_t* rank);
-/* An address on its device. Asking orders nothing: use it in a launch or under an access. */
+/* An address on its device, or null on OpenCL. Asking orders nothing: use it in a launch or under
+ * an access. */
 DEVHAL_API devhal_status devhal_tensor_data(const devhal_tensor* tensor, void** data,
                                             size_t* bytes);
+/* On OpenCL, whose memory has no addresses, a `cl_mem` and a byte offset. Else the address and 0.
+ */
+DEVHAL_API devhal_status devhal_tensor_native_memory(const devhal_tensor* tensor, uintptr_t* handle,
+                                                     size_t* offset);
 
 /* Views, which share memory. One extent may be -1. A slice is rows [begin, end). */
 DEVHAL_API devhal_status devhal_tensor_reshape(const devhal_tensor* tensor, const int64_t* shape,
@@ -234,7 +239,8 @@ DEVHAL_API devhal_status devhal_tensor_slice(const devhal_tensor* tensor, int64_
                                              int64_t end, devhal_tensor** view);
 
 /* DLPack 1.x. For a GPU tensor, CUDA's stream `consumer` (1 is the default one) waits for all
- * queued uses; for host memory, this call does. If `consumer` is -1, nothing waits. */
+ * queued uses; for host memory, this call does. On OpenCL a `cl_command_queue` waits or, for 1,
+ * this call. If `consumer` is -1, nothing waits. */
 DEVHAL_API devhal_status devhal_tensor_to_dlpack(const devhal_tensor* tensor, intptr_t consumer,
                                                  struct DLManagedTensorVersioned** managed);
 /* The producer's work is ordered before `stream`. A strided or read-only array is copied. If this

@@ -75,8 +75,11 @@ class DEVHAL_API Tensor {
   std::int64_t size() const { return size_; }
   std::size_t nbytes() const { return static_cast<std::size_t>(size_) * itemsize(dtype_); }
   /// An address on the tensor's device; null if it is empty. Nothing is ordered by asking, so use
-  /// it in `Stream::launch` or under a StreamAccess.
+  /// it in `Stream::launch` or under a StreamAccess. Throws ValueError on OpenCL, whose memory has
+  /// no addresses.
   void* data() const;
+  /// The same for every device; zeros if it is empty.
+  NativeMemory native_memory() const;
   template <class T>
   T* data() const {
     require_dtype(dtype_of<T>());

@@ -198,7 +198,8 @@ void bind_exchange(nb::module_& module, nb::class_<Tensor>& tensor) {
           nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
           "dl_device"_a = nb::none(), "copy"_a = nb::none(),
           "Share the memory through DLPack, with no copy unless one is asked for.\n\n"
-          "On a GPU, `stream` waits for all queued uses. For host memory, this call does.")
+          "On a GPU, `stream` waits for all queued uses. For host memory, this call does.\n"
+          "On OpenCL, `stream` is a `cl_command_queue`; without one, this call waits.")
       .def(
           "__dlpack_device__",
           [](const Tensor& self) {

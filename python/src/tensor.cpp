@@ -112,6 +112,13 @@ void bind_attributes(nb::class_<Tensor>& tensor) {
           "data_ptr",
           [](const Tensor& self) { return reinterpret_cast<std::uintptr_t>(self.data()); },
           "The address on its device. Asking orders nothing: use it under `Stream.access`.")
+      .def(
+          "native_memory",
+          [](const Tensor& self) {
+            const auto [handle, offset] = self.native_memory();
+            return Returned<"tuple[int, int]">{nb::make_tuple(handle, offset)};
+          },
+          "On OpenCL, a `cl_mem` and a byte offset into it. Elsewhere, `data_ptr()` and 0.")
       .def("__len__", [](const Tensor& self) {
         if (self.shape().empty()) throw TypeError("a tensor of shape () has no len()");
         return self.shape()[0];

@@ -70,9 +70,9 @@ class Planner {
   ~Planner() = default;
 };
 
-/// Runs work in the order given. One thread at a time gives work, but any thread may call `record`
-/// and `idle` at any time. The runtime destroys a queue only when its work is complete or its
-/// device has failed.
+/// Runs work in the order given. One thread at a time gives work, but any thread may call `record`,
+/// `idle` and `probe` at any time. Work starts with no further call. The runtime destroys a queue
+/// only when its work is complete or its device has failed.
 class Queue {
  public:
   virtual ~Queue() = default;
@@ -85,8 +85,11 @@ class Queue {
   virtual void copy(CopyEnd to, CopyEnd from, std::size_t bytes) = 0;
 
   /// Whether all work given so far is complete, its owner's native work included. Never blocks.
-  /// (A new marker cannot tell: it takes a moment to complete even on an idle queue.)
+  /// (A new marker cannot tell: it takes a moment to complete even on an idle queue.) Where the
+  /// vendor cannot be asked about native work, it is false once others have the handle.
   virtual bool idle() = 0;
+  /// The same, but it answers in that case too, and may take a moment to find out.
+  virtual bool probe() { return idle(); }
   /// A marker after all work given so far.
   virtual std::shared_ptr<Marker> record(bool timed) = 0;
   /// Makes later work run after a marker, without blocking. See `Backend::can_wait_for`.
@@ -150,8 +153,11 @@ class Driver {
 
   virtual ~Driver() = default;
 
-  /// Opens nothing, does not spoil a later fork, and does not throw.
+  /// Opens nothing, and does not throw.
   virtual Census enumerate() = 0;
+  /// Whether children that are forked after `enumerate` cannot use the driver. The runtime then
+  /// counts its devices only when the user names them.
+  virtual bool counting_spoils_forks() const { return false; }
   /// Does not open the device. The id is below the count, here and in `open`.
   virtual DeviceProperties describe(int id) = 0;
   virtual std::vector<std::string> arch_list() { return {}; }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/address.h"
 #include "devhal/memory.h"
 
 namespace devhal::detail {
@@ -60,6 +61,13 @@ class MemorySource {
     std::size_t page_size = std::size_t{2} << 20;  ///< A power of two.
     std::size_t padding = 0;    ///< Bytes that kernels may touch after the end of each block.
     bool host_visible = false;  ///< Handles are pointers that the host can follow.
+    bool opaque = false;        ///< Handles are not addresses, so an offset cannot be added to one.
+    std::size_t largest_block = SIZE_MAX;  ///< The most that `allocate` can ever give at once.
+
+    /// One name for each byte, however it was reached: addresses are offsets from the handle 0.
+    Address canonical(Address address) const {
+      return opaque ? address : Address{0, address.flat()};
+    }
   };
 
   virtual ~MemorySource() = default;
@@ -72,6 +80,10 @@ class MemorySource {
   virtual std::uintptr_t allocate(std::size_t bytes) = 0;
   /// No queued work uses the memory. May stall, like the calls of VirtualMemory.
   virtual void release(std::uintptr_t handle, std::size_t bytes) noexcept = 0;
+
+  /// Checks another library's memory, as far as the driver can, and throws ValueError if the device
+  /// cannot use it. Returns its place in the outermost handle, if the handle is part of another.
+  virtual Address admit(Address foreign, std::size_t /*bytes*/) { return foreign; }
 
   /// Null if the driver or the device has none.
   virtual VirtualMemory* virtual_memory() { return nullptr; }

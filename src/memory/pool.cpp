@@ -195,7 +195,8 @@ class Pool::State {
       bool hopeless = false;
       poll();
       exclusively([&] {
-        hopeless = request.bytes > std::min(settings_.memory_limit, kLargestBlock);
+        hopeless = request.bytes > std::min({settings_.memory_limit, kLargestBlock,
+                                             backing_.traits().largest_block});
         if (hopeless) return;
         request.placement = place(settings_, request.bytes + padding_);
         outcome = supply_.attempt(request);
@@ -226,6 +227,11 @@ class Pool::State {
     const std::string message = inspect([&] {
       path = settings_.oom_snapshot;
       const std::size_t limit = settings_.memory_limit;
+      if (const std::size_t most = backing_.traits().largest_block; bytes > most) {
+        return concat(name_, " is out of memory: asked for ", format_bytes(bytes),
+                      ", but its driver allows no block over ", format_bytes(most),
+                      ". Split the data");
+      }
       const bool limited = bytes > limit - std::min(limit, ledger_.reserved() + kGrain);
       return concat(
           name_, " is out of memory: asked for ", format_bytes(bytes), " with ", ledger_.describe(),

@@ -4,6 +4,7 @@
 #include "runtime/exports.h"
 #include "runtime/imports.h"
 #include "runtime/internals.h"
+#include "runtime/native_memory.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
 #include "runtime/shared/sharing.h"
@@ -70,7 +71,11 @@ Buffer::Buffer(std::size_t bytes, Device device) : device_(device) {
 }
 
 void* Buffer::data() const noexcept {
-  return block_.get() != nullptr ? block_.get()->address.pointer() : nullptr;
+  return block_.get() != nullptr ? pointer_to(*block_.get(), 0) : nullptr;
+}
+
+NativeMemory Buffer::native_memory() const noexcept {
+  return block_.get() != nullptr ? native_memory_of(*block_.get(), 0) : NativeMemory();
 }
 
 std::size_t Buffer::size() const noexcept {

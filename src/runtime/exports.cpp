@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 
@@ -11,13 +12,13 @@
 namespace devhal::detail {
 namespace {
 
-using Place = std::pair<Device, std::uintptr_t>;
+using Place = std::tuple<Device, std::uintptr_t, std::size_t>;
 
-Place place_of(Device device, std::uintptr_t address) {
-  return {device.is_host() ? Device() : device, address};
+Place place_of(Device device, Address address) {
+  return {device.is_host() ? Device() : device, address.handle, address.offset};
 }
 Place place_of(const Allocation& block) {
-  return place_of(block.device->device(), block.address.flat());
+  return place_of(block.device->device(), block.device->memory().traits().canonical(block.address));
 }
 
 struct Exports {
@@ -53,14 +54,18 @@ void forget_export(Allocation& block) noexcept {
   if (consumer) fence_use(make_use(&block, 0, block.bytes, Access::write), *consumer.mapped());
 }
 
-BlockRef find_export(Device device, std::uintptr_t address, std::size_t bytes) {
+BlockRef find_export(Device device, Address address, std::size_t bytes) {
   const Place place = place_of(device, address);
   Exports& state = exports();
   const std::lock_guard lock(state.mutex);
   const auto after = state.pooled.upper_bound(place);
   if (after == state.pooled.begin()) return {};
   const auto& [start, block] = *std::prev(after);
-  if (start.first != place.first || address + bytes > start.second + block->bytes) return {};
+  const auto& [owner, handle, offset] = start;
+  if (owner != std::get<Device>(place) || handle != address.handle ||
+      address.offset + bytes > offset + block->bytes) {
+    return {};
+  }
   block->references.fetch_add(1, std::memory_order_relaxed);
   return BlockRef(block);
 }

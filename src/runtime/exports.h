@@ -15,9 +15,9 @@ void remember_export(Allocation& block, StreamState* consumer = nullptr);
 /// For the free of a listed block.
 void forget_export(Allocation& block) noexcept;
 
-/// The listed block of a pool that holds these bytes, if any. Host memory is all one address
-/// space. The caller knows that the bytes are live.
-BlockRef find_export(Device device, std::uintptr_t address, std::size_t bytes);
+/// The listed block of a pool that holds the bytes at a canonical address, if any. Host memory is
+/// all one address space. The caller knows that the bytes are live.
+BlockRef find_export(Device device, Address address, std::size_t bytes);
 
 /// Makes later uses of the bytes run after all that is queued on `stream`, native work included.
 void fence_use(const Use& use, StreamState& stream) noexcept;

@@ -25,9 +25,38 @@ struct Import : Allocation {
   std::list<Import>::iterator self;
 };
 
+struct Space : Allocation {
+  std::size_t imports = 0;
+};
+
 struct Imports {
+  using Spaces = std::map<std::pair<DeviceState*, std::uintptr_t>, Space>;
+
+  Space& enter(DeviceState& device, std::uintptr_t handle) {
+    const Spaces::key_type key(&device, handle);
+    if (auto& spares = spare_spaces[&device]; !spares.empty() && !address_spaces.contains(key)) {
+      spares.back().key() = key;
+      address_spaces.insert(std::move(spares.back()));
+      spares.pop_back();
+    }
+    Space& space = address_spaces[key];
+    if (space.device == nullptr) space.device = &device;
+    if (space.address.handle != handle) space.address.handle = handle;
+    ++space.imports;
+    return space;
+  }
+
+  /// A record is never deleted, so that of a handle which is gone serves the next one.
+  void leave(Space& space) {
+    if (--space.imports != 0 || space.address.handle == 0) return;
+    ++space.generation;
+    spare_spaces[space.device].push_back(
+        address_spaces.extract({space.device, space.address.handle}));
+  }
+
   std::mutex mutex;
-  std::map<DeviceState*, Allocation> address_spaces;
+  Spaces address_spaces;
+  std::map<DeviceState*, std::vector<Spaces::node_type>> spare_spaces;
   std::list<Import> all;
   std::vector<Import*> released;  ///< With uses that were not complete.
   bool reaping = false;
@@ -65,6 +94,7 @@ void destroy(Import& import) {
     const std::lock_guard lock(state.mutex);
     own.splice(own.end(), state.all, import.self);
     if (any_poison()) clear_poison(import.use(), state.all);
+    state.leave(static_cast<Space&>(*import.address_space));
   }
   if (doomed != nullptr) return doomed->splice(doomed->end(), own);
   doomed = &own;
@@ -101,20 +131,19 @@ void reap() {
 
 }  // namespace
 
-BlockRef import_block(DeviceState& device, std::uintptr_t address, std::size_t bytes,
+BlockRef import_block(DeviceState& device, Address address, std::size_t bytes,
                       std::shared_ptr<void> owner) {
   Imports& state = imports();
   const std::lock_guard lock(state.mutex);
-  if (state.address_spaces.empty()) std::atexit([] { imports().exiting = true; });
-  const auto [space, is_new] = state.address_spaces.try_emplace(&device);
-  if (is_new) space->second.device = &device;
+  if (state.spare_spaces.empty()) std::atexit([] { imports().exiting = true; });
+  Space& space = state.enter(device, address.handle);
   Import& import = state.all.emplace_front();
   import.self = state.all.begin();
-  import.address = {address, 0};
+  import.address = address;
   import.bytes = bytes;
   import.device = &device;
   import.references = 1;
-  import.address_space = &space->second;
+  import.address_space = &space;
   import.owner = std::move(owner);
   return BlockRef(&import);
 }
@@ -127,7 +156,7 @@ void forget_released_imports() {
 }
 
 void visit_address_spaces(const std::function<void(Allocation&)>& visit) {
-  for (auto& [device, space] : imports().address_spaces) visit(space);
+  for (auto& [key, space] : imports().address_spaces) visit(space);
 }
 
 void release_import(Allocation* block) noexcept {

@@ -5,19 +5,21 @@
 #include <memory>
 #include <mutex>
 
+#include "core/address.h"
 #include "devhal/buffer.h"
 
 // Memory that belongs to other libraries.
 //
 // Imports may overlap in any way, so all those of a device share one history, in which a range is
-// a range of addresses. Each has a record of its own only to count references.
+// a range of addresses; where handles are opaque, all those of one handle do. Each has a record of
+// its own only to count references.
 
 namespace devhal::detail {
 
 class DeviceState;
 
-/// A block over `bytes` (not 0) that `owner` keeps valid.
-BlockRef import_block(DeviceState& device, std::uintptr_t address, std::size_t bytes,
+/// A block over `bytes` (not 0) at a canonical address, which `owner` keeps valid.
+BlockRef import_block(DeviceState& device, Address address, std::size_t bytes,
                       std::shared_ptr<void> owner);
 
 /// For the last reference. The owner is dropped now or, by a thread that runs only while there

@@ -45,7 +45,9 @@ DeviceState* choose_pinner(int id) {
   const auto pins = [](DeviceState& state) { return state.backend().pinned_memory() != nullptr; };
   std::vector<Device> candidates = {current_device()};
   for (const DeviceState* state : open_devices()) candidates.push_back(state->device());
-  for (const DeviceType type : driver_types()) candidates.emplace_back(type, id);
+  for (const DeviceType type : driver_types()) {
+    if (!find_driver(type)->counting_spoils_forks()) candidates.emplace_back(type, id);
+  }
   for (const Device candidate : candidates) {
     if (candidate.is_host()) continue;
     Driver* driver = find_driver(candidate.type());

@@ -57,7 +57,7 @@ bool StreamState::poll(std::uint64_t seq) noexcept {
 bool StreamState::idle() {
   bool done = poll(submitted());
   if (done && exposed_.load(std::memory_order_relaxed)) {
-    device_.guard([&] { done = queue_->idle(); });
+    device_.guard([&] { done = queue_->probe(); });
   }
   device_.require_healthy();
   return done;

@@ -28,7 +28,7 @@ using UseList = SmallVector<Use, 3>;
 
 inline Use make_use(Allocation* block, std::size_t offset, std::size_t bytes, Access access) {
   if (block->address_space != nullptr) [[unlikely]] {
-    offset += block->address.flat();
+    offset += block->address.offset;
     block = block->address_space;
   }
   return {

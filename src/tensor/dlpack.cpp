@@ -12,6 +12,7 @@ namespace {
 constexpr std::int32_t kCpu = 1;
 constexpr std::int32_t kCuda = 2;
 constexpr std::int32_t kCudaHost = 3;
+constexpr std::int32_t kOpencl = 4;
 constexpr std::int32_t kCudaManaged = 13;
 constexpr std::int32_t kMostAxes = 64;
 
@@ -46,13 +47,14 @@ struct Exported {
     for (std::size_t i = shape.size(); i-- > 0; step *= std::max<std::int64_t>(shape[i], 1)) {
       strides[i] = step;
     }
-    managed.array = {tensor.data(),
+    const NativeMemory memory = tensor.native_memory();
+    managed.array = {reinterpret_cast<void*>(memory.handle),
                      place,
                      static_cast<std::int32_t>(shape.size()),
                      element_of(tensor.dtype()),
                      shape.begin(),
                      strides.begin(),
-                     0};
+                     memory.offset};
     managed.context = this;
     managed.deleter = [](Managed* self) { delete static_cast<Exported*>(self->context); };
   }
@@ -68,6 +70,7 @@ struct Exported {
 Place place_of(Device device) {
   if (device.is_host()) return {kCpu, 0};
   if (device.type() == DeviceType::gpu) return {kCuda, device.id()};
+  if (device.type() == DeviceType::opencl) return {kOpencl, device.id()};
   throw ValueError(concat("memory on ", device.str(),
                           " cannot be shared through DLPack; copy it to the CPU first"));
 }
@@ -75,8 +78,10 @@ Place place_of(Device device) {
 Device device_at(Place place) {
   if (place.type == kCpu || place.type == kCudaHost) return {};
   if (place.type == kCuda || place.type == kCudaManaged) return {DeviceType::gpu, place.id};
-  throw ValueError(concat("DLPack's device type ", place.type,
-                          " is not supported; copy the array to the CPU or a CUDA device first"));
+  if (place.type == kOpencl) return {DeviceType::opencl, place.id};
+  throw ValueError(
+      concat("DLPack's device type ", place.type,
+             " is not supported; copy the array to the CPU, a CUDA or an OpenCL device first"));
 }
 
 Versioned* export_versioned(const Tensor& tensor, std::intptr_t stream) {
@@ -100,7 +105,8 @@ ForeignArray describe(const Array& array) {
         concat("from_dlpack: the byte offset ", array.byte_offset, " reaches beyond all memory"));
   }
   ForeignArray foreign;
-  if (array.data != nullptr) foreign.data = static_cast<std::byte*>(array.data) + array.byte_offset;
+  foreign.data = array.data;
+  foreign.offset = array.byte_offset;
   foreign.device = device_at(array.place);
   foreign.dtype = dtype_with(array.element);
   foreign.shape = Shape(array.shape, array.shape + array.rank);

@@ -30,6 +30,9 @@ const Stream& legacy_stream(Device device) {
   return added->stream;
 }
 
+/// The numbers that name default streams, and streams that cannot be kept alive, are CUDA's.
+bool has_legacy_stream(Device device) { return device.type() == DeviceType::gpu; }
+
 Stream consumer_stream(Device device, std::intptr_t handle) {
   // CUDA orders every thread's own default stream with the legacy one, in both directions.
   if (handle == kLegacyStream || handle == kPerThreadStream) return legacy_stream(device);
@@ -72,8 +75,16 @@ Export::Export(Tensor tensor, std::intptr_t stream) : tensor_(std::move(tensor))
   if (stream_ != kNoStream) {
     if (tensor_.device().is_host()) {
       export_to_host(tensor_);
-    } else {
+    } else if (has_legacy_stream(tensor_.device())) {
       order_before(Internals::state(consumer_stream(tensor_.device(), stream_)), tensor_);
+    } else if (stream_ == kLegacyStream) {
+      StreamState& current = selected_state(TensorInternals::device(tensor_));
+      order_before(current, tensor_);
+      host_wait("exporting a tensor", current.frontier());
+      stream_ = kNoStream;
+    } else {
+      consumer_ = Stream::from_native(static_cast<std::uintptr_t>(stream_), tensor_.device());
+      order_before(Internals::state(*consumer_), tensor_);
     }
   }
   note_export(tensor_);
@@ -82,8 +93,9 @@ Export::Export(Tensor tensor, std::intptr_t stream) : tensor_(std::move(tensor))
 Export::~Export() {
   if (stream_ == kNoStream || tensor_.size() == 0 || tensor_.device().is_host()) return;
   try {
-    // Wrapped afresh, which checks it: the consumer may have destroyed it since.
-    fence_use(writing(tensor_), Internals::state(consumer_stream(tensor_.device(), stream_)));
+    // CUDA's is wrapped afresh, which checks it: the consumer may have destroyed it since.
+    if (!consumer_) consumer_ = consumer_stream(tensor_.device(), stream_);
+    fence_use(writing(tensor_), Internals::state(*consumer_));
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it, or the device, is gone.
   }
 }

@@ -115,10 +115,10 @@ Tensor copy_of(const Tensor& bytes, const Walk& walk, const ForeignArray& array)
 }
 
 /// Why a tensor cannot share the array's memory, or null.
-const char* obstacle(const ForeignArray& array, const Walk& walk) {
+const char* obstacle(const ForeignArray& array, const Walk& walk, Address first) {
   if (walk.axes.size() != 1) return "not C-contiguous";
   if (array.read_only) return "read-only";
-  const bool aligned = reinterpret_cast<std::uintptr_t>(array.data) % itemsize(array.dtype) == 0;
+  const bool aligned = first.offset % itemsize(array.dtype) == 0;
   return aligned ? nullptr : "not aligned to its elements";
 }
 
@@ -136,20 +136,23 @@ Tensor import_array(ForeignArray array, std::optional<bool> copy) {
     throw ValueError(concat(kOp, ": the data is null, but the shape is not empty"));
   }
   const Walk walk = plan_walk(array);
-  const char* const reason = obstacle(array, walk);
+  DeviceState& device = open_device(array.device);
+  const MemorySource::Traits traits = device.memory().traits();
+  const Address first = traits.canonical(address_of(array.data) + array.offset);
+  const char* const reason = obstacle(array, walk, first);
   if (reason != nullptr && copy == false) {
     throw ValueError(concat(kOp, ": the array is ", reason,
                             ", so a tensor cannot share its memory; allow a copy"));
   }
 
   const auto span = static_cast<std::size_t>(walk.span);
-  const std::uintptr_t lowest =
-      reinterpret_cast<std::uintptr_t>(array.data) - static_cast<std::uintptr_t>(walk.before);
+  const Address lowest = device.checked(
+      [&] { return device.memory().admit(first + -static_cast<std::size_t>(walk.before), span); });
   BlockRef block = find_export(array.device, lowest, span);
   if (block.get() == nullptr) {
-    block = import_block(open_device(array.device), lowest, span, std::move(array.owner));
+    block = import_block(device, lowest, span, std::move(array.owner));
   }
-  const std::size_t offset = lowest - block.get()->address.flat();
+  const std::size_t offset = lowest.offset - traits.canonical(block.get()->address).offset;
   const Tensor bytes = TensorInternals::view(block, offset, {walk.span}, DType::uint8);
   if (!array.device.is_host()) {
     // Other streams must wait for the producer too.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "runtime/native_memory.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
 #include "tensor/internals.h"
@@ -38,7 +39,14 @@ Tensor::Tensor(const void* data, Shape shape, DType dtype, Device device)
 Device Tensor::device() const { return device_->device(); }
 
 void* Tensor::data() const {
-  return size_ == 0 ? nullptr : (block_.get()->address + offset_).pointer();
+  if (size_ == 0) return nullptr;
+  if (void* address = pointer_to(*block_.get(), offset_)) return address;
+  throw ValueError(concat("memory on ", device().str(),
+                          " has no address; its native_memory is a handle and an offset"));
+}
+
+NativeMemory Tensor::native_memory() const {
+  return size_ == 0 ? NativeMemory() : native_memory_of(*block_.get(), offset_);
 }
 
 Tensor::operator Region() const { return {block_, device(), offset_, nbytes(), dtype_, shape_}; }

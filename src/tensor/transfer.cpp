@@ -54,7 +54,7 @@ void Tensor::copy_(const Tensor& source) const {
   if (size_ == 0) return;
   const bool verbatim = dtype_ == source.dtype_ && size_ == source.size_;
   const bool same_block = writing(*this).block == reading(source).block;
-  if (verbatim && same_block && data() == source.data()) return;
+  if (verbatim && same_block && writing(*this).range.begin == reading(source).range.begin) return;
 
   if (verbatim && !same_block && within_reach(device(), source.device())) {
     submit_copy(copying_stream(*device_, *source.device_), "copy_", writing(*this),

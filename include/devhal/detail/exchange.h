@@ -31,7 +31,8 @@ DEVHAL_API void export_to_legacy_stream(const Tensor& tensor);
 /// An export that ends. It keeps the memory alive until then.
 class DEVHAL_API Export {
  public:
-  /// On a GPU, the consumer's native `stream` waits for every use so far. Otherwise the host does.
+  /// On a GPU, the consumer's native `stream` waits for every use so far. Otherwise the host does,
+  /// as it does in place of the legacy stream on a device that has none.
   Export(Tensor tensor, std::intptr_t stream);
   /// Counts as a write on that stream. Never waits.
   ~Export();
@@ -43,11 +44,13 @@ class DEVHAL_API Export {
  private:
   Tensor tensor_;
   std::intptr_t stream_;
+  std::optional<Stream> consumer_;  ///< Where the wrapper keeps the native stream alive.
 };
 
 /// An array in another library's memory.
 struct ForeignArray {
-  void* data = nullptr;
+  void* data = nullptr;    ///< An address or, where memory has none, a handle.
+  std::size_t offset = 0;  ///< Bytes from there to the first element.
   Device device;
   DType dtype = DType::float32;
   Shape shape;

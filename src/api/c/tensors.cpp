@@ -4,6 +4,7 @@
 
 #include "api/c/boundary.h"
 #include "devhal/detail/dlpack.h"
+#include "runtime/native_memory.h"
 #include "tensor/internals.h"
 
 using namespace devhal;
@@ -116,8 +117,18 @@ devhal_status devhal_tensor_shape(const devhal_tensor* tensor, const std::int64_
 devhal_status devhal_tensor_data(const devhal_tensor* tensor, void** data, std::size_t* bytes) {
   return guarded(__func__, [&] {
     DEVHAL_REQUIRE(tensor, data, bytes);
-    *data = tensor->value.data();
+    *data = is_opaque(TensorInternals::device(tensor->value)) ? nullptr : tensor->value.data();
     *bytes = tensor->value.nbytes();
+  });
+}
+
+devhal_status devhal_tensor_native_memory(const devhal_tensor* tensor, std::uintptr_t* handle,
+                                          std::size_t* offset) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor, handle, offset);
+    const NativeMemory memory = tensor->value.native_memory();
+    *handle = memory.handle;
+    *offset = memory.offset;
   });
 }
 

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "devhal/buffer.h"
+#include "runtime/device_state.h"
+
+namespace devhal::detail {
+
+/// Whether the device's memory has no addresses.
+inline bool is_opaque(const DeviceState& device) {
+  return !device.device().is_host() && device.memory().traits().opaque;
+}
+
+/// Null if the block's memory has no addresses.
+inline void* pointer_to(const Allocation& block, std::size_t offset) {
+  return is_opaque(*block.device) ? nullptr : (block.address + offset).pointer();
+}
+
+inline NativeMemory native_memory_of(const Allocation& block, std::size_t offset) {
+  const Address address = block.address + offset;
+  if (is_opaque(*block.device)) return {address.handle, address.offset};
+  return {address.flat(), 0};
+}
+
+}  // namespace devhal::detail
