@@ -6,6 +6,7 @@
 #include "drivers/ascend/driver.h"
 #include "drivers/cpu/driver.h"
 #include "drivers/cuda/driver.h"
+#include "drivers/opencl/driver.h"
 
 namespace devhal::detail {
 namespace {
@@ -25,6 +26,7 @@ constexpr std::array kTable = {
     Row{DeviceType::cpu, immortal<cpu::make_driver>},
     Row{DeviceType::gpu, immortal<cuda::make_driver>},
     Row{DeviceType::ascend, immortal<ascend::make_driver>},
+    Row{DeviceType::opencl, immortal<opencl::make_driver>},
 };
 
 constexpr auto kTypes = std::apply([](auto... rows) { return std::array{rows.type...}; }, kTable);

@@ -1,4 +1,4 @@
-@enum CONTEXT_TYPE::Int32 CPU = 1 GPU = 2 CPU_PINNED = 3 ASCEND = 7
+@enum CONTEXT_TYPE::Int32 CPU = 1 GPU = 2 CPU_PINNED = 3 ASCEND = 7 OPENCL = 8
 
 Base.convert(::Type{CONTEXT_TYPE}, number::Integer) = CONTEXT_TYPE(number)
 

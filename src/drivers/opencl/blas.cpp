@@ -1,0 +1,98 @@
+#include "drivers/opencl/blas.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "drivers/opencl/api/clblast.h"
+#include "drivers/opencl/memory.h"
+#include "drivers/opencl/walk.h"
+
+namespace devhal::detail::opencl::blas {
+namespace {
+
+/// CLBlast's kernels count elements in an `int`, and it does not check.
+constexpr std::int64_t kReach = INT32_MAX;
+
+/// Its first calls race to fill its caches, and the loser fails.
+std::mutex& one_at_a_time() {
+  static auto* const mutex = new std::mutex;
+  return *mutex;
+}
+
+struct Layout {
+  explicit Layout(const Kernel& kernel)
+      : a(kernel.transpose_a ? clblast::Transpose::yes : clblast::Transpose::no),
+        b(kernel.transpose_b ? clblast::Transpose::yes : clblast::Transpose::no),
+        a_row(kernel.transpose_a ? kernel.m : kernel.k),
+        b_row(kernel.transpose_b ? kernel.k : kernel.n) {}
+
+  clblast::Transpose a, b;
+  cl::Size a_row, b_row;
+};
+
+bool within_reach(const Kernel& kernel) {
+  std::array<std::int64_t, 2> end = {kernel.m * kernel.k, kernel.k * kernel.n};
+  for (const int i : {0, 1}) {
+    end[i] += position(kernel.in[i], kernel.dtype);
+    for (const Axis& axis : kernel.axes) end[i] += (axis.extent - 1) * axis.stride[i];
+  }
+  const std::int64_t out =
+      position(kernel.out, kernel.dtype) + kernel.steps() * kernel.m * kernel.n;
+  return std::max({end[0], end[1], out}) <= kReach;
+}
+
+}  // namespace
+
+bool suits(const Kernel& kernel) {
+  // It pads thin matrices to whole tiles, and small ones would not repay its compilation.
+  constexpr std::int64_t kThinnest = 32;
+  constexpr double kFewestProducts = 256.0 * 256 * 256;
+  const double products = static_cast<double>(kernel.m * kernel.n) * static_cast<double>(kernel.k);
+  return kernel.op == Op::matmul && kernel.dtype >= DType::float32 &&
+         std::min({kernel.m, kernel.n, kernel.k}) >= kThinnest && products >= kFewestProducts;
+}
+
+std::size_t workspace_bytes(const Context& context, const Kernel& kernel) {
+  const cl::Calls cl;
+  const clblast::Api* api = clblast::api();
+  if (api == nullptr) return 0;
+  const Layout layout(kernel);
+  cl::Queue queue = context.service_queue();
+  cl::Size bytes = 0;
+  constexpr cl::Size kAnyOffset = 1;  // It copies each matrix that does not start its buffer.
+  (kernel.dtype == DType::float32 ? api->CLBlastSGemmTempBufferSize
+                                  : api->CLBlastDGemmTempBufferSize)(
+      clblast::Layout::row_major, layout.a, layout.b, kernel.m, kernel.n, kernel.k, kAnyOffset,
+      layout.a_row, kAnyOffset, layout.b_row, kAnyOffset, kernel.n, &queue, &bytes);
+  const std::size_t aligned = bytes + 2 * context.device().base_alignment;
+  const bool fits =
+      aligned <= context.device().largest_buffer && aligned / itemsize(kernel.dtype) <= kReach;
+  return fits ? aligned : 0;
+}
+
+bool multiply(const Context& context, cl::Queue queue, Workspace workspace, const Kernel& kernel) {
+  if (!within_reach(kernel)) return false;
+  const std::lock_guard lock(one_at_a_time());
+  const cl::Calls cl;
+  // It takes no offset into its scratch memory.
+  const std::size_t skipped = -workspace.address.offset % context.device().base_alignment;
+  const cl::BufferRegion region{workspace.address.offset + skipped, workspace.bytes - skipped};
+  const cl::Owned<cl::Memory> scratch(
+      cl->clCreateSubBuffer(buffer_of(workspace.address), cl::kReadWrite, cl::kByRegion, &region));
+
+  const Layout layout(kernel);
+  const auto each_batch = [&](const auto& gemm) {
+    for_each_step(kernel, kernel.axes, [&](std::int64_t step, std::array<std::int64_t, 2> in) {
+      gemm(clblast::Layout::row_major, layout.a, layout.b, kernel.m, kernel.n, kernel.k, 1,
+           buffer_of(kernel.in[0]), in[0], layout.a_row, buffer_of(kernel.in[1]), in[1],
+           layout.b_row, 0, buffer_of(kernel.out),
+           position(kernel.out, kernel.dtype) + step * kernel.m * kernel.n, kernel.n, &queue,
+           nullptr, scratch.get());
+    });
+  };
+  kernel.dtype == DType::float32 ? each_batch(clblast::api()->CLBlastSgemmWithTempBuffer)
+                                 : each_batch(clblast::api()->CLBlastDgemmWithTempBuffer);
+  return true;
+}
+
+}  // namespace devhal::detail::opencl::blas

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/driver.h"
+#include "drivers/opencl/context.h"
+
+// Large products of float32 and float64, through CLBlast.
+
+namespace devhal::detail::opencl::blas {
+
+/// Whether the kernel is of that kind. Loads nothing.
+bool suits(const Kernel& kernel);
+
+/// 0 if CLBlast is not to do it, and otherwise more.
+std::size_t workspace_bytes(const Context& context, const Kernel& kernel);
+
+/// For a kernel that has a workspace. False, with nothing queued, if its operands lie beyond
+/// CLBlast's reach. The first call for a dtype compiles for many seconds.
+bool multiply(const Context& context, cl::Queue queue, Workspace workspace, const Kernel& kernel);
+
+}  // namespace devhal::detail::opencl::blas

@@ -1,0 +1,149 @@
+#include "drivers/opencl/census.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+
+#include "core/text.h"
+#include "devhal/error.h"
+
+namespace devhal::detail::opencl {
+namespace {
+
+/// Puts back the handlers of signals. PoCL installs LLVM's as it starts, which would swallow every
+/// SIGUSR1 and the first SIGQUIT, and come between Julia and the faults that it relies on.
+class KeptSignals {
+ public:
+  KeptSignals() {
+    for (int number = 1; number < kSignals; ++number) sigaction(number, nullptr, &kept_[number]);
+  }
+  ~KeptSignals() {
+    for (int number = 1; number < kSignals; ++number) {
+      struct sigaction now{};
+      sigaction(number, nullptr, &now);
+      // PoCL's own lets a kernel divide by zero, as OpenCL demands. Ours never do.
+      const bool unclaimed = number == SIGFPE && kept_[number].sa_handler == SIG_DFL;
+      if (now.sa_handler != kept_[number].sa_handler && !unclaimed) {
+        sigaction(number, &kept_[number], nullptr);
+      }
+    }
+  }
+  KeptSignals(const KeptSignals&) = delete;
+  KeptSignals& operator=(const KeptSignals&) = delete;
+
+ private:
+  static constexpr int kSignals = 32;
+  std::array<struct sigaction, kSignals> kept_{};
+};
+
+/// The answer of clGetPlatformIDs or clGetDeviceIDs, which report having none as an error.
+template <class Handle, class Get, class... Which>
+std::vector<Handle> list(const Get& get, Which... which) {
+  cl::Uint count = 0;
+  if (get.attempt(which..., 0, nullptr, &count) != cl::Result::success || count == 0) return {};
+  std::vector<Handle> handles(count);
+  get(which..., count, handles.data(), nullptr);
+  return handles;
+}
+
+/// Throws DeviceError, with the reason, if we cannot use the device.
+DeviceInfo examine(cl::Platform platform, cl::Device device) {
+  const cl::Calls cl;
+  const auto text = [&](cl::Uint what) {
+    return cl::ask<std::string>(cl->clGetDeviceInfo, device, what);
+  };
+  const auto small = [&](cl::Uint what) {
+    return cl::ask<cl::Uint>(cl->clGetDeviceInfo, device, what);
+  };
+  const auto large = [&](cl::Uint what) {
+    return cl::ask<cl::Flags>(cl->clGetDeviceInfo, device, what);
+  };
+  const std::string extensions = concat(" ", text(cl::kDeviceExtensions), " ");
+  const auto has = [&](const char* name) {
+    return extensions.find(concat(" ", name, " ")) != std::string::npos;
+  };
+
+  DeviceInfo info;
+  DeviceProperties& properties = info.properties;
+  properties.name = trimmed(text(cl::kDeviceName));
+  const std::string version = text(cl::kDeviceVersion);
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): what is not read stays 0.
+  std::sscanf(version.c_str(), "OpenCL %3d.%3d", &properties.major, &properties.minor);
+  const auto require = [&](bool holds, const char* otherwise) {
+    if (!holds) throw DeviceError(concat(properties.name, " ", otherwise));
+  };
+  require(std::pair(properties.major, properties.minor) >= std::pair(1, 2), "lacks OpenCL 1.2");
+  require(small(cl::kAvailable) != 0, "is not available");
+  require(small(cl::kHasCompiler) != 0, "has no compiler");
+  require(small(cl::kLittleEndian) != 0, "is big-endian");
+  require(text(cl::kDeviceProfile) == "FULL_PROFILE" || has("cles_khr_int64"),
+          "lacks 64-bit integers");
+
+  properties.is_integrated = small(cl::kUnifiedMemory) != 0;
+  properties.multi_processor_count = static_cast<int>(small(cl::kComputeUnits));
+  properties.total_memory = large(cl::kGlobalMemory);
+  info.platform = platform;
+  info.handle = device;
+  info.versions =
+      concat(cl::ask<std::string>(cl->clGetPlatformInfo, platform, cl::kPlatformVersion), "\n",
+             text(cl::kDriverVersion), "\n", version);
+  info.is_gpu = (large(cl::kDeviceType) & cl::kTypeGpu) != 0;
+  info.is_cpu = !info.is_gpu && (large(cl::kDeviceType) & cl::kTypeCpu) != 0;
+  info.has_float64 = has("cl_khr_fp64");
+  info.has_exact_division = (large(cl::kSingleConfig) & cl::kExactDivision) != 0;
+  info.has_priorities = has("cl_khr_priority_hints") && properties.major >= 2;
+  const auto family = cl::ask<std::string>(cl->clGetPlatformInfo, platform, cl::kPlatformName);
+  info.caches_programs = family == "Portable Computing Language";
+  info.largest_buffer = large(cl::kLargestBuffer);
+  info.largest_group = cl::ask<cl::Size>(cl->clGetDeviceInfo, device, cl::kLargestGroup);
+  info.base_alignment = std::max(small(cl::kBaseAlignment) / 8, 8U);
+  return info;
+}
+
+Installed take_census() {
+  const QuietErrors quiet;
+  Installed found;
+  try {
+    const cl::Calls cl;
+    const KeptSignals signals;
+    const auto platforms = list<cl::Platform>(cl->clGetPlatformIDs);
+    for (const cl::Platform platform : platforms) {
+      for (const cl::Device device : list<cl::Device>(cl->clGetDeviceIDs, platform, cl::kTypeAll)) {
+        try {
+          found.devices.push_back(examine(platform, device));
+        } catch (const DeviceError& reason) {
+          found.note += concat(found.note.empty() ? "" : "; ", reason.what());
+        }
+      }
+    }
+    if (found.devices.empty() && found.note.empty()) {
+      found.note = platforms.empty()
+                       ? "the OpenCL loader finds no driver; install your device's, or "
+                         "pocl-opencl-icd to run on the CPU, and check with clinfo"
+                       : "no OpenCL driver sees a device; check with clinfo";
+    }
+  } catch (const DeviceError& error) {
+    return {{}, error.what()};
+  }
+  std::ranges::stable_sort(found.devices, {}, [](const DeviceInfo& device) {
+    return int{device.is_cpu} - int{device.is_gpu};
+  });
+  return found;
+}
+
+}  // namespace
+
+const Installed& installed() {
+  static constinit std::atomic<const Installed*> known{nullptr};
+  if (const Installed* census = known) return *census;
+  if (cl::spoiled_by_fork()) {  // Another thread was in the middle of it, and is gone.
+    static const auto* const refusal = new Installed(take_census());
+    return *refusal;
+  }
+  static const auto* const census = new Installed(take_census());
+  return *(known = census);
+}
+
+}  // namespace devhal::detail::opencl

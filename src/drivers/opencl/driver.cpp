@@ -1,0 +1,88 @@
+#include "drivers/opencl/driver.h"
+
+#include <map>
+
+#include "core/text.h"
+#include "drivers/opencl/blas.h"
+#include "drivers/opencl/launcher.h"
+#include "drivers/opencl/queue.h"
+
+namespace devhal::detail::opencl {
+namespace {
+
+class OpenclBackend final : public Backend, Planner {
+ public:
+  explicit OpenclBackend(OpenDevice& device) : device_(device), info_(device.context.device()) {}
+
+  bool synchronous() const override { return false; }
+  bool is_quick(const Kernel& kernel) const override {
+    return !blas::suits(kernel) && Launcher::is_ready(device_.programs, kernel);
+  }
+  /// An event cannot be waited for in another context.
+  bool can_wait_for(const Backend& other) const override {
+    const auto* peer = dynamic_cast<const OpenclBackend*>(&other);
+    return peer != nullptr && &peer->device_ == &device_;
+  }
+  bool copy_blocks(CopyEnd to, CopyEnd from) const override {
+    if (from.kind == CopyEnd::Kind::device && from.device_id != device_.context.id()) return true;
+    return !info_.is_cpu && Backend::copy_blocks(to, from);
+  }
+
+  Planner* planner() override { return this; }
+  std::size_t workspace_bytes(const Kernel& kernel) override {
+    const bool only_copies = kernel.op == Op::cast && kernel.dtype == kernel.input_dtype;
+    const bool doubles = kernel.dtype == DType::float64 || kernel.input_dtype == DType::float64;
+    if (doubles && !only_copies && !info_.has_float64) {
+      throw DeviceError(concat(name(kernel.op), " of float64 cannot run on ", info_.properties.name,
+                               ", which lacks cl_khr_fp64; cast to float32 on the CPU first"));
+    }
+    return blas::suits(kernel) ? blas::workspace_bytes(device_.context, kernel)
+                               : Launcher::workspace_bytes(device_.programs.geometry(), kernel);
+  }
+
+  MemorySource& memory() override { return device_.memory; }
+  MemorySource* pinned_memory() override { return &device_.pinned; }
+
+  std::unique_ptr<Queue> create_queue(int priority) override {
+    return opencl::create_queue(device_, priority);
+  }
+  std::unique_ptr<Queue> borrow_queue(std::uintptr_t handle) override {
+    return opencl::borrow_queue(device_, handle);
+  }
+
+  void halt() noexcept override {
+    if (!cl::spoiled_by_fork()) halt_calls();
+  }
+
+ private:
+  OpenDevice& device_;
+  const DeviceInfo& info_;
+};
+
+class OpenclDriver final : public Driver {
+ public:
+  Census enumerate() override {
+    return {static_cast<int>(installed().devices.size()), installed().note};
+  }
+  bool counting_spoils_forks() const override { return true; }
+  DeviceProperties describe(int id) override { return installed().devices.at(id).properties; }
+  std::unique_ptr<Backend> open(int id) override {
+    return std::make_unique<OpenclBackend>(OpenDevice::of(id));
+  }
+};
+
+}  // namespace
+
+OpenDevice& OpenDevice::of(int id) {
+  const cl::Calls refuses_after_a_fork;
+  static std::mutex mutex;
+  static auto& devices = *new std::map<int, OpenDevice*>;
+  const std::lock_guard lock(mutex);
+  OpenDevice*& device = devices[id];
+  if (device == nullptr) device = new OpenDevice{Context(id)};
+  return *device;
+}
+
+std::unique_ptr<Driver> make_driver() { return std::make_unique<OpenclDriver>(); }
+
+}  // namespace devhal::detail::opencl

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "core/kernel.h"
+
+namespace devhal::detail::opencl {
+
+/// How far into its buffer an operand starts, in elements.
+inline std::int64_t position(Address address, DType dtype) {
+  return static_cast<std::int64_t>(address.offset / itemsize(dtype));
+}
+
+/// Calls `visit(step, inputs)` for each step of some axes, with the positions of the two inputs.
+template <class Visit>
+void for_each_step(const Kernel& kernel, std::span<const Axis> axes, Visit visit) {
+  std::int64_t steps = 1;
+  for (const Axis& axis : axes) steps *= axis.extent;
+  for (std::int64_t step = 0; step < steps; ++step) {
+    std::array inputs = {position(kernel.in[0], kernel.input_dtype),
+                         position(kernel.in[1], kernel.input_dtype)};
+    std::int64_t rest = step;
+    for (std::size_t i = axes.size(); i-- > 0; rest /= axes[i].extent) {
+      for (const int input : {0, 1}) inputs[input] += rest % axes[i].extent * axes[i].stride[input];
+    }
+    visit(step, inputs);
+  }
+}
+
+}  // namespace devhal::detail::opencl
