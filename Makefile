@@ -16,6 +16,7 @@ BIN := $(VENV)/bin
 .PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench bench-pool clean
 .PHONY: lint-quick tidy test-cuda cuda-headers gpu-kit gpu-check
 .PHONY: test-ascend ascend-check
+.PHONY: opencl-packages test-opencl bench-opencl
 .PHONY: library symbols julia test-julia test-peers bench-numpy bench-shared
 .PHONY: serve bench-serve
 .PHONY: browser test-viewer bench-viewer pictures
@@ -46,7 +47,7 @@ demo: install ## Run a multi-stream pipeline, on INPUT=file.npy if that is given
 serve: install $(VENV)/.has-examples ## Run an inference server; see docs/serving.md
 	$(BIN)/python examples/serve/embed.py
 
-test: test-cpp test-python test-cuda test-ascend ## Run all tests
+test: test-cpp test-python test-cuda test-ascend test-opencl ## Run all tests
 
 define build_and_test
 	scripts/need-packages libgtest-dev pkg-config ccache
@@ -68,6 +69,15 @@ test-cuda: test-cpp install $(VENV)/.has-test
 
 test-ascend: test-cpp install $(VENV)/.has-test
 	scripts/on-standin ascend build/release $(BIN)/python -m pytest -q
+
+opencl-packages: $(VENV)/.has-opencl
+	scripts/need-packages pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers libclblast-dev
+
+test-opencl: opencl-packages test-cpp install $(VENV)/.has-test ## Test OpenCL, on two devices of PoCL
+	cmake --preset release --log-level=WARNING $(CMAKE_ARGS)
+	cmake --build --preset release --target opencl_declarations strict_opencl
+	scripts/on-pocl build/release tests/drivers/opencl/run-suites build/release
+	scripts/on-pocl build/release $(BIN)/python -m pytest -q
 
 TOOLKIT = $(wildcard $(addsuffix /include/cublas_api.h,$(CUDA_HOME) $(CUDA_PATH) /usr/local/cuda))
 
@@ -179,6 +189,9 @@ bench-pool: $(VENV)/.has-build ## Compare the pool with other allocators, on TRA
 	cmake --preset bench --log-level=WARNING
 	cmake --build --preset bench --target pool_bench
 	for table in footprint seeds settling resident pairs; do build/bench/bin/pool_bench $$table $(TRACES) && echo || exit; done
+
+bench-opencl: opencl-packages install ## Compare speed with PyOpenCL and CLBlast, on the first OpenCL device
+	$(BIN)/python benchmarks/opencl.py
 
 bench-numpy: install ## Time NumPy programs with our pool under them
 	$(BIN)/python benchmarks/numpy_allocator.py

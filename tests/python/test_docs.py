@@ -12,13 +12,14 @@ from pathlib import Path
 import pytest
 
 import devhal  # noqa: F401 (it loads the library that the C++ examples link to)
-from support import PATIENCE, ROOT
+from support import PATIENCE, ROOT, TARGET
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|cpp)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.S | re.M)
 EXAMPLES = [
     pytest.param(*match.groups(), id=f"{page.name}-{number}")
     for page in PAGES
+    if page.name != "opencl.md" or TARGET == "OpenCL"
     for number, match in enumerate(BLOCK.finditer(page.read_text()), 1)
 ]
 

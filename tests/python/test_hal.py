@@ -56,8 +56,6 @@ def test_the_cpu_describes_itself():
     [
         (lambda: ms.hal.device_count(3), TypeError, "device_target must be a str, not int"),
         (lambda: ms.hal.device_count("cpu"), ValueError, "'cpu' is not a device target"),
-        (lambda: ms.hal.device_count("OpenCL"), ValueError, "not available"),
-        (lambda: ms.hal.memory_stats("OpenCL"), ValueError, "not available"),
         (lambda: ms.hal.memory_stats("CPU", device="gpu"), ValueError, "not of the target"),
         (lambda: ms.hal.is_available(None), ValueError, "not a device target"),
         (lambda: ms.hal.is_initialized("TPU"), ValueError, "not a device target"),
@@ -97,8 +95,17 @@ def test_a_bad_argument_is_named(call, error, words):
         call()
 
 
-def test_a_missing_back_end_is_unavailable_rather_than_an_error():
-    assert ms.hal.is_available("OpenCL") is False
+def test_a_missing_back_end_is_unavailable_rather_than_an_error(tmp_path):
+    program = """
+        print(devhal.is_available("OpenCL"))
+        for ask in (devhal.device_count, devhal.memory_stats):
+            try:
+                ask("OpenCL")
+            except ValueError as error:
+                print(str(error).partition(":")[0])
+    """
+    lines = run_python(program, OCL_ICD_VENDORS=str(tmp_path)).splitlines()
+    assert lines == ["False", *["OpenCL is not available"] * 2]
     for name, module in (("GPU", ms.device_context.gpu), ("Ascend", ms.device_context.ascend)):
         assert module.is_available() is ms.hal.is_available(name)
         if module.is_available():

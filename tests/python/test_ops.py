@@ -155,7 +155,7 @@ def test_casts_go_between_every_pair_of_dtypes():
         tensor, array = abs(tensor), abs(array)
         result = ops.cast(tensor, target)
         assert result.dtype is target
-        assert result.data_ptr() != tensor.data_ptr()
+        assert result.native_memory() != tensor.native_memory()
         assert_holds(result, array.astype(target.name.replace("bfloat", "float")))
 
 

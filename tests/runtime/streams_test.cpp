@@ -122,15 +122,15 @@ TEST_F(Buffers, AFreeCountsAsAUseOnTheAllocatingAndTheFreeingStream) {
       const Stream first;
       const Stream last;
       Buffer buffer = (StreamGuard(first), Buffer(bytes));
-      const void* address = buffer.data();
+      const NativeMemory place = buffer.native_memory();
       const Gate gate(hold_the_first ? first : last);
       {
         const StreamGuard guard(last);
         buffer = {};
-        EXPECT_NE(Buffer(bytes).data(), address);
+        EXPECT_FALSE(Buffer(bytes).native_memory() == place);
       }
       const StreamGuard guard(first);
-      EXPECT_NE(Buffer(bytes).data(), address);
+      EXPECT_FALSE(Buffer(bytes).native_memory() == place);
     }
   }
 }

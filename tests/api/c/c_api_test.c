@@ -141,13 +141,16 @@ static void a_buffer_is_not_reused_while_its_stream_is_busy(void) {
   devhal_access* access = NULL;
   uintptr_t native = 0;
   void *data = NULL, *viewed = NULL;
-  size_t bytes = 0;
+  size_t bytes = 0, offset = 0;
   sem_init(&gate, 0, 0);
   OK(devhal_buffer_create(first, type, 0, 1000, &buffer));
   OK(devhal_buffer_data(buffer, &data, &bytes));
   OK(devhal_buffer_view(buffer, &view));
   OK(devhal_tensor_data(view, &viewed, &bytes));
   CHECK(viewed == data && bytes == 1000 && statistic(DEVHAL_STAT_ALLOCATED) == 1024);
+  OK(devhal_tensor_native_memory(view, &native, &offset));
+  CHECK(type == DEVHAL_OPENCL ? data == NULL && native != 0
+                              : native == (uintptr_t)data && offset == 0);
   OK(devhal_access_begin(second, NULL, 0, &view, 1, &native, &access));
   OK(devhal_access_end(access));
   OK(devhal_stream_synchronize(second, DEVHAL_FOREVER));
@@ -263,6 +266,8 @@ static void bad_arguments_give_a_status_and_each_thread_its_own_message(void) {
 int main(void) {
   const char* device = getenv("DEVHAL_TEST_DEVICE");
   if (device != NULL && strcmp(device, "gpu") == 0) type = DEVHAL_GPU;
+  if (device != NULL && strcmp(device, "ascend") == 0) type = DEVHAL_ASCEND;
+  if (device != NULL && strcmp(device, "opencl") == 0) type = DEVHAL_OPENCL;
   OK(devhal_stream_create(type, 0, 0, "first", &first));
   OK(devhal_stream_create(type, 0, -1, NULL, &second));
   ops_give_the_right_values();

@@ -1,8 +1,7 @@
 // Checks our declarations against NVIDIA's headers: signatures, layouts and constants. If this
 // file compiles, they agree.
 
-#include <cstddef>
-#include <type_traits>
+#include "support/declarations.h"
 
 #include "drivers/cuda/api/cublas.h"
 #include "drivers/cuda/api/driver.h"
@@ -19,30 +18,9 @@
 #include <nvml.h>
 #endif
 
-namespace devhal::detail::cuda {
+namespace devhal::detail {
 
-/// NVIDIA's type for one of ours.
-template <class T>
-struct Theirs : std::type_identity<T> {};
-template <class T>
-using Their = typename Theirs<T>::type;
-template <class T>
-struct Theirs<T*> : std::type_identity<Their<T>*> {};
-template <class T>
-struct Theirs<const T> : std::type_identity<const Their<T>> {};
-template <class Result, class... Parameters>
-struct Theirs<Result(Parameters...)> : std::type_identity<Their<Result>(Their<Parameters>...)> {};
-
-#define SAME_TYPE(ours, theirs)                        \
-  template <>                                          \
-  struct Theirs<ours> : std::type_identity<theirs> {}; \
-  static_assert(sizeof(ours) == sizeof(theirs) && alignof(ours) == alignof(theirs))
-#define SAME_VALUE(ours, theirs) static_assert(static_cast<long>(ours) == static_cast<long>(theirs))
-#define SAME_FIELD(type, ours, theirs)                                   \
-  static_assert(offsetof(type, ours) == offsetof(Their<type>, theirs) && \
-                sizeof(type::ours) == sizeof(Their<type>::theirs))
-#define SAME_FUNCTION(symbol, ...) \
-  static_assert(std::is_same_v<Their<decltype(Api::symbol.attempt)>, decltype(&::symbol)>, #symbol);
+using namespace cuda;
 
 // NOLINTBEGIN(bugprone-sizeof-expression)
 SAME_TYPE(cu::Result, CUresult);
@@ -73,6 +51,10 @@ SAME_TYPE(nvml::Result, nvmlReturn_t);
 SAME_TYPE(nvml::Device, nvmlDevice_t);
 #endif
 // NOLINTEND(bugprone-sizeof-expression)
+
+}  // namespace devhal::detail
+
+namespace devhal::detail::cuda {
 
 namespace cu {
 
