@@ -71,7 +71,8 @@ class Pool::State {
     poll();
     exclusively([&] {
       std::unique_lock guard(arenas_);
-      if (settings.memory_limit < ledger_.allocated()) {
+      if (settings.memory_limit != settings_.memory_limit &&
+          settings.memory_limit < ledger_.allocated()) {
         throw ValueError(concat("memory_limit: ", name_, " already has ",
                                 format_bytes(ledger_.allocated()), " in use, more than ",
                                 format_bytes(settings.memory_limit), ". Free some first"));

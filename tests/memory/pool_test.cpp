@@ -167,6 +167,16 @@ TEST_F(PoolTest, AnAbsurdRequestIsRefusedAtOnce) {
   EXPECT_EQ(memory.calls, 0U);
 }
 
+TEST_F(PoolTest, OtherSettingsCanChangeWhileLiveBlocksPassALoweredLimit) {
+  Allocation* first = take(512);
+  pool.configure({.memory_limit = 1024});
+  Allocation* second = take(4096);  // From the page that the first pins.
+  EXPECT_NO_THROW(pool.configure({.memory_limit = 1024, .cache_limit = 0}));
+  EXPECT_THROW(pool.configure({.memory_limit = 2048}), ValueError);
+  drop(first);
+  drop(second);
+}
+
 TEST_F(PoolTest, ALimitNeedNotBeWholePagesAndCannotBeBelowWhatIsLive) {
   pool.configure({.memory_limit = 3 * kMiB});
   take(3 * kMiB);
