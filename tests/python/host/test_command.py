@@ -201,12 +201,23 @@ def test_a_missing_device_has_its_own_status(command, name):
     assert command(name, "abacus")[0] == 1
 
 
-def test_bench_shows_progress_on_a_terminal_and_keeps_it_out_of_its_output():
+def on_a_terminal(*arguments):
+    """The command's result, and what it drew on standard error."""
     ours, theirs = pty.openpty()
-    result = start("bench", "--seconds", "0.01", "--json", stderr=theirs)
+    result = start(*arguments, stderr=theirs)
     os.close(theirs)
     shown = os.read(ours, 1 << 16).decode()
     os.close(ours)
+    return result, shown
+
+
+def test_replay_shows_how_far_it_is_on_a_terminal_only(command, snapshot):
+    assert "% replaying through remap" in on_a_terminal("replay", snapshot)[1]
+    assert command("replay", snapshot)[2] == ""
+
+
+def test_bench_shows_progress_on_a_terminal_and_keeps_it_out_of_its_output():
+    result, shown = on_a_terminal("bench", "--seconds", "0.01", "--json")
     assert "%" in shown
     assert "matmul" in shown
     assert shown.split("\r")[-2].isspace()
