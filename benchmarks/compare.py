@@ -13,11 +13,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from library_settings import THREAD_VARIABLES, default_environment
+
 import devhal
 
 Samples = dict[str, list[float]]
 FASTEST = "fastest"
-THREAD_VARIABLES = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "DEVHAL_THREADS"]
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Worker:
     """One library in a process of its own, with default threads or a given number."""
 
     def __init__(self, python: str, library: str, threads: int | None) -> None:
-        environment = {k: v for k, v in os.environ.items() if k not in THREAD_VARIABLES}
+        environment = default_environment()
         if threads is not None:
             environment.update(dict.fromkeys(THREAD_VARIABLES, str(threads)))
         self.process = subprocess.Popen(

@@ -16,9 +16,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from library_settings import THREAD_VARIABLES, default_environment
+
 from kernels import compile_kernels
 
-THREAD_VARIABLES = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
 PEERS = {"numpy": "NumPy", "torch": "PyTorch", "onednn": "PyTorch, frozen for oneDNN"}
 ARRANGEMENTS = {
     "team": "one batch at a time on all cores",
@@ -39,7 +40,7 @@ class Program:
     peak: int = 0
 
     def start(self, batches: int, kernels: Path) -> subprocess.Popen[str]:
-        environment = {k: v for k, v in os.environ.items() if k not in THREAD_VARIABLES}
+        environment = default_environment()
         if self.arrangement in ("threads", "processes"):
             environment |= dict.fromkeys(THREAD_VARIABLES, "1")
         worker = Path(__file__).with_name("serving_worker.py")
