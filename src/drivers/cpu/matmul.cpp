@@ -83,7 +83,7 @@ BlockShape choose_blocks(const Batch& batch, const BlockMultiplier& multiplier, 
     const bool too_few = threads > 1 && blocks < 4 * threads && work >= 2 * kLeastWork;
     const bool too_long = work > kMostWork && rows >= 256;
     const bool rows_split = (too_few || too_long) && rows >= 4 * kTileRows;
-    const bool columns_split = too_few && columns >= 4 * unit;
+    const bool columns_split = too_few && columns >= 2 * multiplier.least_columns();
     // Halving the columns repeats the reading or packing of a, and halving the rows that of b.
     const bool a_is_cheaper =
         rows * (multiplier.copies_a() ? 8 : 1) <= columns * (multiplier.copies_b() ? 8 : 1);

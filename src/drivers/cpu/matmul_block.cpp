@@ -53,6 +53,7 @@ BlockMultiplier::BlockMultiplier(const Loops& loops, DType dtype, const Lines& a
     slab_depth_ = std::min(depth, (16 << 10) / width_);
     most_columns_ = kMostColumns;
     column_unit_ = 4;
+    least_columns_ = 2 * column_unit_;
     return;
   }
 
@@ -71,6 +72,7 @@ BlockMultiplier::BlockMultiplier(const Loops& loops, DType dtype, const Lines& a
   const std::int64_t line_bytes = short_a ? 512 : copies_a_ ? 1024 : 2048;
   const std::int64_t deepest = streams_b ? 8 : line_bytes / std::max<std::int64_t>(wide_width_, 4);
   column_unit_ = streams_b ? 2048 / width_ : loops_.panel;
+  least_columns_ = streams_b ? 2 * column_unit_ : 4 * loops_.lanes;
   slab_depth_ = depth <= deepest ? depth : ceil_div(depth, ceil_div(depth, deepest));
   most_columns_ = std::min(kPanelBytes / (slab_depth_ * wide_width_), kMostColumns) & -loops_.panel;
 }

@@ -20,6 +20,8 @@ class BlockMultiplier {
   /// The most columns that a block may have, and what their number is best a multiple of.
   std::int64_t most_columns() const { return most_columns_; }
   std::int64_t column_unit() const { return column_unit_; }
+  /// Narrower blocks are not worth making for the sake of more threads.
+  std::int64_t least_columns() const { return least_columns_; }
   /// Whether each block converts or rearranges its part of a, or of b.
   bool copies_a() const { return copies_a_; }
   bool copies_b() const { return copies_b_; }
@@ -35,7 +37,7 @@ class BlockMultiplier {
   const ProductLoops& loops_;
   std::int64_t width_, wide_width_;
   std::int64_t slab_depth_;  // How much of k is done at a time.
-  std::int64_t most_columns_, column_unit_;
+  std::int64_t most_columns_, least_columns_, column_unit_;
   bool dots_, copies_a_, copies_b_;
 };
 
