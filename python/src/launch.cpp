@@ -107,7 +107,7 @@ void launch(const Stream& stream, Annotated<"collections.abc.Callable[..., objec
   const nb::tuple args = as_args(rest);
   std::function<void()> native = native_call(function, call.reads, call.writes, args);
   if (native) return stream.launch(std::move(native), read, written);
-  if (args.size() != 0) call.args = share(args);
+  if (!args.empty()) call.args = share(args);
   if (!read.empty() || !written.empty()) {
     reclaim_loans(detail::kLeastRunAhead);
     call.loan = share(nb::capsule(new Loan(call.reads, call.writes),

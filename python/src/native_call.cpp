@@ -133,9 +133,9 @@ std::function<void()> native_call(nb::handle function, const std::vector<Tensor>
   const nb::object argtypes = pointer.attr("argtypes");
   if (!fits(argtypes, count, args.size(), ctypes)) {
     const nb::str rest =
-        args.size() == 0 ? nb::str("up to as many 64-bit sizes (or the numbers in args)")
-                         : nb::str("a number for each of the {} args (up to {} of them floating)")
-                               .format(args.size(), kMostReals);
+        args.empty() ? nb::str("up to as many 64-bit sizes (or the numbers in args)")
+                     : nb::str("a number for each of the {} args (up to {} of them floating)")
+                           .format(args.size(), kMostReals);
     throw TypeError(nb::str("launch: a C function takes a pointer for each of the {} tensors, then "
                             "{}, {} arguments at most; its argtypes are {}")
                         .format(count, rest, kMostArguments, argtypes)
