@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import PATIENCE, ROOT
+from support import ROOT, finish
 
 REASON = "needs requirements/examples.txt"
 ml_dtypes = pytest.importorskip("ml_dtypes", reason=REASON)
@@ -126,20 +126,14 @@ def start(variables, *arguments):
     )
 
 
-def finish(process):
-    with process:
-        try:
-            out, err = process.communicate(timeout=PATIENCE)
-        finally:
-            process.kill()
-    return process.returncode, out, err
-
-
 def test_random_weights_match_numpy_and_every_stage_is_timed(prebuilt):
-    status, out, err = finish(start(prebuilt, "--batches", "2"))
-    assert (status, err) == (0, "")
-    assert "matches NumPy" in out
-    times = {(a, b): float(t) for a, b, t in re.findall(r"^(.{10}) (\S+) +([\d.]+)$", out, re.M)}
+    result = finish(start(prebuilt, "--batches", "2"))
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "matches NumPy" in result.stdout
+    times = {
+        (a, b): float(t)
+        for a, b, t in re.findall(r"^(.{10}) (\S+) +([\d.]+)$", result.stdout, re.M)
+    }
     computed = ("embed", "attention", "feed-forward", "pool")
     stages = [("loaders", "load"), ("copy", "copy")]
     stages += [(f"compute {n}", stage) for n in (0, 1) for stage in computed]
@@ -168,9 +162,9 @@ def test_a_checkpoint_embeds_text_as_bert_is_defined(form, folder, prebuilt):
     (folder / "text").write_text("".join(f"w{' w'.join(map(str, ids))}\n" for ids in requests))
     named = path if form == "file" else folder
     options = ["--text", folder / "text", "--output", folder / "out"]
-    status, out, err = finish(start(prebuilt, named, *options))
-    assert (status, err) == (0, "")
-    assert "matches NumPy" in out
+    result = finish(start(prebuilt, named, *options))
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "matches NumPy" in result.stdout
     expected = [by_definition(weights, ids[:POSITIONS]) for ids in requests]
     np.testing.assert_allclose(np.load(folder / "out"), expected, atol=2e-5)
 
@@ -200,9 +194,9 @@ FAULTS = {
 @pytest.mark.parametrize("words", FAULTS)
 def test_bad_input_gets_one_line_that_names_the_cause(words, folder, prebuilt):
     FAULTS[words](folder)
-    status, _, err = finish(start(prebuilt, folder, "--text", folder / "text"))
-    assert (status, err.count("\n")) == (1, 1)
-    assert words in err
+    result = finish(start(prebuilt, folder, "--text", folder / "text"))
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert words in result.stderr
 
 
 @pytest.mark.parametrize("victim", ["loader", "server"])
@@ -214,6 +208,6 @@ def test_neither_side_outlives_the_other(victim, folder, prebuilt):
     with open(gate, "w"):
         (loader,) = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
         os.kill(int(loader) if victim == "loader" else server.pid, signal.SIGKILL)
-        status, _, err = finish(server)  # It returns when both have closed their output.
-    assert status == (1 if victim == "loader" else -signal.SIGKILL)
-    assert ("a loader process died" in err) == (victim == "loader")
+        result = finish(server)  # It returns when both have closed their output.
+    assert result.returncode == (1 if victim == "loader" else -signal.SIGKILL)
+    assert ("a loader process died" in result.stderr) == (victim == "loader")
