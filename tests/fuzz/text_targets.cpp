@@ -109,7 +109,7 @@ std::vector<Target> text_targets() {
        setting,
        {"hazards=order", "memory_limit=2GiB", "cache_limit=default", "pool=segment", "threads=4",
         "max_opqueue_num=20000", "err_msg_mode=0", "dump=lite_exception:disable", "dump_path=a/b",
-        "memory_history=100", "oom_snapshot=a.json"}},
+        "memory_history=100", "oom_snapshot=a.json", std::string("oom_snapshot=a") + '\0'}},
       {"variables",
        variables,
        {"segment,1MiB,2g", ",,,Round,4096,,2097152,24,5,0", ",0,,Naive,,32,1,34,100", "none"}},

@@ -64,8 +64,9 @@ bool set_snapshot_setting(Settings& settings, std::string_view key, std::string_
   if (key == "memory_history") {
     settings.memory_history = parse_history(text);
   } else if (key == "oom_snapshot") {
-    settings.oom_snapshot = text == "default" ? "" : text;
-    check_file_name(key, *settings.oom_snapshot);
+    const std::string path(text == "default" ? "" : text);
+    check_file_name(key, path);
+    settings.oom_snapshot = path;
   } else {
     return false;
   }
