@@ -103,7 +103,7 @@ test-package: $(VENV)/.has-build ## Check that the package installs and works ou
 fuzz: export FUZZ_SECONDS := $(or $(value SECONDS),60)
 fuzz: export FUZZ_ONLY := $(value ONLY)
 fuzz: install $(VENV)/.has-fuzz ## Fuzz each parser, or those in ONLY="a b", for SECONDS=60
-	scripts/need-packages libgtest-dev pkg-config ccache clang-19 libclang-rt-19-dev
+	scripts/need-packages libgtest-dev pkg-config ccache clang-19 libclang-rt-19-dev llvm-19
 	CXX=clang++-19 cmake --preset fuzz --log-level=WARNING
 	cmake --build build/fuzz --parallel $$(nproc) --target fuzz_test
 	$(BIN)/python tests/fuzz/run.py build/fuzz --seconds "$$FUZZ_SECONDS" --only "$$FUZZ_ONLY"

@@ -35,9 +35,10 @@ def seeded_pass(name):
 def be_fuzzer(name, flags):
     import atheris
 
-    with atheris.instrument_imports(include=["devhal"]):
-        for module in ("", ".dump", ".replay", ".view"):
-            __import__(f"devhal.cli{module}")
+    # With `damage` too, the corpus keeps an input for each kind of damage.
+    with atheris.instrument_imports(include=["devhal", "damage"]):
+        for module in ("damage", "devhal.cli.dump", "devhal.cli.replay", "devhal.cli.view"):
+            __import__(module)
     with python_target(name) as feed:
         atheris.Setup([sys.argv[0], *flags], lambda data: feed(data) and None)
         atheris.Fuzz()
