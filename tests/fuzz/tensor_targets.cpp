@@ -47,6 +47,10 @@ struct Claim {
   double end;
 };
 
+const char* first_element(const ForeignArray& array) {
+  return static_cast<const char*>(array.data) + array.offset;
+}
+
 void require_same_elements(const Tensor& tensor, const ForeignArray& array) {
   const auto width = static_cast<std::int64_t>(itemsize(array.dtype));
   for (std::int64_t element = 0; element < tensor.size(); ++element) {
@@ -56,7 +60,7 @@ void require_same_elements(const Tensor& tensor, const ForeignArray& array) {
       place += rest % array.shape[i] * array.strides[i];
     }
     require(std::memcmp(static_cast<const char*>(tensor.data()) + element * width,
-                        static_cast<const char*>(array.data) + place * width, width) == 0,
+                        first_element(array) + place * width, width) == 0,
             "an import has the array's elements");
   }
 }
@@ -81,7 +85,8 @@ bool dlpack_import(std::string_view input) {
 
   ForeignArray array;
   if (!accepts([&] { array = dlpack::describe(managed); })) return false;
-  require(std::greater_equal<>()(array.data, described.data), "an offset does not wrap around");
+  require(array.offset <= ~reinterpret_cast<std::uintptr_t>(array.data),
+          "an offset does not wrap around");
   const Claim claim(array);
   const auto offset = static_cast<double>(described.byte_offset);
   const bool honest = offset + claim.begin >= 0 && offset + claim.end <= 4096 && claim.size <= 4096;
@@ -94,7 +99,8 @@ bool dlpack_import(std::string_view input) {
   if (!accepts([&] { tensor = import_array(array, choice); })) return false;
   require(claim.hollow || honest, "an array that exceeds all memory is refused");
   require(tensor->shape() == array.shape && tensor->dtype() == array.dtype, "the shape is kept");
-  require(claim.hollow || !choice || *choice == (tensor->data() != array.data), "copy= is obeyed");
+  require(claim.hollow || !choice || *choice == (tensor->data() != first_element(array)),
+          "copy= is obeyed");
   require_same_elements(*tensor, array);
   return true;
 }
