@@ -19,7 +19,7 @@ BIN := $(VENV)/bin
 .PHONY: opencl-packages test-opencl bench-opencl
 .PHONY: library symbols julia test-julia test-peers bench-numpy bench-shared
 .PHONY: serve bench-serve
-.PHONY: browser test-viewer bench-viewer pictures
+.PHONY: test-perfetto bench-tools browser test-viewer bench-viewer pictures
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -137,6 +137,16 @@ browser: install $(VENV)/.has-browser
 
 test-viewer: browser $(VENV)/.has-test ## Test the memory viewer's page in Chromium
 	$(BIN)/python -m pytest -q tests/browser
+
+test-perfetto: install $(VENV)/.has-test $(VENV)/.has-perfetto ## Have Perfetto's trace processor read a timeline
+	command -v node >/dev/null || scripts/need-packages nodejs
+	$(BIN)/python -m pytest -q tests/perfetto
+
+bench-tools: install ## Time what the race checker and a trace add to a tiny op
+	scripts/need-packages libtbb-dev
+	cmake --preset bench --log-level=WARNING
+	cmake --build --preset bench --target tools_benchmark
+	$(BIN)/python benchmarks/tools.py --native build/bench/bin/tools_benchmark
 
 bench-viewer: browser ## Time recording, snapshots and the viewer with a million events
 	PYTHONPATH=scripts $(BIN)/python benchmarks/viewer.py

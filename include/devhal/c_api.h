@@ -38,7 +38,8 @@ enum {
   DEVHAL_TIMEOUT = 5,
   DEVHAL_DEVICE_ERROR = 6,
   DEVHAL_OUT_OF_MEMORY = 7,
-  DEVHAL_OTHER_ERROR = 8
+  DEVHAL_OTHER_ERROR = 8,
+  DEVHAL_RACE = 9 /* Only with the setting hazards=check. */
 };
 
 /* A device is a type and an id. */

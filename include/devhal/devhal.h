@@ -11,3 +11,4 @@
 #include "devhal/settings.h"
 #include "devhal/stream.h"
 #include "devhal/tensor.h"
+#include "devhal/trace.h"

@@ -63,4 +63,11 @@ class DEVHAL_API OutOfMemoryError : public DeviceError {
   using DeviceError::DeviceError;
 };
 
+/// Under `Hazards::check`, work that no wait orders after other work on the same bytes. It has not
+/// been queued.
+class DEVHAL_API RaceError : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
 }  // namespace devhal

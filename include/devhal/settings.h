@@ -14,6 +14,7 @@ namespace devhal {
 /// What happens when two streams use the same bytes with no wait between them.
 enum class Hazards : std::uint8_t {
   order,  ///< The runtime inserts the wait.
+  check,  ///< The second use throws RaceError.
 };
 
 enum class PoolKind : std::uint8_t {

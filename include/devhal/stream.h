@@ -104,6 +104,7 @@ class DEVHAL_API StreamAccess {
   std::vector<Region> reads_;
   std::vector<Region> writes_;
   std::uintptr_t handle_ = 0;
+  std::int64_t began_ = 0;  ///< For a trace.
   int exceptions_ = std::uncaught_exceptions();
   bool open_ = true;
 };

@@ -7,6 +7,7 @@ from devhal._core import (
     DType,
     Event,
     OutOfMemoryError,
+    RaceError,
     Stream,
     Tensor,
     __version__,
@@ -24,6 +25,7 @@ from devhal._core import (
     int64,
     last_error,
     ones,
+    trace_range,
     uint8,
     zeros,
 )
@@ -65,6 +67,7 @@ from devhal._paths import get_cmake_dir
 from devhal._settings import configure
 from devhal._snapshot import memory_snapshot
 from devhal._streams import StreamCtx, current_stream, default_stream, set_cur_stream, synchronize
+from devhal._trace import trace
 
 __all__ = [
     "Context",
@@ -72,6 +75,7 @@ __all__ = [
     "DeviceError",
     "Event",
     "OutOfMemoryError",
+    "RaceError",
     "Stream",
     "StreamCtx",
     "Tensor",
@@ -132,6 +136,8 @@ __all__ = [
     "set_cur_stream",
     "set_device",
     "synchronize",
+    "trace",
+    "trace_range",
     "uint8",
     "zeros",
 ]

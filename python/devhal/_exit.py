@@ -20,11 +20,16 @@ class _Exit:
     failed = False
 
     def __call__(self) -> None:
-        self.drained = _core.prepare_exit(abrupt=_Exit.failed or _ends_by_exception())
+        self.drained = _core.prepare_exit(abrupt=is_abrupt())
 
     def __del__(self) -> None:
         if self.drained:
             _core.prepare_exit(abrupt=False)
+
+
+def is_abrupt() -> bool:
+    """Whether the exit that is under way should not wait for queued work."""
+    return _Exit.failed or _ends_by_exception()
 
 
 def note_uncaught_exception() -> None:

@@ -85,7 +85,8 @@ def configure(
     """Change settings. One that is left out stays as it is, and None restores its default.
 
     Args:
-        hazards: "order" inserts the waits that are missing between streams.
+        hazards: "order" inserts the waits that are missing between streams; "check" raises
+            RaceError instead.
         memory_limit: The most that a device's pool reserves, in bytes or as "2GiB".
         cache_limit: The most idle memory that it keeps.
         pool: "remap", "segment", "naive", "round" or "none".

@@ -15,6 +15,7 @@ void bind_sharing(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_streams(nb::module_& module);
 void bind_memory(nb::module_& module);
+void bind_trace(nb::module_& module);
 void bind_diagnostics(nb::module_& module);
 void bind_numpy_allocator(nb::module_& module);
 

@@ -9,9 +9,11 @@ namespace {
 
 PyObject* device_error = nullptr;
 PyObject* out_of_memory_error = nullptr;
+PyObject* race_error = nullptr;
 
 PyObject* python_type(const std::exception& error) {
   if (dynamic_cast<const OutOfMemoryError*>(&error)) return out_of_memory_error;
+  if (dynamic_cast<const RaceError*>(&error)) return race_error;
   if (dynamic_cast<const DeviceError*>(&error)) return device_error;
   if (dynamic_cast<const ValueError*>(&error)) return PyExc_ValueError;
   if (dynamic_cast<const TypeError*>(&error)) return PyExc_TypeError;
@@ -71,6 +73,9 @@ void bind_errors(nb::module_& module) {
   out_of_memory_error =
       add_exception(module, "OutOfMemoryError", "A device's pool cannot supply a block.",
                     nb::make_tuple(nb::handle(device_error), nb::handle(PyExc_MemoryError)));
+  race_error = add_exception(module, "RaceError",
+                             "With hazards='check': no wait orders two uses of the same bytes.",
+                             device_error);
   nb::register_exception_translator([](const std::exception_ptr& error, void* /*payload*/) {
     try {
       std::rethrow_exception(error);

@@ -115,6 +115,12 @@ nb::object invoke_with(nb::handle function, nb::handle arguments, nb::handle key
   return result;
 }
 
+std::string attribute_text(nb::handle object, const char* attribute) {
+  const nb::object text = nb::getattr(object, attribute, nb::none());
+  if (!nb::isinstance<nb::str>(text)) return "";
+  return nb::bytes(text.attr("encode")("utf-8", "backslashreplace")).c_str();
+}
+
 SharedObject share(nb::object object) {
   return {object.release().ptr(), [](PyObject* pointer) {
             with_gil([pointer] { or_sleep([pointer] { Py_DecRef(pointer); }); });

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "bindings.h"
 #include "devhal/detail/frontend.h"
@@ -34,6 +35,9 @@ template <class... Arguments>
 nb::object invoke(nb::handle function, const Arguments&... arguments) {
   return invoke_with(function, nb::make_tuple(arguments...));
 }
+
+/// An attribute that is a str, or else "".
+std::string attribute_text(nb::handle object, const char* attribute);
 
 /// A reference that any thread may drop.
 using SharedObject = std::shared_ptr<PyObject>;

@@ -71,6 +71,10 @@ struct PythonCall {
     const SharedObject lent = std::move(loan);
     const SharedObject rest = std::move(args);
     try {
+      if (detail::is_tracing()) {
+        const std::string name = attribute_text(callable.get(), "__name__");
+        if (!name.empty()) detail::name_running_function(name);
+      }
       nb::list views;
       for (const Tensor& tensor : reads) views.append(view_of(tensor, false));
       for (const Tensor& tensor : writes) views.append(view_of(tensor, true));

@@ -14,6 +14,7 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_streams(module);
   bind_memory(module);
+  bind_trace(module);
   bind_diagnostics(module);
   bind_numpy_allocator(module);
 }

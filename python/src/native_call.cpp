@@ -20,6 +20,7 @@ struct NativeCall {
   /// Every supported ABI passes pointers and integers alike, has registers of their own for the
   /// first eight reals, and lets the callee ignore extra arguments.
   void operator()() const {
+    if (!name.empty() && detail::is_tracing()) detail::name_running_function(name);
     const int status = or_sleep([this] {
       return std::apply(
           [this](auto... values) {
@@ -153,12 +154,7 @@ std::function<void()> native_call(nb::handle function, const std::vector<Tensor>
   if (address.is_none()) throw ValueError("launch: the C function pointer is null");
 
   NativeCall call{nb::cast<Word>(address), !restype.is_none(), keep(function)};
-  if (call.has_status) {
-    const nb::object name = nb::getattr(function, "__name__", nb::none());
-    if (nb::isinstance<nb::str>(name)) {
-      call.name = nb::bytes(name.attr("encode")("utf-8", "backslashreplace")).c_str();
-    }
-  }
+  if (call.has_status || detail::is_tracing()) call.name = attribute_text(function, "__name__");
   for (std::size_t i = 0; i < count; ++i) {
     const Tensor& tensor = i < reads.size() ? reads[i] : writes[i - reads.size()];
     call.words[i] = reinterpret_cast<Word>(tensor.data());

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
 #include <system_error>
 
 namespace devhal::detail {
@@ -92,6 +93,24 @@ void write_file(const std::string& path, std::initializer_list<std::string_view>
   if (error == 0) return;
   unlink(path.c_str());
   fail(path, error);
+}
+
+std::string replaceable_file(const std::string& path) {
+  if (path.empty() || path.find('\0') != path.npos) fail(path, path.empty() ? ENOENT : EINVAL);
+  std::string absolute = path;
+  if (path[0] != '/') {
+    const std::unique_ptr<char, decltype(&std::free)> folder(getcwd(nullptr, 0), std::free);
+    if (!folder) fail(path);
+    absolute = folder.get() + ("/" + path);
+  }
+  struct stat status{};
+  const bool exists = stat(absolute.c_str(), &status) == 0;
+  if (!exists && errno != ENOENT) fail(path);
+  if (exists && S_ISDIR(status.st_mode)) fail(path, EISDIR);
+  const bool in_place = exists && lstat(absolute.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
+  const std::string written = in_place ? absolute : absolute.substr(0, absolute.rfind('/') + 1);
+  if (access(written.c_str(), W_OK) != 0) fail(path);
+  return absolute;
 }
 
 void replace_file(const std::string& path, std::string_view contents) {

@@ -17,6 +17,8 @@ void make_folders(const std::string& path);
 std::string make_unique_folder(const std::string& prefix);
 /// Writes a new file. One that cannot be written whole is removed.
 void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
+/// The absolute form of a path that `replace_file` may be expected to write. It changes nothing.
+std::string replaceable_file(const std::string& path);
 /// Puts a whole new file in an old one's place, or leaves that as it was. It writes through a link,
 /// and into a pipe or a device.
 void replace_file(const std::string& path, std::string_view contents);

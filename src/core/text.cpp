@@ -53,6 +53,12 @@ std::string format_bytes(std::size_t bytes) {
   return concat(std::string_view(digits.data(), end), " ", kUnits[unit]);
 }
 
+std::string hexadecimal(std::size_t value) {
+  std::array<char, 16> digits{};
+  return "0x" +
+         std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), value, 16).ptr);
+}
+
 std::size_t parse_bytes(std::string_view what, std::string_view text) {
   const std::string_view body = trimmed(text);
   const char* const last = body.data() + body.size();

@@ -10,6 +10,7 @@
 #include "core/last_error.h"
 #include "core/sanitizer.h"
 #include "core/text.h"
+#include "core/tracing.h"
 #include "devhal/error.h"
 #include "memory/supply.h"
 
@@ -140,6 +141,14 @@ class Pool::State {
   }
 
   void spread() { arenas_.spread(); }
+
+  /// Small blocks are too many to read the statistics for each.
+  [[gnu::noinline]] void tell_trace(std::size_t bytes) const {
+    constexpr std::size_t kLarge = std::size_t{64} << 10;
+    constexpr unsigned kEvery = 251;
+    static constinit thread_local unsigned small = 0;
+    if ((bytes >= kLarge || small++ % kEvery == 0) && hooks_.changed) hooks_.changed();
+  }
 
   std::mutex& growth_lock() { return growth_; }
   Recorder& recorder() { return recorder_; }
@@ -358,19 +367,25 @@ Allocation* Pool::allocate(std::size_t bytes, StreamCache* cache, Readiness read
   Allocation* block = state.allocate(bytes, cache, readiness);
   if (state.recorder().on()) [[unlikely]]
     state.recorder().allocated(block->address, bytes);
+  if (tracing()) [[unlikely]]
+    state.tell_trace(bytes);
   return block;
 }
 
 void Pool::free(Allocation* block) noexcept {
   if (state_->recorder().on()) [[unlikely]]
     state_->recorder().freed(block->address);
+  const std::size_t bytes = block->bytes;
   state_->free(static_cast<Block*>(block));
+  if (tracing()) [[unlikely]]
+    state_->tell_trace(bytes);
 }
 
 void Pool::configure(const PoolSettings& settings) { state_->configure(settings); }
 
 void Pool::empty_cache() {
   state_->shrink([](Supply& supply) { supply.release_all(); });
+  if (tracing()) state_->tell_trace(SIZE_MAX);
 }
 
 void Pool::release(Address address, std::size_t bytes) {

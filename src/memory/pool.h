@@ -34,6 +34,8 @@ struct PoolHooks {
   std::function<void(const Clock&)> await_any = {};
   /// Whether the calling thread may wait for queued work.
   std::function<bool()> may_wait = {};
+  /// While a timeline is traced: the statistics have changed enough to be read again.
+  std::function<void()> changed = {};
   /// Where the running call came from, for a recording.
   std::uint32_t (*call_site)() noexcept = nullptr;
   /// Writes the file `oom_snapshot` for an error, and returns what to add to its message.

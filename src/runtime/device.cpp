@@ -36,12 +36,14 @@ std::vector<std::string> arch_list(DeviceType type) {
 void synchronize(Device device, Timeout timeout) {
   require_host_thread("synchronize");
   DeviceState& state = open_device(compute_device(device));
+  const races::Mark mark = races::mark(state);
   std::vector<Point> points;
   for (StreamState* stream : state.streams()) points.push_back(stream->safe_frontier());
   {
-    Wait wait(Wait::Kind::spinning, timeout);
+    Wait wait(Wait::Kind::spinning, timeout, "synchronize");
     for (const Point& point : points) wait_or_time_out("synchronize", point, wait);
   }
+  if (mark) races::host_has_waited(mark);
   if (any_poison()) sweep_poison(work_in_flight);
   state.require_healthy();
   report_failures([&](Point follower) {

@@ -10,6 +10,7 @@
 #include "runtime/internals.h"
 #include "runtime/snapshot/snapshot.h"
 #include "runtime/stream_state.h"
+#include "runtime/trace/hooks.h"
 #include "runtime/wait.h"
 
 namespace devhal::detail {
@@ -31,8 +32,9 @@ PoolHooks pool_hooks(Device device) {
     };
     if (any_complete()) return;
     require_host_thread("allocating memory that is still in use");
-    Wait(Wait::Kind::spinning).until(any_complete);
+    Wait(Wait::Kind::spinning, {}, "an allocation").until(any_complete);
   };
+  hooks.changed = [device] { trace::note_memory(device); };
   hooks.call_site = current_site;
   hooks.snapshot = snapshot_out_of_memory;
   return hooks;
@@ -144,6 +146,8 @@ void DeviceState::upload(Address to, const void* from, std::size_t bytes) {
 
   // A queue of its own, so that no stream's backlog delays it.
   require_healthy();
+  trace::Blocked blocked("an upload");
+  blocked.begin();
   const Unlocked unlocked;
   std::unique_ptr<Queue> queue;
   if (const std::lock_guard lock(mutex_); !upload_queues_.empty()) {

@@ -46,6 +46,7 @@ struct EventState {
   struct Record {
     Point point{nullptr, 0};
     Stamp stamp;
+    races::Mark mark;
   };
 
   explicit EventState(EventOptions chosen) : options(chosen) {}
@@ -53,6 +54,10 @@ struct EventState {
   Point point() {
     const std::lock_guard guard(lock);
     return latest.point;
+  }
+  std::pair<Point, races::Mark> place() {
+    const std::lock_guard guard(lock);
+    return {latest.point, latest.mark};
   }
 
   const EventOptions options;
@@ -105,7 +110,8 @@ void Event::record(const Stream& stream) {
     throw ValueError(concat("record: the event belongs to ", stream_of(old).device().device().str(),
                             " and the stream to ", stream.device().str(), "; use another event"));
   }
-  EventState::Record record{latest(state), nullptr};
+  EventState::Record record{.stamp = nullptr, .mark = races::mark(state)};
+  record.point = latest(state);
   if (state_->options.enable_timing) record.stamp = std::make_shared<Stamp::element_type>();
   if (record.stamp || !state.synchronous()) record.point = submit_marker(state, record.stamp);
   const std::lock_guard guard(state_->lock);
@@ -115,8 +121,8 @@ void Event::record(const Stream& stream) {
 void Event::wait() const { wait(current_stream()); }
 
 void Event::wait(const Stream& stream) const {
-  const Point point = state_->point();
-  if (point.timeline != nullptr) Internals::state(stream).submit_wait(point);
+  const auto [point, mark] = state_->place();
+  if (point.timeline != nullptr) Internals::state(stream).submit_wait(point, mark);
 }
 
 bool Event::query() const {
@@ -129,8 +135,8 @@ bool Event::query() const {
 
 void Event::synchronize(Timeout timeout) const {
   const Wait::Kind kind = state_->options.blocking ? Wait::Kind::sleeping : Wait::Kind::spinning;
-  const Point point = state_->point();
-  if (point.timeline != nullptr) return host_wait("synchronize", point, timeout, kind);
+  const auto [point, mark] = state_->place();
+  if (point.timeline != nullptr) return host_wait("synchronize", point, mark, timeout, kind);
   const Wait checks_the_timeout(kind, timeout);
 }
 

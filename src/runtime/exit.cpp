@@ -20,7 +20,7 @@ std::atomic<bool> prepared{false};
 bool drain(Wait::Kind kind, Timeout timeout, bool accelerators_only = false) noexcept {
   try {
     require_host_thread("exit");
-    Wait wait(kind, timeout);
+    Wait wait(kind, timeout, "exit");
     for (const Point& point : work_in_flight()) {
       if (accelerators_only && stream_of(point).synchronous()) continue;
       wait_or_time_out("exit", point, wait);

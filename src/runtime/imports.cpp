@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "runtime/poison.h"
+#include "runtime/races/checker.h"
 
 namespace devhal::detail {
 namespace {
@@ -21,6 +22,7 @@ struct Import : Allocation {
   Use use() { return make_use(this, 0, bytes, Access::write); }
 
   std::shared_ptr<void> owner;
+  bool in_use = true;
   Clock last_uses;  ///< Set when it is released.
   std::list<Import>::iterator self;
 };
@@ -68,20 +70,39 @@ Imports& imports() {
   return *state;
 }
 
-/// The addresses will serve other data. Bytes that another import still covers keep their poison.
-void clear_poison(const Use& freed, std::list<Import>& others) {
+/// Visits the parts of an import that none of the others which `count` cover.
+template <class Counts, class Visit>
+void visit_uncovered(const Use& freed, std::list<Import>& others, Counts counts, Visit visit) {
   std::vector<ByteRange> kept = {{freed.range.end, SIZE_MAX}};
   for (Import& other : others) {
     const Use use = other.use();
-    if (use.block == freed.block && use.range.overlaps(freed.range)) kept.push_back(use.range);
+    if (use.block == freed.block && use.range.overlaps(freed.range) && counts(other)) {
+      kept.push_back(use.range);
+    }
   }
   std::ranges::sort(kept, {}, &ByteRange::begin);
   Use gap = freed;
   for (const ByteRange range : kept) {
     gap.range.end = range.begin;
-    if (!gap.range.empty()) set_poison({&gap, 1}, nullptr);
+    if (!gap.range.empty()) visit(gap);
     gap.range.begin = std::max(gap.range.begin, range.end);
   }
+}
+
+/// The addresses will serve other data. Bytes that another import still covers keep their poison.
+void clear_poison(const Use& freed, std::list<Import>& others) {
+  visit_uncovered(
+      freed, others, [](const Import& /*other*/) { return true; },
+      [](const Use& gap) { set_poison({&gap, 1}, nullptr); });
+}
+
+/// At the release, since the time of the owner's end depends on when queued work completes.
+void forget_accesses(Import& import) {
+  const std::lock_guard lock(imports().mutex);
+  import.in_use = false;
+  if (!races::checking()) return;
+  visit_uncovered(
+      import.use(), imports().all, [](const Import& other) { return other.in_use; }, races::forget);
 }
 
 /// An owner may hold a tensor over another import, and so on to any depth. So only a thread's
@@ -162,6 +183,7 @@ void visit_address_spaces(const std::function<void(Allocation&)>& visit) {
 void release_import(Allocation* block) noexcept {
   auto& import = static_cast<Import&>(*block);
   try {
+    forget_accesses(import);
     {
       const Use use = import.use();
       const LoneHistoryLock lock(*use.block);

@@ -80,6 +80,7 @@ OpKey workspace_key(Device device, const Kernel& kernel) {
 }  // namespace
 
 void submit_kernel(StreamState& stream, const char* op, Uses uses, const Kernel& kernel) {
+  races::check(stream, op, uses);
   Backend& backend = stream.device().backend();
   const Dispatch dispatch = direct_if(backend.is_quick(kernel));
   if (Planner* planner = backend.planner()) [[unlikely]] {

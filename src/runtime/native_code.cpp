@@ -29,12 +29,6 @@ bool is_ours(std::uintptr_t address) {
          address < reinterpret_cast<std::uintptr_t>(__etext);
 }
 
-std::string hexadecimal(std::uintptr_t value) {
-  std::array<char, 16> digits{};
-  return "0x" +
-         std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), value, 16).ptr);
-}
-
 /// Empty if the program cannot be run.
 std::string output_of(std::vector<std::string> command) {
   std::array<int, 2> ends{};

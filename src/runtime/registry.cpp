@@ -80,6 +80,7 @@ DeviceState* choose_pinner(int id) {
     if (settings.threads) driver.set_threads(*settings.threads);
     state = new DeviceState(device, driver.open(device.id()), pool_settings(device, settings));
   }
+  races::set_hazards(*state, settings.hazards.value_or(Hazards::order));
   register_exit_handler();
   const std::lock_guard lock(registry().mutex);
   registry().devices[device] = state;

@@ -10,6 +10,7 @@
 #include "runtime/device_state.h"
 #include "runtime/mxnet_settings.h"
 #include "runtime/op_settings.h"
+#include "runtime/races/checker.h"
 #include "runtime/registry.h"
 #include "runtime/snapshot/snapshot.h"
 #include "runtime/wait.h"
@@ -150,6 +151,10 @@ PoolSettings pool_settings(Device device, const Settings& settings) {
   return pool;
 }
 
+std::size_t parse_size(std::string_view what, std::string_view text) {
+  return parse_bytes(what, text);
+}
+
 Device device_from_environment() {
   Device device;
   read_variable("DEVHAL_DEVICE", [&](const char* text) { device = Device::parse(text); });
@@ -173,7 +178,7 @@ std::chrono::seconds handle_lifetime_from_environment() {
 void Settings::set(std::string_view key, std::string_view text) {
   using namespace detail;
   if (key == "hazards") {
-    hazards = parse_choice<Hazards>(key, text, {"order"});
+    hazards = parse_choice<Hazards>(key, text, {"order", "check"});
   } else if (key == "memory_limit") {
     memory_limit = parse_limit(key, text);
   } else if (key == "cache_limit") {
@@ -206,6 +211,11 @@ void configure(const Settings& settings, std::optional<Device> device) {
   const Settings shared = device ? Settings{.threads = settings.threads} : settings;
   overlay(state.everywhere, shared);
   for (auto& [other, own] : state.by_device) overlay(own, shared);
+  if (settings.hazards) {
+    for (DeviceState* open : open_devices()) {
+      if (!device || *device == open->device()) races::set_hazards(*open, *settings.hazards);
+    }
+  }
   if (settings.threads) {
     for (const DeviceType type : driver_types()) find_driver(type)->set_threads(*settings.threads);
   }

@@ -66,6 +66,7 @@ struct HostCallOnMemory : HostCall {
   call.operands.reserve(uses.size());
   Internals::append(call.operands, reads);
   Internals::append(call.operands, writes);
+  races::check(stream, "launch", uses);
   stream.submit("launch", uses, Dispatch::stream_thread, std::move(call));
 }
 
@@ -99,7 +100,8 @@ std::uintptr_t Stream::native_handle() const {
 bool Stream::query() const { return handle_->state.idle(); }
 
 void Stream::synchronize(Timeout timeout) const {
-  host_wait("synchronize", handle_->state.frontier(), timeout);
+  const races::Mark mark = races::mark(handle_->state);
+  host_wait("synchronize", handle_->state.frontier(), mark, timeout);
 }
 
 Event Stream::record_event(Event event) const {
@@ -110,7 +112,8 @@ Event Stream::record_event(Event event) const {
 void Stream::wait_event(const Event& event) const { event.wait(*this); }
 
 void Stream::wait_stream(const Stream& other) const {
-  handle_->state.submit_wait(other.handle_->state.frontier());
+  const races::Mark mark = races::mark(other.handle_->state);
+  handle_->state.submit_wait(other.handle_->state.frontier(), mark);
 }
 
 void Stream::launch(std::function<void()> function, const std::vector<Region>& reads,
@@ -133,7 +136,10 @@ StreamAccess::StreamAccess(Stream stream, std::vector<Region> reads, std::vector
                               state.label(), "; copy it with to()"));
     }
   }
+  races::check(state, "access", uses);
   begin_access(state, "access", uses);
+  races::open_access(this, state);
+  if (tracing()) began_ = trace::now();
   handle_ = state.queue().native_handle();
 }
 
@@ -146,7 +152,8 @@ StreamAccess::~StreamAccess() {
 
 void StreamAccess::finish(bool failed) {
   if (!std::exchange(open_, false)) return;
-  end_access(Internals::state(stream_), "access", uses_of(reads_, writes_), failed);
+  races::close_access(this);
+  end_access(Internals::state(stream_), "access", uses_of(reads_, writes_), failed, began_);
   reads_.clear();
   writes_.clear();
 }

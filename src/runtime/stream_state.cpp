@@ -49,6 +49,8 @@ void StreamState::open(std::unique_ptr<Queue> queue, std::string label, bool bor
   {
     const std::lock_guard lock(label_lock_);
     label_ = std::move(label);
+    watch_.first_seq = submitted() + 1;
+    watch_.trace = 0;
   }
   const std::lock_guard lock(lock_);
   queue_ = std::move(queue);
@@ -60,6 +62,7 @@ void StreamState::open(std::unique_ptr<Queue> queue, std::string label, bool bor
 }
 
 void StreamState::close() noexcept {
+  if (watch_.lane != nullptr) races::leave(*this);
   if (device_.inherited()) return;
   std::unique_lock lock(lock_);
   closed_ = true;
@@ -93,8 +96,14 @@ std::string StreamState::label() const {
   return label_;
 }
 
-void StreamState::submit_wait(Point point) {
+void StreamState::submit_wait(Point point, const races::Mark& mark) {
+  order_after(point);
+  if (mark) races::stream_waits(*this, mark);
+}
+
+void StreamState::order_after(Point point) {
   const std::unique_lock lock = lock_for_submit("wait");
+  if (tracing()) trace::note_wait(*this, point);
   if (point.timeline == this || clock_.covers(point) || point.settled()) return;
   const std::uint64_t last = submitted();
   const bool direct = can_issue_now(point) && issued() == last;
@@ -132,7 +141,7 @@ void StreamState::wait_for_room(std::unique_lock<SpinLock>& lock) {
     const std::uint64_t target = submitted() - TaskRing::kSlots / 2;
     lock.unlock();
     {
-      Wait wait(Wait::Kind::spinning);
+      Wait wait(Wait::Kind::spinning, {}, "a full queue");
       wait_issued(target, wait);
     }
     lock.lock();
@@ -197,6 +206,7 @@ void StreamState::wake_thread() {
 void StreamState::work() {
   pthread_setname_np(pthread_self(), "devhal-stream");
   is_stream_thread = true;
+  own_stream = this;
   while (wait_for_work()) {
     const std::uint64_t last = queued_.load(std::memory_order_acquire);
     for (std::uint64_t seq = issued() + 1; seq <= last; ++seq) {

@@ -12,6 +12,7 @@
 #include "core/point.h"
 #include "runtime/layouts.h"
 #include "runtime/markers.h"
+#include "runtime/races/checker.h"
 #include "runtime/task_ring.h"
 #include "runtime/use.h"
 #include "runtime/wait.h"
@@ -36,6 +37,16 @@ enum class Dispatch : std::uint8_t {
 /// Like any timeline it is never destroyed. Its device opens it again for a later stream.
 class StreamState final : public Timeline {
  public:
+  /// What the race checker and a trace keep for the stream.
+  struct Watch {
+    std::atomic<races::Lane*> lane{nullptr};
+    std::atomic<std::uint64_t> trace{0};      ///< The last one that was told of it.
+    std::atomic<std::uint64_t> first_seq{0};  ///< Earlier points are earlier streams'.
+    // The issuer's: the name that a launched function gave itself.
+    std::uint64_t named_seq = 0;
+    std::string work_name;
+  };
+
   explicit StreamState(DeviceState& device);
 
   /// Begins a new stream. `label` names it in messages.
@@ -49,6 +60,8 @@ class StreamState final : public Timeline {
   bool synchronous() const { return synchronous_; }
   bool borrowed() const { return borrowed_.load(std::memory_order_relaxed); }
   std::string label() const;
+  Watch& watch() { return watch_; }
+  std::uint64_t issued() const { return issued_.load(std::memory_order_acquire); }
 
   // Submitting, in submit.h and stream_state.cpp.
 
@@ -56,8 +69,8 @@ class StreamState final : public Timeline {
   /// direct call is thrown here; any other is kept for a wait, and poisons what it should write.
   template <class Body>
   Point submit(const char* op, Uses uses, Dispatch dispatch, Body&& body);
-  /// Makes later work run after `point`.
-  void submit_wait(Point point);
+  /// The user's own wait: makes later work run after `point`, which `mark` stands for.
+  void submit_wait(Point point, const races::Mark& mark);
   /// A point after all work so far, including any that users queued on the native handle.
   Point frontier() noexcept {
     return exposed_.load(std::memory_order_relaxed) ? point_for_native_work() : latest(*this);
@@ -99,14 +112,13 @@ class StreamState final : public Timeline {
   struct WorkTask;
   struct WaitTask;
 
-  std::uint64_t issued() const { return issued_.load(std::memory_order_acquire); }
-
   /// Locks the stream, with room for two tasks.
   std::unique_lock<SpinLock> lock_for_submit(const char* op);
   void wait_for_room(std::unique_lock<SpinLock>& lock);
   /// Trims `waits` and numbers the work. Returns whether the caller is to issue it.
   bool schedule(Clock& waits, Dispatch dispatch);
   void remember(const Clock& waits);
+  void order_after(Point point);
   bool can_issue_now(Point wait) const;
   void issue_waits(const Clock& waits, std::uint64_t seq) noexcept;
   void enqueue_waits(Clock&& waits, std::uint64_t seq);
@@ -163,12 +175,17 @@ class StreamState final : public Timeline {
   std::array<RecentOp, 16> recent_;
   mutable SpinLock label_lock_;
   std::string label_;
+  Watch watch_;
 };
+
+/// On a stream's thread, that stream.
+inline constinit thread_local StreamState* own_stream = nullptr;
 
 inline StreamState& stream_of(Point point) { return static_cast<StreamState&>(*point.timeline); }
 
 /// Waits for a point on behalf of the user's `action`, and reports the failures that it covers.
-void host_wait(const char* action, Point point, Timeout timeout = {},
+/// The race checker learns of the wait if it is given the point's `mark`.
+void host_wait(const char* action, Point point, const races::Mark& mark = {}, Timeout timeout = {},
                Wait::Kind kind = Wait::Kind::spinning);
 /// The same without the report. Throws TimeoutError.
 void wait_or_time_out(const char* action, Point point, Wait& wait);

@@ -64,6 +64,7 @@ bool StreamState::idle() {
 }
 
 bool StreamState::wait_issued(std::uint64_t seq, Wait& wait) {
+  if (completed() < seq) wait.set_cause({this, seq});
   return wait.until_reached(issued_, seq, signal_);
 }
 
@@ -74,7 +75,7 @@ bool StreamState::wait_complete(std::uint64_t seq, Wait& wait) {
 void StreamState::await(std::uint64_t seq) {
   if (completed() >= seq) return;
   require_host_thread("allocating memory that is still in use");
-  Wait wait(Wait::Kind::spinning);
+  Wait wait(Wait::Kind::spinning, {}, "an allocation");
   wait_complete(seq, wait);
 }
 
@@ -99,12 +100,14 @@ void wait_or_time_out(const char* action, Point point, Wait& wait) {
                             " s; its work goes on, and the wait can be repeated"));
 }
 
-void host_wait(const char* action, Point point, Timeout timeout, Wait::Kind kind) {
+void host_wait(const char* action, Point point, const races::Mark& mark, Timeout timeout,
+               Wait::Kind kind) {
   require_host_thread(action);
   {
-    Wait wait(kind, timeout);
+    Wait wait(kind, timeout, action);
     wait_or_time_out(action, point, wait);
   }
+  if (mark) races::host_has_waited(mark);
   if (any_poison()) sweep_poison(work_in_flight);
   stream_of(point).device().require_healthy();
   if (point.timeline->carries_failure()) {

@@ -6,6 +6,7 @@
 #include "runtime/device_state.h"
 #include "runtime/poison.h"
 #include "runtime/stream_state.h"
+#include "runtime/trace/hooks.h"
 
 // The path of every piece of work, as templates so that each kind is built in its slot.
 
@@ -48,7 +49,12 @@ void StreamState::execute(const char* op, Uses uses, std::uint64_t seq, Body& bo
     recent.op.store(op, std::memory_order_relaxed);
     recent.seq.store(seq, std::memory_order_release);
   }
-  body(*this, seq);
+  {
+    trace::Ticks began = 0;
+    if constexpr (requires { body.began; }) began = body.began;
+    const trace::WorkScope traced(*this, op, seq, began);
+    body(*this, seq);
+  }
   if (borrowed()) [[unlikely]]
     mark(seq);  // Its owner may destroy it before we could ask.
   if (troubled) [[unlikely]]
@@ -69,6 +75,8 @@ Point StreamState::submit(const char* op, Uses uses, Dispatch dispatch, Body&& b
     histories.collect(this, waits);
     direct = schedule(waits, dispatch);
     point.seq = submitted_.load(std::memory_order_relaxed);
+    if (!waits.empty() && tracing()) [[unlikely]]
+      trace::note_automatic_waits(*this, point.seq, waits, uses, layouts_in(body));
     histories.record(point);
   }
   if (!direct) {

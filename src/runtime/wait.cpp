@@ -65,7 +65,8 @@ bool Spinner::spin(nanoseconds budget) {
   return true;
 }
 
-Wait::Wait(Kind kind, Timeout timeout) : kind_(kind), timeout_(timeout) {
+Wait::Wait(Kind kind, Timeout timeout, const char* action)
+    : kind_(kind), timeout_(timeout), blocked_(action) {
   if (timeout && !(*timeout >= 0)) {
     throw ValueError(concat("timeout must be 0 or more seconds, not ", *timeout));
   }
@@ -75,7 +76,9 @@ void Wait::begin() {
   if (begun_) return;
   begun_ = true;
   last_check_ = start_ = steady_clock::now();
-  if (kind_ != Kind::internal) unlocked_.emplace();
+  if (kind_ == Kind::internal) return;
+  blocked_.begin();
+  unlocked_.emplace();
 }
 
 bool Wait::spin(nanoseconds budget) {

@@ -6,6 +6,7 @@
 
 #include "core/spin.h"
 #include "devhal/detail/frontend.h"
+#include "runtime/trace/blocked.h"
 
 namespace devhal::detail {
 
@@ -76,8 +77,11 @@ class Wait {
     internal,  ///< The runtime's own: never throws, and leaves the front end's lock alone.
   };
 
-  /// Throws ValueError for a negative or NaN timeout.
-  explicit Wait(Kind kind, Timeout timeout = {});
+  /// A trace shows a user's wait as `action`. Throws ValueError for a negative or NaN timeout.
+  explicit Wait(Kind kind, Timeout timeout = {}, const char* action = "a wait");
+
+  /// Tells a trace what the wait is for.
+  void set_cause(Point point) { blocked_.set_cause(point); }
 
   /// Returns false if time runs out first.
   bool until_reached(const std::atomic<std::uint64_t>& counter, std::uint64_t target,
@@ -107,6 +111,7 @@ class Wait {
   Spinner spinner_;
   Spinner::Time start_;
   Spinner::Time last_check_;
+  trace::Blocked blocked_;
   std::optional<Unlocked> unlocked_;
 };
 

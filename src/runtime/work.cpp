@@ -49,6 +49,14 @@ class HostRead {
   std::atomic<Stage> stage_{Stage::queued};
 };
 
+/// Stands for what the caller has queued itself.
+struct NativeWork {
+  void operator()(StreamState& stream, std::uint64_t seq) const { stream.mark(seq, host_writes); }
+
+  UseList host_writes;
+  trace::Ticks began;
+};
+
 struct Spoil : OrderOnly {
   // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): bodies are called by type.
   void operator()(StreamState& /*stream*/, std::uint64_t /*seq*/) const {
@@ -78,16 +86,19 @@ void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& 
     self.queue().copy(target, source, to.bytes());
     self.mark(seq, to_host ? Uses(&to, 1) : Uses());
   };
+  races::check(stream, op, uses);
   hand_over(stream, stream.submit(op, uses, direct_if(quick), copy));
 }
 
 void read_to_host(StreamState& stream, const char* op, const Use& from, void* to) {
   const Uses uses(&from, 1);
   const bool quick = from.bytes() <= kQuickCopyBytes;
+  races::check(stream, op, uses, races::By::host);
+  const races::Mark mark = races::mark(stream);
   // A direct read must not hold the stream while an accelerator catches up.
   if (quick && !stream.synchronous()) {
     stream.submit(op, uses, Dispatch::direct_if_idle, OrderOnly{});
-    host_wait(op, stream.frontier());
+    host_wait(op, stream.frontier(), mark);
   }
   const CopyEnd source = from.block->device->copy_end(from.address(), stream.device());
   const auto read = std::make_shared<HostRead>(to, source, from.bytes());
@@ -95,7 +106,7 @@ void read_to_host(StreamState& stream, const char* op, const Use& from, void* to
       stream.submit(op, uses, direct_if(quick),
                     [read](StreamState& self, std::uint64_t seq) { read->run(self, seq); });
   try {
-    host_wait(op, point);
+    host_wait(op, point, mark);
   } catch (...) {
     read->cancel();
     throw;
@@ -104,37 +115,42 @@ void read_to_host(StreamState& stream, const char* op, const Use& from, void* to
 }
 
 void finish_uses(const char* op, const Use& read) {
+  const races::Mark mark = races::mark(Use{read.block, read.generation, read.range, Access::write});
   Clock waits;
   {
     const LoneHistoryLock lock(*read.block);
     read.block->history.collect(nullptr, read.range, Access::write, waits);
   }
   for (const Point& point : waits) host_wait(op, point);
+  if (mark) races::host_has_waited(mark);
   if (!any_poison()) return;
   if (const FailurePtr poison = find_poison({&read, 1})) throw_poisoned(op, poison);
 }
 
-void begin_access(StreamState& stream, const char* op, Uses uses) {
+void begin_access(StreamState& stream, const char* op, Uses uses, const races::Mark& mark) {
   const Point point = stream.submit(op, uses, Dispatch::direct_if_idle, OrderOnly{});
   {
-    Wait wait(Wait::Kind::spinning);
+    Wait wait(Wait::Kind::spinning, {}, op);
     stream.wait_issued(point.seq, wait);
   }
   const FailurePtr poison = any_poison() ? find_poison(uses) : nullptr;
-  if (poison || stream.synchronous()) host_wait(op, point);
+  if (poison || stream.synchronous()) host_wait(op, point, mark);
   if (poison) throw_poisoned(op, poison);
 }
 
-void end_access(StreamState& stream, const char* op, Uses uses, bool failed) {
-  UseList host_writes;
+void access_on_host(StreamState& stream, const char* op, Uses uses) {
+  races::check(stream, op, uses, races::By::host);
+  begin_access(stream, op, uses, races::mark(stream));
+}
+
+void end_access(StreamState& stream, const char* op, Uses uses, bool failed, trace::Ticks began) {
+  NativeWork work{{}, began};
   for (const Use& use : uses) {
     if (use.access == Access::write && use.block->device->device().is_host()) {
-      host_writes.push_back(use);
+      work.host_writes.push_back(use);
     }
   }
-  stream.submit(
-      op, uses, Dispatch::direct_if_idle,
-      [host_writes](StreamState& self, std::uint64_t seq) { self.mark(seq, host_writes); });
+  stream.submit(op, uses, Dispatch::direct_if_idle, std::move(work));
   if (!failed) return;
   FailurePtr failure = silent_failure(concat(op, " on ", stream.label(), " ended in an exception"));
   stream.submit(op, uses, Dispatch::direct_if_idle,

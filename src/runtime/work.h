@@ -16,7 +16,7 @@ inline Dispatch direct_if(bool quick) {
 inline void hand_over(StreamState& stream, Point point) {
   if (!stream.borrowed()) [[likely]]
     return;
-  Wait wait(Wait::Kind::spinning);
+  Wait wait(Wait::Kind::spinning, {}, "a borrowed stream");
   stream.wait_issued(point.seq, wait);
 }
 
@@ -36,10 +36,13 @@ void finish_uses(const char* op, const Use& read);
 
 /// Gives the driver all that `uses` must run after, so that the caller's own work can follow on
 /// the native queue. With a synchronous driver, all that is then complete. Throws if bytes that
-/// are read are poisoned.
-void begin_access(StreamState& stream, const char* op, Uses uses);
+/// are read are poisoned. The race checker is told only of the wait, and only if given a `mark`.
+void begin_access(StreamState& stream, const char* op, Uses uses, const races::Mark& mark = {});
+/// Lets the calling thread use host memory, in the order of a CPU stream.
+void access_on_host(StreamState& stream, const char* op, Uses uses);
 /// Makes other streams' later uses run after the caller's native work.
 /// If that `failed`, what it should have written is poisoned.
-void end_access(StreamState& stream, const char* op, Uses uses, bool failed);
+void end_access(StreamState& stream, const char* op, Uses uses, bool failed,
+                trace::Ticks began = 0);
 
 }  // namespace devhal::detail

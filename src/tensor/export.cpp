@@ -12,6 +12,7 @@
 namespace devhal::detail {
 namespace {
 
+constexpr const char* kOp = "exporting a tensor";
 constexpr std::intptr_t kPerThreadStream = 2;
 
 /// One wrapper for each device, since the legacy stream is never destroyed.
@@ -43,9 +44,14 @@ Stream consumer_stream(Device device, std::intptr_t handle) {
   return Stream::from_native(static_cast<std::uintptr_t>(handle), device);
 }
 
-void order_before(StreamState& stream, const Tensor& tensor) {
+/// The protocols put a consumer after the current stream, so to the race checker it works there.
+void order_before(StreamState& consumer, const Tensor& tensor) {
   if (tensor.size() == 0) return;
-  begin_access(stream, "exporting a tensor", std::array{reading(tensor), writing(tensor)});
+  const std::array uses{reading(tensor), writing(tensor)};
+  StreamState& current = selected_state(TensorInternals::device(tensor));
+  races::check(current, kOp, uses);
+  begin_access(consumer, kOp, uses);
+  races::stream_waits(consumer, races::mark(uses[1]));
 }
 
 }  // namespace
@@ -59,7 +65,10 @@ void* export_to_host(const Tensor& tensor) {
     throw ValueError(concat("memory on ", tensor.device().str(),
                             " cannot be shared with the host; asnumpy() makes a copy"));
   }
-  order_before(selected_state(TensorInternals::device(tensor)), tensor);
+  if (tensor.size() != 0) {
+    access_on_host(selected_state(TensorInternals::device(tensor)), kOp,
+                   std::array{reading(tensor), writing(tensor)});
+  }
   note_export(tensor);
   return tensor.data();
 }

@@ -93,11 +93,11 @@ Tensor copy_of(const Tensor& bytes, const Walk& walk, const ForeignArray& array)
   Tensor copy =
       TensorInternals::make(kOp, array.shape, array.dtype, device, stream, Readiness::now);
   if (device.device().is_host()) {
-    begin_access(stream, kOp, std::array{reading(bytes)});
+    access_on_host(stream, kOp, std::array{reading(bytes)});
     gather_on_host(copy.data(), bytes.data(), walk);
   } else if (walk.axes.size() == 1) {
     submit_copy(stream, kOp, writing(copy), reading(bytes));
-    host_wait(kOp, latest(stream));
+    host_wait(kOp, latest(stream), races::mark(stream));
   } else if (suits_kernel(walk)) {
     Kernel kernel;
     kernel.dtype = kernel.input_dtype = DType::uint8;
@@ -105,7 +105,7 @@ Tensor copy_of(const Tensor& bytes, const Walk& walk, const ForeignArray& array)
     kernel.in[0] = reading(bytes).address();
     kernel.axes = walk.axes;
     submit_kernel(stream, kOp, std::array{reading(bytes), writing(copy)}, kernel);
-    host_wait(kOp, latest(stream));
+    host_wait(kOp, latest(stream), races::mark(stream));
   } else {
     std::vector<std::byte> gathered(copy.nbytes());
     gather_on_host(gathered.data(), bytes.to_vector<std::uint8_t>().data(), walk);
@@ -156,8 +156,10 @@ Tensor import_array(ForeignArray array, std::optional<bool> copy) {
   const Tensor bytes = TensorInternals::view(block, offset, {walk.span}, DType::uint8);
   if (!array.device.is_host()) {
     // Other streams must wait for the producer too.
-    end_access(selected_state(*block.get()->device), kOp,
-               std::array{reading(bytes), writing(bytes)}, false);
+    StreamState& stream = selected_state(*block.get()->device);
+    const std::array uses{reading(bytes), writing(bytes)};
+    races::check(stream, kOp, uses);
+    end_access(stream, kOp, uses, false);
   }
   if (reason != nullptr || copy == true) return copy_of(bytes, walk, array);
   return TensorInternals::view(std::move(block), offset, std::move(array.shape), array.dtype);

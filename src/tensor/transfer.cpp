@@ -22,10 +22,16 @@ StreamState& copying_stream(DeviceState& to, DeviceState& from) {
   return selected_state(to.device().is_host() && !from.device().is_host() ? from : to);
 }
 
+/// One call may pass its own temporary between the streams of several devices, which is no race.
+Tensor trusted(Tensor temporary) {
+  if (temporary.size() != 0) races::trust(writing(temporary));
+  return temporary;
+}
+
 /// A new tensor on another device.
 Tensor transferred(const char* op, const Tensor& source, DeviceState& device) {
   if (!within_reach(device.device(), source.device())) {
-    return transferred(op, transferred(op, source, open_device(Device())), device);
+    return transferred(op, trusted(transferred(op, source, open_device(Device()))), device);
   }
   StreamState& stream = copying_stream(device, TensorInternals::device(source));
   Tensor copy = TensorInternals::make(op, source.shape(), source.dtype(), device, stream);
@@ -62,7 +68,7 @@ void Tensor::copy_(const Tensor& source) const {
   } else if (&device_->compute() == &source.device_->compute()) {
     assign("copy_", selected_state(*device_), *this, source);
   } else {
-    copy_(transferred("copy_", source, *device_));
+    copy_(trusted(transferred("copy_", source, *device_)));
   }
 }
 

@@ -74,6 +74,12 @@ struct Frontend {
 /// The number of a source line: the same for the same line, and 0 once there are too many.
 DEVHAL_API std::uint32_t add_site(const std::string& file, int line, const std::string& function);
 
+DEVHAL_API bool is_tracing() noexcept;
+/// From a launched function: gives it a name in the trace.
+DEVHAL_API void name_running_function(std::string_view name);
+/// Reads "4096" or "512MiB". Throws ValueError, which begins with `what`.
+DEVHAL_API std::size_t parse_size(std::string_view what, std::string_view text);
+
 /// `frontend` must live for ever.
 DEVHAL_API void install_frontend(const Frontend* frontend);
 

@@ -21,11 +21,12 @@ function symbol(name)
     end
 end
 
-const STATUSES = (:value, :type, :index, :overflow, :timeout, :device, :out_of_memory)
+const STATUSES = (:value, :type, :index, :overflow, :timeout, :device, :out_of_memory, :other,
+                  :race)
 
 """
 An error from the runtime. Its `kind` is `:value`, `:type`, `:index`, `:overflow`, `:timeout`,
-`:device` (queued work failed), `:out_of_memory` or `:other`.
+`:device` (queued work failed), `:out_of_memory`, `:race` or `:other`.
 """
 struct MXError <: Exception
     msg::String

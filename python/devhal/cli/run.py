@@ -1,4 +1,4 @@
-"""Run a Python program with NumPy's arrays in the memory pool."""
+"""Run a Python program with NumPy's arrays in the memory pool, and check or record it."""
 
 from __future__ import annotations
 
@@ -16,14 +16,19 @@ from types import ModuleType
 
 import devhal
 from devhal import _core, _exit
-from devhal.cli import _run_snapshot
+from devhal.cli import _run_snapshot, _run_timeline
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--memory-limit", metavar="SIZE", help="such as 2GiB")
     parser.add_argument("--cache-limit", metavar="SIZE", help="such as 256MiB")
     parser.add_argument("--stats", action="store_true", help="print the pool's statistics at exit")
-    parser.add_argument("--trace", metavar="CSV", help="record allocations, for devhal replay")
+    parser.add_argument("--check", action="store_true", help="raise RaceError at a missing wait")
+    parser.add_argument(
+        "--trace",
+        metavar="FILE",
+        help="a .json file gets the streams' timeline; any other, NumPy's allocations as CSV",
+    )
     parser.add_argument("--snapshot", metavar="JSON", help="record memory, for devhal view")
     parser.add_argument("-m", dest="module", action="store_true", help="PROGRAM is a module")
     parser.add_argument("program", metavar="PROGRAM", help="a Python file")
@@ -92,7 +97,12 @@ def run(arguments: argparse.Namespace) -> None:
         devhal.configure(memory_limit=arguments.memory_limit, device="cpu")
     if arguments.cache_limit is not None:
         devhal.configure(cache_limit=arguments.cache_limit, device="cpu")
-    if arguments.trace is not None:
+    if arguments.check:
+        os.environ["DEVHAL_HAZARDS"] = "check"  # For the processes that it starts.
+        devhal.configure(hazards="check")
+    if arguments.trace is not None and arguments.trace.lower().endswith(".json"):
+        _run_timeline.record(arguments.trace)
+    elif arguments.trace is not None:
         _core.start_numpy_trace(os.fsencode(arguments.trace))
     if arguments.snapshot is not None:
         _run_snapshot.record(arguments.snapshot)

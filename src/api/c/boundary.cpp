@@ -19,6 +19,7 @@ static_assert(DEVHAL_INT64 == int(DType::int64) && DEVHAL_FLOAT64 == int(DType::
 devhal_status status_of(const std::exception& error) {
   if (dynamic_cast<const OutOfMemoryError*>(&error)) return DEVHAL_OUT_OF_MEMORY;
   if (dynamic_cast<const std::bad_alloc*>(&error)) return DEVHAL_OUT_OF_MEMORY;
+  if (dynamic_cast<const RaceError*>(&error)) return DEVHAL_RACE;
   if (dynamic_cast<const DeviceError*>(&error)) return DEVHAL_DEVICE_ERROR;
   if (dynamic_cast<const ValueError*>(&error)) return DEVHAL_VALUE_ERROR;
   if (dynamic_cast<const TypeError*>(&error)) return DEVHAL_TYPE_ERROR;

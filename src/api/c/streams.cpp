@@ -134,8 +134,11 @@ devhal_status devhal_stream_wait_tensor(const devhal_stream* stream, const devha
   return guarded(__func__, [&] {
     DEVHAL_REQUIRE(stream, tensor);
     if (tensor->value.size() == 0) return;
-    Internals::state(stream->value)
-        .submit("wait", std::array{reading(tensor->value)}, Dispatch::direct_if_idle, OrderOnly{});
+    StreamState& state = Internals::state(stream->value);
+    const std::array uses{reading(tensor->value)};
+    const races::Mark mark = races::mark(uses[0]);
+    state.submit("wait", uses, Dispatch::direct_if_idle, OrderOnly{});
+    races::stream_waits(state, mark);
   });
 }
 

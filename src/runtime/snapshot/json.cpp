@@ -4,14 +4,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <chrono>
-#include <concepts>
 #include <ctime>
 #include <string_view>
 #include <unordered_map>
 
 #include "core/files.h"
+#include "core/text_builder.h"
 #include "runtime/call_site.h"
 
 namespace devhal::detail {
@@ -21,7 +20,7 @@ constexpr int kVersion = 1;
 constexpr std::array<std::string_view, 5> kOps = {R"("alloc")", R"("free")", R"("reserve")",
                                                   R"("release")", R"("out_of_memory")"};
 
-class Writer {
+class Writer : TextBuilder {
  public:
   std::string write(const std::vector<std::pair<Device, Survey>>& surveys,
                     const std::string& error) && {
@@ -42,17 +41,6 @@ class Writer {
   }
 
  private:
-  void put_one(std::string_view text) { text_ += text; }
-  void put_one(std::integral auto number) {
-    std::array<char, 24> digits{};
-    put_one(
-        std::string_view(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr));
-  }
-  template <class... Parts>
-  void put(const Parts&... parts) {
-    (put_one(parts), ...);
-  }
-
   template <class Item, class PutItem>
   void list(const std::vector<Item>& items, PutItem put_item) {
     text_ += '[';
@@ -141,7 +129,6 @@ class Writer {
     column(",\n\"site\": ", [&](Event event) { return number(event.caller); });
   }
 
-  std::string text_;
   std::int64_t origin_ = 0;
   std::vector<Site> sites_{0};
   std::unordered_map<Site, std::size_t> numbers_{{0, 0}};

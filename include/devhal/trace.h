@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <string>
+#include <string_view>
+
+#include "devhal/device.h"
+#include "devhal/export.h"
+
+namespace devhal {
+
+/// Records what every stream and thread of the process does, until `stop` or the end of the scope,
+/// and then writes a timeline that Perfetto opens. A process records one at a time.
+class DEVHAL_API Trace {
+ public:
+  static constexpr std::size_t kDefaultLimit = std::size_t{32} << 20;
+
+  /// Events beyond `limit` bytes of memory are dropped. Throws ValueError if the file cannot be
+  /// written, and DeviceError if another trace is on.
+  explicit Trace(const std::string& path, std::size_t limit = kDefaultLimit);
+  /// Calls `stop`, with no wait if an exception ends the scope. Errors go to standard error.
+  ~Trace();
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+
+  /// Waits for the work queued so far, and writes the file. What is unfinished after `timeout` is
+  /// left out. Later calls do nothing, and so does a call in the child of a fork.
+  void stop(Timeout timeout = {});
+
+  /// Busy time per stream, overlap and the longest stalls. Empty until `stop`.
+  const std::string& summary() const { return summary_; }
+  std::uint64_t dropped() const { return dropped_; }
+
+ private:
+  void write();
+
+  std::string path_;
+  std::string summary_;
+  std::uint64_t dropped_ = 0;
+  int process_ = 0;  ///< That records. 0 once stopped.
+  int exceptions_ = std::uncaught_exceptions();
+};
+
+/// Names its scope in the timeline: on the thread's track, or in a launched function on the
+/// stream's. It does nothing while no trace is on.
+class DEVHAL_API TraceRange {
+ public:
+  explicit TraceRange(std::string_view name);
+  ~TraceRange();
+  TraceRange(const TraceRange&) = delete;
+  TraceRange& operator=(const TraceRange&) = delete;
+
+ private:
+  std::string name_;
+  std::int64_t begin_ = 0;
+  std::uint32_t site_ = 0;
+  int thread_ = 0;
+};
+
+}  // namespace devhal

@@ -1,0 +1,165 @@
+#include "runtime/trace/chart.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <tuple>
+
+#include "core/text.h"
+
+namespace devhal::detail::trace {
+namespace {
+
+/// So that every slice can be seen, and an arrow has somewhere to start.
+constexpr Time kShortest = 4;
+
+/// Lays out the streams' work and waits, each after all that it ran after.
+class Placer {
+ public:
+  explicit Placer(Chart& chart) : chart_(chart), log_(chart.log) {}
+
+  void place() {
+    add_streams();
+    add_work();
+    for (const Log::Wait& wait : log_.waits) add_wait(wait);
+    for (auto& [timeline, streams] : streams_) {
+      for (auto& [first, stream] : streams) place_through(stream, UINT64_MAX);
+    }
+    for (const Log::Span& span : log_.spans) add_span(span);
+  }
+
+ private:
+  struct Stream {
+    Track* track;
+    std::vector<std::uint64_t> seqs = {};      ///< Of the track's work.
+    std::size_t placed = 0;                    ///< How much of that has its final times.
+    Time free_from = 0;                        ///< The end of what is placed.
+    std::map<std::uint64_t, Time> waits = {};  ///< Their ends, by the point that they come after.
+  };
+
+  void add_streams() {
+    std::vector<const Log::Stream*> sorted;
+    sorted.reserve(log_.streams.size());
+    for (const Log::Stream& known : log_.streams) sorted.push_back(&known);
+    // By device, and then by number: a label is "stream", the number, and more.
+    std::ranges::sort(sorted, {}, [](const Log::Stream* known) {
+      const std::string_view label = known->label;
+      return std::tuple(known->device, label.find(' ', label.find(' ') + 1), label);
+    });
+    for (const Log::Stream* known : sorted) {
+      Track& track = chart_.tracks.emplace_back(Track{known->label, &known->device, {}, {}});
+      streams_[known->timeline].insert_or_assign(known->first_seq, Stream{&track});
+    }
+  }
+
+  Stream* stream_at(Point point) {
+    const auto streams = streams_.find(point.timeline);
+    if (streams == streams_.end()) return nullptr;
+    const auto after = streams->second.upper_bound(point.seq);
+    return after == streams->second.begin() ? nullptr : &std::prev(after)->second;
+  }
+
+  void add_work(const Log::Work& work, Time end) {
+    Stream* stream = stream_at(work.point);
+    if (stream == nullptr) return;
+    stream->seqs.push_back(work.point.seq);
+    stream->track->work.push_back({chart_.time_of(work.begin), end, work.op, Slice::Kind::work});
+  }
+
+  void add_work() {
+    for (const Log::Work& work : log_.work) add_work(work, chart_.time_of(work.end));
+    // No marker is reached before it is recorded, and one on an idle queue is reached at once. So
+    // the least offset between the two clocks that allows every marker is the true one.
+    std::map<Device, Time> offsets;
+    for (const Log::DeviceWork& work : log_.device_work) {
+      if (const Stream* stream = stream_at(work.point)) {
+        Time& offset = offsets.try_emplace(*stream->track->device, INT64_MIN).first->second;
+        offset = std::max(offset, chart_.time_of(work.end) - work.done);
+      }
+    }
+    for (const Log::DeviceWork& work : log_.device_work) {
+      if (const Stream* stream = stream_at(work.point)) {
+        add_work(work, work.done + offsets[*stream->track->device]);
+      }
+    }
+  }
+
+  /// An accelerator starts work once it has been given it, and is free. Returns the last work.
+  static const Slice* place_through(Stream& stream, std::uint64_t seq) {
+    std::vector<Slice>& work = stream.track->work;
+    const auto count =
+        static_cast<std::size_t>(std::ranges::upper_bound(stream.seqs, seq) - stream.seqs.begin());
+    for (; stream.placed < count; ++stream.placed) {
+      Slice& slice = work[stream.placed];
+      slice.begin = std::max(slice.begin, stream.free_from + 1);
+      stream.free_from = slice.end = std::max(slice.end, slice.begin + kShortest);
+    }
+    return count == 0 ? nullptr : &work[count - 1];
+  }
+
+  /// Names the cause of a wait, and returns when that was complete.
+  Time blame(Slice& slice, Point source) {
+    Stream* other = stream_at(source);
+    if (other == nullptr) return 0;
+    slice.on = other->track;
+    slice.waits_for = place_through(*other, source.seq);
+    const auto later = other->waits.lower_bound(source.seq);
+    return std::max(slice.waits_for != nullptr ? slice.waits_for->end : 0,
+                    later == other->waits.begin() ? 0 : std::prev(later)->second);
+  }
+
+  /// Waits come in the order of their submission, so those before their sources are placed.
+  void add_wait(const Log::Wait& wait) {
+    Stream* stream = stream_at({wait.after.timeline, wait.after.seq + 1});
+    if (stream == nullptr) return;
+    const bool automatic = !wait.tensor.empty();
+    Slice slice{0, 0, automatic ? "automatic wait" : "wait",
+                automatic ? Slice::Kind::automatic_wait : Slice::Kind::wait, wait.site};
+    if (automatic) slice.tensor = wait.tensor.c_str();
+    place_through(*stream, wait.after.seq);
+    slice.begin = std::max(chart_.time_of(wait.time), stream->free_from + 1);
+    slice.end = std::max(blame(slice, wait.source) + 2, slice.begin + kShortest);
+    const std::vector<Slice>& work = stream->track->work;
+    if (stream->placed < work.size()) slice.holds_up = &work[stream->placed];
+    stream->waits[wait.after.seq] = stream->free_from = slice.end;
+    stream->track->others.push_back(slice);
+  }
+
+  void add_span(const Log::Span& span) {
+    const Time begin = chart_.time_of(span.begin);
+    Slice slice{begin, std::max(chart_.time_of(span.end), begin + kShortest), span.name.c_str(),
+                span.blocked ? Slice::Kind::blocked : Slice::Kind::range, span.site};
+    blame(slice, span.awaited);
+    if (const Stream* stream = stream_at(span.inside)) {
+      return stream->track->others.push_back(slice);
+    }
+    Track*& track = threads_[span.thread];
+    if (track == nullptr) {
+      track = &chart_.tracks.emplace_back();
+      track->name = span.thread == getpid() ? "main thread" : concat("thread ", span.thread);
+    }
+    track->others.push_back(slice);
+  }
+
+  Chart& chart_;
+  const Log& log_;
+  std::map<const Timeline*, std::map<std::uint64_t, Stream>> streams_;
+  std::map<int, Track*> threads_;
+};
+
+}  // namespace
+
+std::string Slice::cause() const {
+  return waits_for != nullptr ? concat(waits_for->name, " on ", on->name) : on->name;
+}
+
+Chart::Chart(const Log& recorded) : log(recorded) { Placer(*this).place(); }
+
+Time Chart::time_of(Ticks ticks) const {
+  const auto since = static_cast<double>(std::max<Ticks>(ticks - log.began, 0));
+  return std::llround(since * log.nanoseconds_per_tick);
+}
+
+}  // namespace devhal::detail::trace
