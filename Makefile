@@ -90,7 +90,7 @@ asan tsan: $(VENV)/.has-build ## Run the C++ tests under the sanitizers
 soak: export SOAK_PRESET := $(or $(value SANITIZER),release)
 soak: export SOAK_SECONDS := $(or $(value SECONDS),60)
 soak: export SOAK_SEED := $(value SEED)
-soak: $(VENV)/.has-build ## Check random work for SECONDS=60, with SEED=n and SANITIZER=asan or tsan if given
+soak: opencl-packages $(VENV)/.has-build ## Check random work for SECONDS=60, with SEED=n and SANITIZER=asan or tsan if given
 	scripts/need-packages libgtest-dev pkg-config ccache
 	cmake --preset "$$SOAK_PRESET" --log-level=WARNING $(CMAKE_ARGS)
 	cmake --build --preset "$$SOAK_PRESET" --parallel $$(nproc) --target soak
