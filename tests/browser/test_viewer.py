@@ -175,6 +175,14 @@ def test_it_says_that_events_were_dropped_and_still_knows_the_peak(page):
     assert [row[1::2] for row in page.rows()[:2]] == [["9.00 MiB", "–"], ["1.00 MiB"] * 2]  # noqa: RUF001
 
 
+def test_the_peaks_outlast_a_reset_of_the_statistics(page):
+    page.block(8 * MIB)
+    devhal.empty_cache(device=page.device)
+    devhal.reset_peak_memory_stats(device=page.device)
+    page.show()
+    assert re.search(r"Peak live\s8.00 MiB.*\sPeak reserved\s8.00 MiB", page.text("#totals"))
+
+
 def test_a_snapshot_with_no_recording_shows_the_map(page):
     devhal.configure(memory_history=False)
     kept = page.block(MIB)

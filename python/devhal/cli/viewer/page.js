@@ -70,11 +70,13 @@ function showNotices(memory) {
   byId("notices").replaceChildren(...notices);
 }
 
-function showTotals({ stats, peak, recorded, last, dropped }) {
+function showTotals({ stats, peak, recorded, last, dropped, reserved }) {
   const peakLive = recorded ? peak.bytes : stats.peak_allocated;
+  // The program may have reset the statistics' peaks, which leaves the recording as it is.
+  const peakReserved = reserved.reduce((a, b) => Math.max(a, b), Math.max(stats.peak_reserved, peakLive));
   const totals = [
     ["Peak live", formatBytes(peakLive), recorded ? `at ${formatTime(peak.time)}` : ""],
-    ["Peak reserved", formatBytes(stats.peak_reserved), `of ${formatBytes(stats.limit)}`],
+    ["Peak reserved", formatBytes(peakReserved), `of ${formatBytes(stats.limit)}`],
     ["Live at the end", formatBytes(stats.allocated), `${formatBytes(stats.reserved)} reserved`],
     ["Events", formatCount(last), dropped ? `${formatCount(dropped)} dropped` : ""],
   ];
