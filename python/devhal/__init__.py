@@ -1,5 +1,6 @@
 """A device runtime: devices, asynchronous streams, events, a memory pool and tensors."""
 
+from devhal import _command  # noqa: F401, I001
 from devhal import _exit, _multiprocessing, context, device_context, hal, ops, runtime
 from devhal._core import (
     Context,

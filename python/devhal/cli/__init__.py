@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import devhal
 from devhal.cli._device import UnavailableError
@@ -22,13 +23,17 @@ _STATUSES = (
 _RUN_STATUSES = "Exit status: the program's own; 1 if it cannot be started; 2 for wrong usage."
 
 
-def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog="devhal", description="Tools of the devhal runtime.", epilog=_STATUSES
-    )
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="devhal", description="Tools of the devhal runtime.", epilog=_STATUSES)
     parser.add_argument("--version", action="version", version=f"devhal {devhal.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in _COMMANDS:
+    # What the others import would hide modules of those names from the program of `run`.
+    for name in argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")
         epilog = _RUN_STATUSES if name == "run" else _STATUSES
         command = commands.add_parser(
@@ -56,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     name = "devhal"
     try:
         try:
-            arguments = _parse(argv)
+            arguments = _parse(sys.argv[1:] if argv is None else argv)
             name = f"devhal {arguments.command}"
             if arguments.command != "run" and isinstance(sys.stdout, io.TextIOWrapper):
                 sys.stdout.reconfigure(errors="backslashreplace")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from devhal import _core
 
 
@@ -22,6 +24,16 @@ def existing_device(text: str | None) -> _core.Context:
     except ValueError as error:
         raise UnavailableError(str(error)) from None
     return device
+
+
+def model(device: _core.Context) -> str:
+    """The device's name. The library calls every processor "CPU", so that is asked of Linux."""
+    if _core.target_of(device) == "CPU":
+        with contextlib.suppress(OSError), open("/proc/cpuinfo", errors="replace") as lines:
+            for key, _, value in (line.partition(":") for line in lines):
+                if key.strip() == "model name" and value.strip():
+                    return value.strip()
+    return properties(device).name
 
 
 def label(device: _core.Context) -> str:

@@ -20,13 +20,22 @@ def record(path: str) -> None:
     atexit.register(_finish, path.replace("{pid}", str(os.getpid())), os.getpid())
 
 
+def _ended_by_running_out(path: str) -> bool:
+    """Whether the uncaught error, or its cause, wrote this file. It may have come from a worker."""
+    error = getattr(sys, "last_value", None)
+    return any(
+        text.endswith(f"\nsnapshot: {path}")
+        for each in (error, getattr(error, "__cause__", None))
+        if isinstance(each, MemoryError)
+        for text in (str(each), devhal.last_error() or "")  # NumPy's error has its own text.
+    )
+
+
 def _finish(path: str, process: int) -> None:
     if os.getpid() != process:
         return
-    # If running out ended the program, the snapshot of that moment is the one to keep.
-    ran_out = isinstance(getattr(sys, "last_value", None), MemoryError)
     try:
-        if not (ran_out and (devhal.last_error() or "").endswith(f"\nsnapshot: {path}")):
+        if not _ended_by_running_out(path):
             devhal.memory_snapshot(path)
         message = f"wrote a snapshot; see it with: devhal view {shlex.quote(path)}"
     except (ValueError, MemoryError) as error:

@@ -14,7 +14,7 @@ import numpy as np
 
 import devhal
 from devhal import Tensor, ops
-from devhal.cli._device import existing_device, label, properties
+from devhal.cli._device import existing_device, label, model
 from devhal.cli._terminal import Progress, add_json_flag, print_json, printable, table
 
 _ROUNDS = 5
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
         for case in cases:
             progress.show(case.name, len(rows) / len(cases))
             rows.append(_measure(case, arguments.seconds / len(cases) / 2))
-    name = properties(device).name
+    name = model(device)
     if arguments.json:
         print_json({"device": label(device), "name": name, "numpy": np.__version__, "rows": rows})
     else:

@@ -10,7 +10,7 @@ from typing import Any
 
 import devhal
 from devhal import _core
-from devhal.cli._device import existing_device, label, properties
+from devhal.cli._device import existing_device, label, model, properties
 from devhal.cli._terminal import add_json_flag, print_json, printable, size
 
 _TARGETS = ("CPU", "GPU", "Ascend", "OpenCL")
@@ -45,6 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
         print_json(report)
     else:
         print(printable(_as_text(report)))
+    devhal.memory_info(device="cpu")  # Raises if a variable holds a wrong setting.
 
 
 def _survey(target: str) -> dict[str, Any]:
@@ -65,7 +66,7 @@ def _describe(device: devhal.Context) -> dict[str, Any]:
     found = properties(device)
     return {
         "device": label(device),
-        "name": found.name,
+        "name": model(device),
         "memory": found.total_memory or None,
         "processors": found.multi_processor_count or None,
         "capability": f"{found.major}.{found.minor}" if found.major else None,

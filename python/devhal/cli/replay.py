@@ -40,19 +40,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    kinds = _KINDS if arguments.pool == "all" else arguments.pool.split(",")
+    named = [kind.strip() for kind in arguments.pool.split(",")]
+    kinds = _KINDS if named == ["all"] else named
     limits = [(key, getattr(arguments, key)) for key in ("memory_limit", "cache_limit")]
     for kind in kinds:
         _core.check_settings([("pool", kind), *limits])
     with Progress() as progress:
         progress.show("reading")
         trace, report = _load(arguments)
-        if not arguments.simulate and arguments.memory_limit == "default":
-            _require_room(trace.peak_live)
         report |= {"events": trace.events, "peak_live": trace.peak_live}
-        report["pools"] = [
-            _replay(trace, kind.strip(), limits, arguments.simulate, progress) for kind in kinds
-        ]
+        report["pools"] = [_replay(trace, kind, limits, True, progress) for kind in kinds]
+        if not arguments.simulate:  # The simulation has told how much they will fill.
+            _require_room(max(pool["peak_reserved"] or trace.peak_live for pool in report["pools"]))
+            report["pools"] = [_replay(trace, kind, limits, False, progress) for kind in kinds]
     errors = [pool["error"] for pool in report["pools"]]
     if arguments.json:
         print_json(report)
@@ -62,11 +62,11 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(errors[0] if len(kinds) == 1 else "every pool ran out of memory")
 
 
-def _require_room(live: int) -> None:
+def _require_room(peak: int) -> None:
     free = devhal.memory_info(device="cpu")[0]
-    if live > free:
+    if peak > free:
         raise ValueError(
-            f"the host would run out of memory: the peak is {size(live)}, and {size(free)} are "
+            f"the host would run out of memory: the peak is {size(peak)}, and {size(free)} are "
             "free; use --simulate"
         )
 
@@ -81,6 +81,9 @@ def _load(arguments: argparse.Namespace) -> tuple[_core.Trace, dict[str, Any]]:
     snapshot = parse_snapshot(contents, path)
     device = _choose(snapshot, arguments.device, path)
     retry = snapshot.ran_out_on(device) and arguments.memory_limit != "default"
+    retry = retry and len(device.failures["bytes"]) > 0
+    if len(device.blocks["bytes"]) == 0 and not retry:
+        raise ValueError(f"{path} holds no allocations")
     return _as_trace(device, retry), {"device": device.name, "dropped": device.dropped}
 
 
@@ -92,13 +95,13 @@ def _choose(snapshot: Snapshot, wanted: str | None, path: str) -> Device:
         if device is None:
             others = ", ".join(device.name for device in snapshot.devices) or "none"
             raise ValueError(f"{path} has no device {name}: it has {others}")
-    if device is not None and not device.recorded:
+    if device is None:
+        raise ValueError(f"{path} holds no allocations")
+    if not device.recorded:
         raise ValueError(
             f"{path} has no events of {device.name}: record them with DEVHAL_MEMORY_HISTORY=1, "
             "or with devhal run --snapshot"
         )
-    if device is None or len(device.blocks["bytes"]) == 0:
-        raise ValueError(f"{path} holds no allocations")
     return device
 
 
@@ -109,7 +112,7 @@ def _as_trace(device: Device, with_refused_request: bool) -> _core.Trace:
     sizes = np.concatenate([blocks["bytes"], np.zeros_like(freed)])
     order = np.argsort(np.concatenate([blocks["born"], blocks["died"][freed]]), kind="stable")
     events = np.stack([ids[order], sizes[order]], axis=1)
-    if with_refused_request and len(device.failures["bytes"]):
+    if with_refused_request:
         events = np.vstack([events, [len(blocks["born"]), device.failures["bytes"][-1]]])
     return _core.make_trace(events.tobytes())
 
@@ -122,12 +125,13 @@ def _replay(
     progress: Progress,
 ) -> dict[str, Any]:
     result = {"pool": kind, "peak_reserved": None, "ratio": None, "seconds": None, "error": None}
+    step = f"simulating {kind}" if simulate else f"replaying through {kind}"
     try:
         reserved, seconds = _core.replay(
             trace,
             [("pool", kind), *limits],
             simulate,
-            lambda done: progress.show(f"replaying through {kind}", done / trace.events),
+            lambda done: progress.show(step, done / trace.events),
         )
     except devhal.OutOfMemoryError as error:
         return {**result, "error": str(error)}

@@ -66,6 +66,7 @@ def _summarize(snapshot: Snapshot, device: Device) -> dict[str, Any]:
         "recorded": device.recorded,
         "events": device.events,
         "dropped": device.dropped,
+        "refused": len(device.failures["bytes"]),
         "live": device.stats["allocated"],
         "reserved": device.stats["reserved"],
         "peak_live": device.peak_bytes if device.recorded else device.stats["peak_allocated"],
@@ -96,6 +97,8 @@ def _as_text(device: dict[str, Any]) -> str:
     ]
     if rows:
         lines.append(table(rows, ">><"))
+    if device["refused"]:
+        lines.append(f"  Requests refused for lack of memory: {device['refused']}.")
     if not device["recorded"]:
         lines.append("  Not recorded: set DEVHAL_MEMORY_HISTORY=1 for call sites and events.")
     if device["dropped"]:

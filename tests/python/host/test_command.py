@@ -6,9 +6,11 @@ import gzip
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -108,6 +110,36 @@ def test_a_program_that_runs_out_leaves_that_moment_and_replay_tries_its_request
     assert (status, "round  out of memory" in out, "81.0 MiB" in out) == (0, True, True)
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "with multiprocessing.get_context('fork').Pool(1) as pool: pool.apply(grow)",
+        "try: grow()\nexcept MemoryError as error: raise RuntimeError('no room') from error",
+    ],
+)
+def test_run_keeps_the_snapshot_that_the_last_error_names(command, tmp_path, ending):
+    grow = "import devhal, multiprocessing\ndef grow(): devhal.empty(1 << 20)\n"
+    (tmp_path / "a.py").write_text(grow + ending)
+    start("run", "--snapshot", "a.json", "--memory-limit", "2MiB", "a.py", cwd=tmp_path)
+    assert "asked for 4.00 MiB" in command("view", tmp_path / "a.json")[1]
+    replay = ("replay", tmp_path / "a.json", "--memory-limit", "8MiB")
+    assert "peak live      4.0 MiB" in command(*replay)[1]
+
+
+def test_view_tells_of_requests_that_the_program_survived(command, tmp_path):
+    program = "import devhal\nfor n in 3, 2:\n try: devhal.empty(n << 44)\n except MemoryError: 0"
+    (tmp_path / "a.py").write_text(program)
+    start("run", "--snapshot", "a.json", "a.py", cwd=tmp_path)
+    assert "Requests refused for lack of memory: 2." in command("view", tmp_path / "a.json")[1]
+
+
+def test_run_leaves_a_program_its_modules_that_other_subcommands_would_hide(tmp_path):
+    for name in ("statistics", "webbrowser"):
+        (tmp_path / f"{name}.py").write_text("print('mine')")
+    (tmp_path / "a.py").write_text("import statistics, webbrowser")
+    assert start("run", tmp_path / "a.py").stdout == "mine\nmine\n"
+
+
 def test_run_refuses_a_snapshot_that_it_could_not_write_before_the_program_runs(folder):
     result = start("run", "--snapshot", "absent/a.json", "program.py", cwd=folder)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
@@ -122,9 +154,15 @@ def test_replay_says_what_a_snapshot_lacks(command, snapshot, tmp_path):
     assert "Not recorded" in command("view", tmp_path / "off.json")[1]
 
 
-def test_replay_will_not_fill_more_memory_than_the_host_has(command, tmp_path):
-    (tmp_path / "huge.csv").write_text(f"alloc,0,{1 << 46}\n")
-    assert "use --simulate" in command("replay", tmp_path / "huge.csv")[2]
+@pytest.mark.parametrize(
+    ("free", "options"), [(50, []), (50, ["--memory-limit", "1GiB"]), (70, ["--pool", "naive"])]
+)
+def test_replay_will_not_fill_more_memory_than_the_host_has(
+    command, snapshot, monkeypatch, free, options
+):
+    monkeypatch.setattr(devhal, "memory_info", lambda device: (free * MIB, 1 << 40))
+    assert "use --simulate" in command("replay", snapshot, *options)[2]
+    assert command("replay", snapshot, "--simulate", *options)[0] == 0
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -195,6 +233,23 @@ def test_info_lists_the_cpu_and_explains_each_missing_driver(command):
     assert targets["Ascend"]["available"] or "to get it: install its toolkit" in text
 
 
+def test_info_names_the_processor(command):
+    model = re.search(r"^model name\s*: (.*\S)", Path("/proc/cpuinfo").read_text(), re.M)
+    assert f"cpu:0  {model[1] if model else 'CPU'}, " in command("info", "cpu")[1]
+
+
+def test_info_names_a_variable_that_would_stop_every_program():
+    result = start("info", "cpu", env={**os.environ, "DEVHAL_POOL": "best"})
+    assert (result.returncode, "cpu:0" in result.stdout) == (1, True)
+    assert "DEVHAL_POOL is wrong" in result.stderr
+
+
+def test_a_name_in_a_usage_error_stays_text(command, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        command("view", "a.json", "\x1b[2J.json")
+    assert "arguments: \\x1b[2J.json" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("name", ["info", "bench"])
 def test_a_missing_device_has_its_own_status(command, name):
     assert command(name, "gpu:99")[0] == 3
@@ -236,6 +291,33 @@ def test_ctrl_c_ends_long_work_without_a_traceback():
     assert b"Traceback" not in os.read(ours, 1 << 16)
     os.close(ours)
     os.close(theirs)
+
+
+@pytest.mark.parametrize(
+    ("program", "quiet"),
+    [(["-m", "devhal"], True), (["bin/devhal"], True), (["-m", "mine"], False)],
+)
+def test_ctrl_c_while_the_package_loads_is_quiet_for_the_command_alone(tmp_path, program, quiet):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import signal, sys\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "def hook(event, details):\n"
+        "    if event == 'import' and details[0] == 'devhal._core':\n"
+        "        signal.raise_signal(signal.SIGINT)\n"
+        "sys.addaudithook(hook)\n"
+    )
+    for name in ("bin/devhal", "mine/__init__.py"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("from devhal.cli import main")
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    result = subprocess.run(
+        [sys.executable, *program, "devhal"],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": path},
+        capture_output=True,
+        timeout=PATIENCE,
+    )
+    assert (result.returncode, result.stderr == b"") == (-signal.SIGINT, quiet)
 
 
 @pytest.mark.parametrize("arguments", [["info"], ["view", "--help"]])
