@@ -24,7 +24,7 @@ ARCHITECTURE = {
 def read_config(path: Path) -> Config:
     try:
         stated = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise ValueError(f"cannot read the model's sizes from {path}: {error}") from None
     if not isinstance(stated, dict) or "model_type" not in stated:
         raise ValueError(f"{path} is not a model's configuration: it has no model_type")

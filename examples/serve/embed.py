@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 import tempfile
 import time
@@ -40,6 +41,10 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--text needs a checkpoint, with a tokenizer.json")
     if arguments.output and (arguments.output.is_dir() or not arguments.output.parent.is_dir()):
         parser.error(f"--output {arguments.output} is not a file in a folder that exists")
+    if arguments.output and arguments.output.is_file() and os.access(arguments.output, os.R_OK):
+        with open(arguments.output, "rb") as file:
+            if file.read(6) not in (b"", np.lib.format.MAGIC_PREFIX):
+                parser.error(f"--output {arguments.output} exists, and is not a .npy file")
     return arguments
 
 

@@ -177,6 +177,7 @@ FAULTS = {
     "not a whole safetensors file": truncate,
     "has no .safetensors file": lambda f: (f / "model.safetensors").unlink(),
     "cannot read the model's sizes": lambda f: (f / "config.json").unlink(),
+    "config.json: maximum recursion": lambda f: (f / "config.json").write_text("[" * 200_000),
     "model_type is 'gpt2'": lambda f: write_config(f, model_type="gpt2"),
     "hidden_size must be a positive int": lambda f: write_config(f, hidden_size="38"),
     "does not divide": lambda f: write_config(f, num_attention_heads=5),
@@ -197,6 +198,14 @@ def test_bad_input_gets_one_line_that_names_the_cause(words, folder, prebuilt):
     result = finish(start(prebuilt, folder, "--text", folder / "text"))
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert words in result.stderr
+
+
+@pytest.mark.parametrize("name", ["text", "model.safetensors"])
+def test_the_output_replaces_no_input(name, folder, prebuilt):
+    before = (folder / name).read_bytes()
+    result = finish(start(prebuilt, folder, "--text", folder / "text", "--output", folder / name))
+    assert (result.returncode, (folder / name).read_bytes()) == (2, before)
+    assert "is not a .npy file" in result.stderr
 
 
 @pytest.mark.parametrize("victim", ["loader", "server"])
