@@ -150,6 +150,19 @@ def test_the_summary_agrees_with_the_file_on_busy_time_and_overlap(path, togethe
         assert each["dur"] > 9_900
 
 
+def test_times_are_the_devices_and_not_those_of_the_calls(path):
+    x = devhal.ones(1 << 21)
+    start, end = (devhal.Event(enable_timing=True) for _ in range(2))
+    devhal.ops.exp(x)  # The first may have to be compiled.
+    devhal.synchronize()
+    with devhal.trace(path):
+        start.record()
+        devhal.ops.exp(x)
+        end.record()
+    first, last = Timeline(path).find(name="record")
+    assert last["end"] - first["ts"] > 0.99 * 1000 * start.elapsed_time(end)
+
+
 def test_a_native_block_spans_its_work(path):
     with devhal.trace(path), Stream().access(writes=[devhal.empty(4)]):
         take(0.005)
