@@ -161,7 +161,7 @@ lint: lint-quick tidy ## Run the linters and mypy
 lint-quick: install $(VENV)/.has-browser $(VENV)/.has-lint $(VENV)/.has-examples
 	@clang-format --dry-run --Werror $(SOURCES)
 	ruff check . && ruff format --check .
-	mypy --package devhal && MYPYPATH=benchmarks mypy examples benchmarks scripts/browser.py scripts/pictures
+	mypy --package devhal && MYPYPATH=benchmarks mypy examples benchmarks scripts/*.py scripts/pictures
 
 tidy: $(VENV)/.has-build $(VENV)/.has-lint
 	scripts/need-packages libgtest-dev libtbb-dev

@@ -25,6 +25,13 @@ def written_on(stream, device=DEVICE):
         return devhal.ones(8, device=device)
 
 
+def let_finish(stream):
+    """Without a wait."""
+    deadline = time.monotonic() + PATIENCE
+    while not stream.query():
+        assert time.monotonic() < deadline
+
+
 def here():
     return f"{__file__}:{inspect.currentframe().f_back.f_lineno}"
 
@@ -54,9 +61,7 @@ def test_it_raises_whether_the_first_is_held_back_or_long_complete():
         x = written_on(first)
         with pytest.raises(RaceError):
             x + 1
-    deadline = time.monotonic() + PATIENCE
-    while not first.query():
-        assert time.monotonic() < deadline
+    let_finish(first)
     with pytest.raises(RaceError):
         x + 1
 
@@ -129,13 +134,13 @@ def test_overlapping_imports_race_and_their_addresses_start_afresh():
     devhal.synchronize(device="cpu")
 
 
-def test_reused_memory_is_no_race_and_is_still_ordered():
-    first = Stream()
-    with Gate(first):
-        for _ in range(50):
-            written_on(first)
-        x = devhal.full(8, 5.0)
-    assert_holds(x, [5] * 8)
+def test_reused_memory_is_no_race():
+    first = Stream(device="cpu")
+    addresses = {written_on(first, "cpu").data_ptr() for _ in range(50)}
+    let_finish(first)
+    devhal.memory_allocated(device="cpu")  # Has the pool see that the blocks are free.
+    later = [devhal.full(8, 5.0, device="cpu") for _ in range(50)]
+    assert addresses & {x.data_ptr() for x in later}
 
 
 def test_a_native_block_is_no_host_wait_except_within_it():

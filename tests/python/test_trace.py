@@ -98,7 +98,7 @@ def test_a_wait_lasts_until_the_end_of_a_chain_and_a_satisfied_one_still_has_its
     a, b, c = (Stream(name=name) for name in "abc")
     with devhal.trace(path):
         with Gate(a):
-            event = a.record_event()
+            event = a.record_event(devhal.Event(enable_timing=True))
             b.wait_event(event)
             c.wait_stream(b)
             take(0.005)
@@ -108,12 +108,15 @@ def test_a_wait_lasts_until_the_end_of_a_chain_and_a_satisfied_one_still_has_its
     waits = {wait["track"]: wait for wait in timeline.find(ph="X", name="wait")}
     assert timeline.slice("launch _hold")["end"] < waits[label(b)]["end"] < waits[label(c)]["end"]
     assert len(waits) == 3
+    assert waits[label(b)]["args"]["for"] == f"launch _hold on {label(a)}"
     assert len(timeline.find(ph="s", cat="wait")) == 2  # b has no work for an arrow to start at.
 
 
 def test_a_blocked_host_names_the_call_and_its_cause(path):
     stream = Stream(name="slow")
     with devhal.trace(path) as trace, Gate(stream) as gate:
+        gate.reached.wait()
+        stream.launch(int)
         with pytest.raises(TimeoutError):
             stream.synchronize(timeout=0.01)
         gate.open()

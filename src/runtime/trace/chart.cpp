@@ -99,14 +99,31 @@ class Placer {
     return count == 0 ? nullptr : &work[count - 1];
   }
 
+  /// Of a stream's work up to `last`: for a stream's wait, the last that is more than an event; for
+  /// the host's, what took most of its time.
+  static const Slice* culprit(const Slice& stall, const Track& track, const Slice* last) {
+    const Slice* const first = track.work.data();
+    while (last != first && last->name == std::string_view("record")) --last;
+    if (stall.kind != Slice::Kind::blocked) return last;
+    const auto share = [&](const Slice* work) {
+      return std::min(work->end, stall.end) - std::max(work->begin, stall.begin);
+    };
+    const Slice* most = last;
+    for (; last != first && std::prev(last)->end > stall.begin; --last) {
+      if (share(last - 1) > share(most)) most = last - 1;
+    }
+    return most;
+  }
+
   /// Names the cause of a wait, and returns when that was complete.
   Time blame(Slice& slice, Point source) {
     Stream* other = stream_at(source);
     if (other == nullptr) return 0;
     slice.on = other->track;
-    slice.waits_for = place_through(*other, source.seq);
+    const Slice* last = place_through(*other, source.seq);
+    slice.waits_for = last != nullptr ? culprit(slice, *other->track, last) : nullptr;
     const auto later = other->waits.lower_bound(source.seq);
-    return std::max(slice.waits_for != nullptr ? slice.waits_for->end : 0,
+    return std::max(last != nullptr ? last->end : 0,
                     later == other->waits.begin() ? 0 : std::prev(later)->second);
   }
 
