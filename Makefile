@@ -19,7 +19,7 @@ BIN := $(VENV)/bin
 .PHONY: opencl-packages test-opencl bench-opencl
 .PHONY: library symbols julia test-julia test-peers bench-numpy bench-shared
 .PHONY: serve bench-serve
-.PHONY: test-perfetto bench-tools browser test-viewer bench-viewer pictures
+.PHONY: test-perfetto bench-tools browser-packages test-viewer bench-viewer pictures
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -132,10 +132,10 @@ test-peers: install ## Test exchange with PyTorch and Numba, which come from con
 	ln -sfn "$$($(BIN)/python -c 'import devhal; print(*devhal.__path__)')" build/peers/devhal
 	PYTHONPATH=build/peers .conda/peers/bin/python -m pytest -q tests/peers
 
-browser: install $(VENV)/.has-browser
+browser-packages: $(VENV)/.has-browser
 	scripts/need-packages chromium chromium-driver fonts-dejavu-core
 
-test-viewer: browser $(VENV)/.has-test ## Test the memory viewer's page in Chromium
+test-viewer: browser-packages install $(VENV)/.has-test ## Test the memory viewer's page in Chromium
 	$(BIN)/python -m pytest -q tests/browser
 
 test-perfetto: install $(VENV)/.has-test $(VENV)/.has-perfetto ## Have Perfetto's trace processor read a timeline
@@ -148,10 +148,10 @@ bench-tools: install ## Time what the race checker and a trace add to a tiny op
 	cmake --build --preset bench --target tools_benchmark
 	$(BIN)/python benchmarks/tools.py --native build/bench/bin/tools_benchmark
 
-bench-viewer: browser ## Time recording, snapshots and the viewer with a million events
+bench-viewer: browser-packages install ## Time recording, snapshots and the viewer with a million events
 	PYTHONPATH=scripts $(BIN)/python benchmarks/viewer.py
 
-pictures: browser ## Make the pictures in docs/ again
+pictures: browser-packages install ## Make the pictures in docs/ again
 	$(BIN)/python scripts/pictures
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh' '*.c')
