@@ -73,7 +73,8 @@ std::string Programs::source_of(ProgramId id) const {
   const std::string own = concat(id.op < Op::sum ? "elementwise" : name(id.op), ".cl");
   for (const SourceFile& file : kernel_source()) {
     const std::string_view name = file.name;
-    if (name == "arguments.h" || name == "numbers.cl" || name == own) source += file.text;
+    const bool wanted = name == "vectors.cl" ? id.op >= Op::sum : name == own;
+    if (wanted || name == "arguments.h" || name == "numbers.cl") source += file.text;
   }
   return source;
 }
