@@ -85,10 +85,12 @@ class Queue {
   virtual void copy(CopyEnd to, CopyEnd from, std::size_t bytes) = 0;
 
   /// Whether all work given so far is complete, its owner's native work included. Never blocks.
-  /// (A new marker cannot tell: it takes a moment to complete even on an idle queue.) Where the
-  /// vendor cannot be asked about native work, it is false once others have the handle.
+  /// (A new marker cannot tell: it takes a moment to complete even on an idle queue.)
   virtual bool idle() = 0;
-  /// The same, but it answers in that case too, and may take a moment to find out.
+  /// False if the vendor cannot be asked about a queue. Then `idle` covers native work only up to
+  /// the latest marker.
+  virtual bool sees_native_work() const { return true; }
+  /// Like `idle`, but it always covers native work, and may take a moment to find out.
   virtual bool probe() { return idle(); }
   /// A marker after all work given so far.
   virtual std::shared_ptr<Marker> record(bool timed) = 0;

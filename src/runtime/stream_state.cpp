@@ -127,7 +127,7 @@ Point StreamState::point_for_native_work() noexcept {
   // Work that is held back will be issued after the native work, and so stands for it.
   if (closed_ || issued() != last) return {this, last};
   submitted_.store(last + 1, std::memory_order_release);
-  if (borrowed()) device_.guard([&] { mark(last + 1); });
+  if (borrowed() || !queue_->sees_native_work()) device_.guard([&] { mark(last + 1); });
   publish(last + 1);
   return {this, last + 1};
 }

@@ -102,6 +102,8 @@ DeviceInfo examine(cl::Platform platform, cl::Device device) {
   return info;
 }
 
+int rank(const DeviceInfo& device) { return int{device.is_cpu} - int{device.is_gpu}; }
+
 Installed take_census() {
   const QuietErrors quiet;
   Installed found;
@@ -112,7 +114,9 @@ Installed take_census() {
     for (const cl::Platform platform : platforms) {
       for (const cl::Device device : list<cl::Device>(cl->clGetDeviceIDs, platform, cl::kTypeAll)) {
         try {
-          found.devices.push_back(examine(platform, device));
+          DeviceInfo info = examine(platform, device);
+          const auto place = std::ranges::upper_bound(found.devices, rank(info), {}, rank);
+          found.devices.insert(place, std::move(info));
         } catch (const DeviceError& reason) {
           found.note += concat(found.note.empty() ? "" : "; ", reason.what());
         }
@@ -127,9 +131,6 @@ Installed take_census() {
   } catch (const DeviceError& error) {
     return {{}, error.what()};
   }
-  std::ranges::stable_sort(found.devices, {}, [](const DeviceInfo& device) {
-    return int{device.is_cpu} - int{device.is_gpu};
-  });
   return found;
 }
 

@@ -1,14 +1,26 @@
 #include "drivers/opencl/driver.h"
 
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
 #include <map>
 
 #include "core/text.h"
 #include "drivers/opencl/blas.h"
+#include "drivers/opencl/compilation.h"
 #include "drivers/opencl/launcher.h"
 #include "drivers/opencl/queue.h"
 
 namespace devhal::detail::opencl {
 namespace {
+
+/// A compilation cannot be stopped, and crashes if its compiler's exit handlers run. This one is
+/// registered last, so it runs first.
+void end_at_once(int status, void* /*argument*/) {
+  std::fflush(nullptr);
+  _exit(status);
+}
 
 class OpenclBackend final : public Backend, Planner {
  public:
@@ -51,7 +63,9 @@ class OpenclBackend final : public Backend, Planner {
   }
 
   void halt() noexcept override {
-    if (!cl::spoiled_by_fork()) halt_calls();
+    if (cl::spoiled_by_fork()) return;
+    if (!Compilation::any_under_way()) halt_calls();
+    if (Compilation::any_under_way()) on_exit(end_at_once, nullptr);
   }
 
  private:

@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "drivers/opencl/blas.h"
+#include "drivers/opencl/compilation.h"
 #include "drivers/opencl/launcher.h"
 
 namespace devhal::detail::opencl {
@@ -53,6 +54,8 @@ class CommandQueue final : public Queue {
   void launch(const Kernel& kernel) override { launch_in({}, kernel); }
 
   void launch_in(Workspace workspace, const Kernel& kernel) override {
+    std::optional<Compilation> compilation;
+    if (blas::suits(kernel) || !Launcher::is_ready(device_.programs, kernel)) compilation.emplace();
     SharedEvent last;
     try {
       const bool by_blas = workspace.bytes != 0 && blas::suits(kernel) &&
@@ -62,7 +65,9 @@ class CommandQueue final : public Queue {
       ignoring_errors([&] { note(queue_marker(queue_.get())); });  // Some of it may be queued.
       throw;
     }
-    note(last ? std::move(last) : queue_marker(queue_.get()));
+    if (!last) last = queue_marker(queue_.get());
+    note(last);
+    if (compilation) compilation->lasts_until(std::move(last));
   }
 
   void copy(CopyEnd to, CopyEnd from, std::size_t bytes) override {
@@ -75,12 +80,15 @@ class CommandQueue final : public Queue {
     note(queue_copy(queue_.get(), to, from, bytes));
   }
 
-  bool idle() override { return !shared_ && own_work_is_complete(); }
+  bool idle() override {
+    const std::lock_guard lock(mutex_);
+    return last_work_->poll() && last_marker_->poll();
+  }
+  bool sees_native_work() const override { return false; }
 
   bool probe() override {
     using namespace std::chrono_literals;
-    if (!own_work_is_complete()) return false;
-    if (!shared_) return true;
+    if (!idle()) return false;
     const SharedEvent marker = mark();
     const auto start = std::chrono::steady_clock::now();
     while (!marker->poll()) {
@@ -133,11 +141,6 @@ class CommandQueue final : public Queue {
     });
   }
 
-  bool own_work_is_complete() {
-    const std::lock_guard lock(mutex_);
-    return last_work_->poll() && last_marker_->poll();
-  }
-
   /// Contexts share nothing, so the bytes pass through the host. The runtime has waited for them.
   void copy_from_peer(CopyEnd to, CopyEnd from, std::size_t bytes) {
     constexpr std::size_t kPieceBytes = std::size_t{4} << 20;
@@ -183,7 +186,9 @@ std::unique_ptr<Queue> borrow_queue(OpenDevice& device, std::uintptr_t handle) {
       cl->clGetCommandQueueInfo.attempt(queue, cl::kQueueProperties, sizeof flags, &flags,
                                         nullptr) != cl::Result::success ||
       cl::ask<cl::Context>(cl->clGetCommandQueueInfo, queue, cl::kQueueContext) !=
-          device.context.handle()) {
+          device.context.handle() ||
+      cl::ask<cl::Device>(cl->clGetCommandQueueInfo, queue, cl::kQueueDevice) !=
+          device.context.device().handle) {  // PoCL answers for any kind of object.
     refuse(concat("not a command queue of the context of opencl:", device.context.id(),
                   "; make one in the context of a stream's native_handle"));
   }

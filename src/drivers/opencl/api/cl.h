@@ -65,6 +65,7 @@ struct BufferRegion {
   X(kExactDivision, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, 128) \
   X(kContextPlatform, CL_CONTEXT_PLATFORM, 0x1084)            \
   X(kQueueContext, CL_QUEUE_CONTEXT, 0x1090)                  \
+  X(kQueueDevice, CL_QUEUE_DEVICE, 0x1091)                    \
   X(kQueueProperties, CL_QUEUE_PROPERTIES, 0x1093)            \
   X(kOutOfOrder, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 1)   \
   X(kProfiling, CL_QUEUE_PROFILING_ENABLE, 2)                 \
