@@ -1,0 +1,86 @@
+"""PoCL under the layer in tests/standins/opencl, which takes the liberties of a GPU's driver."""
+
+from opencl_support import run_strictly
+
+
+def test_a_device_without_float64_holds_and_copies_it_but_refuses_to_compute():
+    run_strictly("""
+        devhal.set_device("OpenCL", 1)
+        x = devhal.full(3, 0.1, dtype=devhal.float64)
+        assert x.to("opencl:0").asnumpy().tolist() == [0.1] * 3
+        for op in (lambda: x + x, lambda: devhal.ops.cast(x, devhal.float32)):
+            with pytest.raises(devhal.DeviceError, match="of float64 cannot run on .*cl_khr_fp64"):
+                op()
+        assert (devhal.ones(2) / 4).asnumpy().tolist() == [0.25] * 2
+    """)
+
+
+def test_memory_that_the_driver_would_find_too_late_runs_out_at_the_call():
+    run_strictly("""
+        MiB = 1 << 20
+        held = [devhal.empty(50 * MiB, devhal.uint8) for _ in range(5)]
+        with pytest.raises(devhal.OutOfMemoryError, match="opencl:0 is out of memory"):
+            devhal.empty(50 * MiB, devhal.uint8)
+        del held[1:]  # Only by releasing these can the pool find room.
+        held += [devhal.empty(60 * MiB, devhal.uint8) for _ in range(3)]
+        free, total = devhal.memory_info()
+        assert total - free == devhal.memory_reserved() == 230 * MiB
+    """)
+
+
+def test_a_tensor_beyond_the_largest_buffer_is_refused_with_the_cache_kept():
+    run_strictly("""
+        devhal.empty(64 << 20, devhal.uint8)
+        for device in ("opencl", "cpu_pinned"):
+            with pytest.raises(devhal.OutOfMemoryError, match="no block over 64.00 MiB"):
+                devhal.empty((64 << 20) + 1, devhal.uint8, device=device)
+        assert devhal.memory_reserved() == 64 << 20
+    """)
+
+
+def test_work_starts_though_nobody_waits_for_it():
+    run_strictly("""
+        import time
+        x, seen = devhal.ones(4), devhal.Tensor(np.zeros(4, np.float32), device="cpu_pinned")
+        view = np.asarray(seen)
+        seen.copy_(x + x)
+        deadline = time.monotonic() + 30
+        while view[3] != 2:
+            assert time.monotonic() < deadline
+    """)
+
+
+def test_priorities_reach_a_driver_that_has_them():
+    printed = run_strictly("""
+        for priority, device in [(-5, "opencl:0"), (5, "opencl:1"), (5, "opencl:0")]:
+            devhal.Stream(priority, device=device)
+            print(ctypes.c_uint64.in_dll(layer, "strict_last_priority").value)
+    """)
+    assert printed.split() == ["1", "1", "4"]  # High, unchanged, low.
+
+
+def test_programs_are_kept_on_disk_and_a_damaged_one_is_compiled_again(tmp_path):
+    program = """
+        compiled = ctypes.c_int.in_dll(layer, "strict_programs_from_source")
+        print(str(-devhal.Tensor([1.0])), compiled.value)
+    """
+    assert run_strictly(program, DEVHAL_OPENCL_CACHE=str(tmp_path)) == "[-1.] 1"
+    assert run_strictly(program, DEVHAL_OPENCL_CACHE=str(tmp_path)) == "[-1.] 0"
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(file.read_bytes()[:-100])
+    assert run_strictly(program, DEVHAL_OPENCL_CACHE=str(tmp_path)) == "[-1.] 1"
+
+
+def test_a_failed_command_fails_its_device_and_no_other():
+    run_strictly("""
+        from opencl_support import queue_of
+        x, other = devhal.ones(4), devhal.Tensor([1.0], device="opencl:1")
+        context = queue_of(devhal.current_stream()).context
+        devhal.synchronize()
+        ctypes.c_void_p.in_dll(layer, "strict_failing_context").value = context.int_ptr
+        with pytest.raises(devhal.DeviceError, match="opencl:0 has failed.*CL_OUT_OF_RESOURCES"):
+            (x + x).asnumpy()
+        with pytest.raises(devhal.DeviceError, match="opencl:0 has failed"):
+            x.to("opencl:1")
+        assert other.asnumpy() == 1
+    """)
