@@ -44,6 +44,7 @@ NATIVE_ROWS = {
     "ping-pong": Row("Event ping-pong, round trip", {"oneTBB workers": 1 / 3}),
     "overlap": Row("Equal work on two streams", {"two threads": 1.05}),
     "64-streams": Row("512-square matmuls on 64 streams", {"one stream": 1.1}),
+    "bandwidth": Row("a + b, 16 Mi float32, beside its floor", {"memcpy of as many bytes": 1.15}),
 }
 
 

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
 #include <future>
 #include <string>
@@ -43,6 +44,22 @@ class Worker {
   tbb::concurrent_bounded_queue<std::function<void()>> queue_;
   std::jthread thread_;
 };
+
+void copy_on_all_cores(const devhal::Buffer& to, const devhal::Buffer& from, int times) {
+  const auto cores =
+      static_cast<std::size_t>(devhal::device_properties(devhal::Device()).multi_processor_count);
+  const std::size_t part = to.size() / cores;
+  std::vector<std::jthread> threads;
+  threads.reserve(cores);
+  for (std::size_t core = 0; core < cores; ++core) {
+    threads.emplace_back([&, offset = core * part] {
+      for (int i = 0; i < times; ++i) {
+        std::memcpy(static_cast<char*>(to.data()) + offset,
+                    static_cast<const char*>(from.data()) + offset, part);
+      }
+    });
+  }
+}
 
 template <class Queue>
 void empty_tasks(Queue& queue, int count) {
@@ -153,4 +170,22 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   comparison.row(
       "64-streams", 128, [&](int n) { matmuls(many, matrix, n); },
       [&](int n) { matmuls({many[0]}, matrix, n); });
+
+  // The floor of a large sum: copies that move as many bytes, in memory that is already mapped.
+  constexpr std::int64_t kElements = 16 << 20;
+  constexpr std::size_t kCopied = 3 * kElements * sizeof(float) / 2;
+  const Tensor a = devhal::ones({kElements});
+  const Tensor b = devhal::ones({kElements});
+  const devhal::Buffer from(kCopied);
+  const devhal::Buffer to(kCopied);
+  std::memset(from.data(), 1, kCopied);
+  comparison.row(
+      "bandwidth", 20,
+      [&](int n) {
+        for (int i = 0; i < n; ++i) {
+          const Tensor sum = a + b;
+          devhal::synchronize();
+        }
+      },
+      [&](int n) { copy_on_all_cores(to, from, n); });
 }
