@@ -16,7 +16,7 @@ namespace {
 std::size_t scaled(std::string_view decimal, std::size_t scale) {
   const std::size_t point = std::min(decimal.find('.'), decimal.size());
   std::size_t whole = 0;
-  std::from_chars(decimal.data(), decimal.data() + point, whole);
+  std::from_chars(decimal.begin(), decimal.begin() + point, whole);
   std::size_t part = 0;
   for (std::size_t at = decimal.size(); --at > point;) {
     part = (part + static_cast<std::size_t>(decimal[at] - '0') * scale) / 10;
@@ -79,7 +79,7 @@ std::size_t parse_bytes(std::string_view what, std::string_view text) {
   }
   const std::size_t bytes = number * scale > 0x1p63
                                 ? SIZE_MAX
-                                : scaled({body.data(), end}, static_cast<std::size_t>(scale));
+                                : scaled({body.begin(), end}, static_cast<std::size_t>(scale));
   if (bytes > INT64_MAX) throw ValueError(concat(what, ": ", quoted(text), " is too large"));
   return bytes;
 }

@@ -113,8 +113,7 @@ std::vector<Target> file_targets() {
        {"op,id,bytes\nalloc,7,4096\nalloc,8,3000000\nfree,7,\nalloc,7,70000000000\n",
         "\xEF\xBB\xBFTitle\r\nbytes;ID;op\r\n\"1,234,567\";a;Alloc\r\n2.4576E+04;#1;alloc\r\n",
         "# note\nalloc 1 4096.0\nalloc\t2 +12'345\nfree 1\n",
-        "sep=|\nop|id|bytes\nalloc|x|4\xC2\xA0"
-        "096\nalloc|y|1.000\n",
+        "sep=|\nop|id|bytes\nalloc|x|4\302\240096\nalloc|y|1.000\n",
         as_utf16("alloc,1,512\nfree,1\n")}},
       {"cgroup",
        cgroup_files,
