@@ -2,7 +2,9 @@
 
 #include <nanobind/stl/optional.h>
 
+#include <algorithm>
 #include <memory>
+#include <thread>
 #include <vector>
 
 #include "arguments.h"
@@ -15,10 +17,26 @@ using namespace nb::literals;
 
 namespace {
 
-/// The `with` block that `trace_range` returns. It may be entered again, and within itself.
+/// The `with` block that `trace_range` returns. It may be entered again, within itself, and by
+/// several threads at once.
 struct RangeBlock {
+  struct Entry {
+    std::thread::id thread;
+    std::shared_ptr<TraceRange> range;
+  };
+
+  void enter() { open.push_back({std::this_thread::get_id(), std::make_shared<TraceRange>(name)}); }
+
+  /// A generator may leave on another thread than it entered on.
+  void leave() {
+    if (open.empty()) throw ValueError("trace_range: this block is not open");
+    const auto own =
+        std::ranges::find(open.rbegin(), open.rend(), std::this_thread::get_id(), &Entry::thread);
+    open.erase(std::prev(own != open.rend() ? own.base() : open.end()));
+  }
+
   std::string name;
-  std::vector<std::shared_ptr<TraceRange>> open;
+  std::vector<Entry> open;
 };
 
 std::size_t limit_from(nb::handle text) {
@@ -43,12 +61,8 @@ void bind_trace(nb::module_& module) {
       .def_prop_ro("dropped", &Trace::dropped);
 
   nb::class_<RangeBlock>(module, "Range", "What `trace_range` returns, for use in `with`.")
-      .def("__enter__",
-           [](RangeBlock& self) { self.open.push_back(std::make_shared<TraceRange>(self.name)); })
-      .def("__exit__", [](RangeBlock& self, const nb::args& /*exception*/) {
-        if (self.open.empty()) throw ValueError("trace_range: this block is not open");
-        self.open.pop_back();
-      });
+      .def("__enter__", &RangeBlock::enter)
+      .def("__exit__", [](RangeBlock& self, const nb::args& /*exception*/) { self.leave(); });
   module.def(
       "trace_range",
       [](Annotated<"str"> name) { return RangeBlock{as_text("trace_range", "name", name), {}}; },

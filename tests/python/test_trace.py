@@ -1,4 +1,4 @@
-"""The timeline. tests/browser/test_perfetto.py has Perfetto read it."""
+"""The timeline. tests/perfetto/test_perfetto.py has Perfetto read it."""
 
 import asyncio
 import json
@@ -6,6 +6,7 @@ import os
 import re
 import threading
 import time
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
@@ -109,7 +110,57 @@ def test_a_wait_lasts_until_the_end_of_a_chain_and_a_satisfied_one_still_has_its
     assert timeline.slice("launch _hold")["end"] < waits[label(b)]["end"] < waits[label(c)]["end"]
     assert len(waits) == 3
     assert waits[label(b)]["args"]["for"] == f"launch _hold on {label(a)}"
-    assert len(timeline.find(ph="s", cat="wait")) == 2  # b has no work for an arrow to start at.
+    assert waits[label(c)]["args"]["for"] == f"launch _hold on {label(a)}, through {label(b)}"
+    assert len(timeline.find(ph="s", cat="wait")) == 3
+
+
+def test_a_host_that_waits_for_a_waiting_stream_is_told_the_true_cause(path):
+    a, b = Stream(name="a"), Stream(name="b")
+    with devhal.trace(path):
+        b.launch(int)
+        b.synchronize()
+        with Gate(a):
+            b.wait_stream(a)
+            with pytest.raises(TimeoutError):
+                b.synchronize(timeout=0.001)
+    blocked = Timeline(path).find(name="synchronize")[-1]
+    assert blocked["args"]["for"] == f"launch _hold on {label(a)}, through {label(b)}"
+
+
+@pytest.mark.filterwarnings("ignore:.*events were dropped")
+@pytest.mark.parametrize("end", ["exception", "limit"])
+def test_work_that_outlasts_the_timeline_is_blamed_and_not_the_work_before_it(path, end):
+    a, b = Stream(name="a"), Stream(name="b")
+    with suppress(KeyError), ExitStack() as gates, devhal.trace(path, limit="8KiB"):
+        a.launch(int)
+        gate = gates.enter_context(Gate(a))
+        gate.reached.wait()
+        b.wait_stream(a)
+        with pytest.raises(TimeoutError):
+            b.synchronize(timeout=0.005)
+        if end == "exception":
+            fail()
+        for _ in range(200):
+            with devhal.trace_range("filler"):
+                pass
+        gate.open()
+    wait, blocked = map(Timeline(path).slice, ("wait", "synchronize"))
+    assert wait["args"]["for"] == f"unfinished work on {label(a)}"
+    assert blocked["args"]["for"] == f"unfinished work on {label(a)}, through {label(b)}"
+    assert wait["end"] > blocked["end"]
+
+
+def test_a_function_that_is_running_when_the_trace_begins_is_shown_from_there(path):
+    a, b = Stream(name="a"), Stream(name="b")
+    with Gate(a) as gate:
+        gate.reached.wait()
+        with devhal.trace(path):
+            b.wait_stream(a)
+            take(0.005)
+            gate.open()
+    held, wait = map(Timeline(path).slice, ("launch", "wait"))
+    assert held["ts"] < wait["ts"] < held["end"] - 4_900
+    assert wait["end"] > held["end"]
 
 
 def test_a_blocked_host_names_the_call_and_its_cause(path):
@@ -211,6 +262,25 @@ def test_ranges_of_interleaved_tasks_get_rows_of_their_own(path):
         "main thread",
         "main thread (2)",
     ]
+
+
+def test_threads_that_share_one_range_each_end_their_own(path):
+    block, both = devhal.trace_range("shared"), threading.Barrier(2)
+
+    def later():
+        with block:
+            both.wait()
+            both.wait()
+
+    thread = threading.Thread(target=later)
+    with devhal.trace(path):
+        with block:
+            thread.start()
+            both.wait()
+        both.wait()
+        thread.join()
+    ranges = sorted(Timeline(path).find(name="shared"), key=lambda each: each["end"])
+    assert [each["track"] for each in ranges] == ["main thread", f"thread {thread.native_id}"]
 
 
 def test_a_dropped_streams_work_stays_on_its_own_track(path):

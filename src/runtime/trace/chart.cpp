@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 #include <tuple>
+#include <utility>
 
 #include "core/text.h"
 
@@ -37,6 +38,7 @@ class Placer {
     std::size_t placed = 0;                    ///< How much of that has its final times.
     Time free_from = 0;                        ///< The end of what is placed.
     std::map<std::uint64_t, Time> waits = {};  ///< Their ends, by the point that they come after.
+    std::map<std::uint64_t, const Slice*> stalls = {};  ///< The waits that held it up, likewise.
   };
 
   void add_streams() {
@@ -99,20 +101,45 @@ class Placer {
     return count == 0 ? nullptr : &work[count - 1];
   }
 
+  static Time share(const Slice& part, const Slice& stall) {
+    return std::min(part.end, stall.end) - std::max(part.begin, stall.begin);
+  }
+
+  static bool is_event(const Slice& work) { return work.name == std::string_view("record"); }
+
   /// Of a stream's work up to `last`: for a stream's wait, the last that is more than an event; for
   /// the host's, what took most of its time.
   static const Slice* culprit(const Slice& stall, const Track& track, const Slice* last) {
     const Slice* const first = track.work.data();
-    while (last != first && last->name == std::string_view("record")) --last;
+    while (last != first && is_event(*last)) --last;
     if (stall.kind != Slice::Kind::blocked) return last;
-    const auto share = [&](const Slice* work) {
-      return std::min(work->end, stall.end) - std::max(work->begin, stall.begin);
-    };
     const Slice* most = last;
     for (; last != first && std::prev(last)->end > stall.begin; --last) {
-      if (share(last - 1) > share(most)) most = last - 1;
+      if (share(*std::prev(last), stall) > share(*most, stall)) most = last - 1;
     }
     return most;
+  }
+
+  /// Whether a stall is due to a wait of the other stream, more than to that stream's own work.
+  static bool is_passed_on(const Slice& stall, const Slice& wait) {
+    if (wait.end <= stall.begin + kShortest || wait.unfinished != stall.unfinished) return false;
+    const Slice* work = stall.waits_for;
+    if (work == nullptr || is_event(*work)) return true;
+    return stall.kind == Slice::Kind::blocked ? share(wait, stall) > share(*work, stall)
+                                              : wait.end > work->end;
+  }
+
+  /// The entry for the latest point before `seq`, or zero.
+  template <class Value>
+  static Value last_before(const std::map<std::uint64_t, Value>& entries, std::uint64_t seq) {
+    const auto later = entries.lower_bound(seq);
+    return later == entries.begin() ? Value() : std::prev(later)->second;
+  }
+
+  bool is_cut_off(const Stream& stream, Point point) const {
+    const auto cut = log_.cut_at.find(point.timeline);
+    return cut != log_.cut_at.end() && cut->second <= point.seq &&
+           (stream.seqs.empty() || stream.seqs.back() < point.seq);
   }
 
   /// Names the cause of a wait, and returns when that was complete.
@@ -121,10 +148,16 @@ class Placer {
     if (other == nullptr) return 0;
     slice.on = other->track;
     const Slice* last = place_through(*other, source.seq);
-    slice.waits_for = last != nullptr ? culprit(slice, *other->track, last) : nullptr;
-    const auto later = other->waits.lower_bound(source.seq);
-    return std::max(last != nullptr ? last->end : 0,
-                    later == other->waits.begin() ? 0 : std::prev(later)->second);
+    const Slice* wait = last_before(other->stalls, source.seq);
+    slice.unfinished = slice.holds_up == nullptr &&
+                       ((wait != nullptr && wait->unfinished) || is_cut_off(*other, source));
+    if (last != nullptr && !slice.unfinished) slice.waits_for = culprit(slice, *other->track, last);
+    if (wait != nullptr && is_passed_on(slice, *wait)) {
+      slice.through = std::exchange(slice.on, wait->on);
+      slice.waits_for = wait->waits_for;
+    }
+    if (slice.unfinished) return chart_.length();
+    return std::max(last != nullptr ? last->end : 0, last_before(other->waits, source.seq));
   }
 
   /// Waits come in the order of their submission, so those before their sources are placed.
@@ -137,11 +170,12 @@ class Placer {
     if (automatic) slice.tensor = wait.tensor.c_str();
     place_through(*stream, wait.after.seq);
     slice.begin = std::max(chart_.time_of(wait.time), stream->free_from + 1);
-    slice.end = std::max(blame(slice, wait.source) + 2, slice.begin + kShortest);
     const std::vector<Slice>& work = stream->track->work;
     if (stream->placed < work.size()) slice.holds_up = &work[stream->placed];
+    slice.end = std::max(blame(slice, wait.source) + 2, slice.begin + kShortest);
     stream->waits[wait.after.seq] = stream->free_from = slice.end;
-    stream->track->others.push_back(slice);
+    const Slice& placed = stream->track->others.emplace_back(slice);
+    if (placed.duration() > kShortest) stream->stalls[wait.after.seq] = &placed;
   }
 
   void add_span(const Log::Span& span) {
@@ -169,7 +203,10 @@ class Placer {
 }  // namespace
 
 std::string Slice::cause() const {
-  return waits_for != nullptr ? concat(waits_for->name, " on ", on->name) : on->name;
+  std::string text = on->name;
+  if (waits_for != nullptr) text = concat(waits_for->name, " on ", text);
+  if (unfinished) text = concat("unfinished work on ", text);
+  return through != nullptr ? concat(text, ", through ", through->name) : text;
 }
 
 Chart::Chart(const Log& recorded) : log(recorded) { Placer(*this).place(); }

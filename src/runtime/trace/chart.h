@@ -30,6 +30,8 @@ struct Slice {
   const Track* on = nullptr;         ///< The stream that is waited for,
   const Slice* waits_for = nullptr;  ///< and its last work before that, if the trace has any.
   const Slice* holds_up = nullptr;   ///< The waiting stream's next work.
+  const Track* through = nullptr;    ///< The stream that was named, if it only waited for `on`.
+  bool unfinished = false;           ///< What is waited for was not done where the chart stops.
 };
 
 /// A stream or a host thread.
@@ -47,6 +49,8 @@ struct Chart {
   Chart& operator=(const Chart&) = delete;
 
   Time time_of(Ticks ticks) const;
+  /// Until the trace ended, or reached its limit.
+  Time length() const { return time_of(log.full_at != 0 ? log.full_at : log.ended); }
 
   const Log& log;
   std::deque<Track> tracks;  ///< The streams, then the threads.

@@ -35,7 +35,7 @@ class Writer : TextBuilder {
           sample.pending, R"(,"reserved":)", sample.reserved, "}},\n");
     }
     if (log.dropped != 0) {
-      begin_event("i", {kHost, 0}, chart_.time_of(log.full_at != 0 ? log.full_at : log.ended));
+      begin_event("i", {kHost, 0}, chart_.length());
       put(R"(,"s":"p","name":")", log.dropped, " events dropped\"},\n");
     }
     text_.resize(text_.size() - 2);

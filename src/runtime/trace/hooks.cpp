@@ -104,9 +104,11 @@ void WorkScope::note_work(StreamState& stream, const char* op, std::uint64_t seq
     with_stream(stream, [&](Recording& recording) {
       if (watch.named_seq == seq) [[unlikely]]
         work.op = name_of(recording, op, watch.work_name);
-      if (stream.synchronous()) {
-        if (recording.admit(sizeof work)) recording.log.work.push_back(work);
-      } else if (recording.admit(sizeof(Log::DeviceWork))) {
+      if (!recording.admit(stream.synchronous() ? sizeof work : sizeof(Log::DeviceWork))) {
+        recording.log.cut_at.try_emplace(&stream, seq);
+      } else if (stream.synchronous()) {
+        recording.log.work.push_back(work);
+      } else {
         device_times = recording.device_times;
       }
     });

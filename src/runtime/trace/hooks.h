@@ -26,7 +26,7 @@ class WorkScope {
       begin_ = began != 0 ? began : now();
   }
   ~WorkScope() {
-    if (begin_ != 0) [[unlikely]]
+    if (tracing()) [[unlikely]]
       note_work(stream_, op_, seq_, begin_);
   }
   WorkScope(const WorkScope&) = delete;
@@ -39,7 +39,7 @@ class WorkScope {
   StreamState& stream_;
   const char* op_;
   std::uint64_t seq_;
-  Ticks begin_ = 0;
+  Ticks begin_ = 0;  ///< Stays 0 for work that was running when the trace began.
 };
 
 /// The user's own wait, about to be submitted. The stream is locked.

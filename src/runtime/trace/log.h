@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -70,6 +71,8 @@ struct Log {
   std::uint64_t dropped = 0;     ///< Events beyond the limit, or whose time a driver did not give.
   Ticks full_at = 0;             ///< When the limit was reached.
   std::uint64_t unfinished = 0;  ///< Streams that were still busy at the end.
+  /// For each timeline whose work was not all done where the log stops, the first such point.
+  std::map<const Timeline*, std::uint64_t> cut_at;
 
   std::vector<Stream> streams;
   std::vector<Work> work;

@@ -81,7 +81,8 @@ void start_recording(std::size_t limit) {
 Log stop_recording() {
   std::shared_ptr<DeviceTimes> device_times;
   with_recording([&](Recording& recording) { device_times = recording.device_times; });
-  const std::size_t unfinished = work_in_flight().size();
+  std::vector<Point> unfinished = work_in_flight();
+  for (Point& point : unfinished) point.seq = point.timeline->completed() + 1;
   device_times->collect();
   note_all_memory();
 
@@ -94,7 +95,8 @@ Log stop_recording() {
   log.ended = std::max(now(), log.began + 1);
   log.nanoseconds_per_tick =
       static_cast<double>(nanoseconds) / static_cast<double>(log.ended - log.began);
-  log.unfinished = unfinished;
+  log.unfinished = unfinished.size();
+  for (const Point& point : unfinished) log.cut_at.try_emplace(point.timeline, point.seq);
   return std::move(log);
 }
 

@@ -144,7 +144,7 @@ std::string stalls(const Chart& chart, bool of_streams) {
 
 std::string summarize(const Chart& chart) {
   const Log& log = chart.log;
-  const Time length = chart.time_of(log.full_at != 0 ? log.full_at : log.ended);
+  const Time length = chart.length();
   std::string text = concat("Timeline of ", format_time(length), "\n");
   if (log.full_at != 0) {
     text += concat("Dropped ", log.dropped, " events: it stops where the limit of ",
