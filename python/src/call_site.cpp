@@ -31,7 +31,9 @@ std::uint32_t look_at(PyFrameObject* frame, nb::handle code) {
   const nb::object globals = nb::handle(reinterpret_cast<PyObject*>(frame)).attr("f_globals");
   const std::string module = text_of(PyDict_GetItemString(globals.ptr(), "__name__"));
   const std::string package = module.substr(0, module.find('.'));
-  if (package == "devhal" || package == "numpy" || package == "contextlib") return kLibrary;
+  for (const char* library : {"devhal", "numpy", "contextlib", "copy"}) {
+    if (package == library) return kLibrary;
+  }
   return detail::add_site(text_of(nb::getattr(code, "co_filename")), PyFrame_GetLineNumber(frame),
                           text_of(nb::getattr(code, "co_name")));
 }

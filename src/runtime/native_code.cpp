@@ -60,7 +60,7 @@ std::string output_of(std::vector<std::string> command) {
 
 /// The user did not write the functions of these headers that were inlined into theirs.
 bool is_library_header(std::string_view file) {
-  return file.find("include/devhal/") != file.npos || file.find("/c++/") != file.npos;
+  return file.find("include/devhal/") != file.npos || file.find("include/c++/") != file.npos;
 }
 
 struct Call {

@@ -1,5 +1,6 @@
 """The race checker. tests/runtime/races_test.cpp compares it with a brute-force graph."""
 
+import copy
 import inspect
 import pickle
 import re
@@ -80,6 +81,7 @@ HOST_ACCESSES = {
     "asnumpy": Tensor.asnumpy,
     "print": str,
     "pickle": pickle.dumps,
+    "deepcopy": copy.deepcopy,
     "asarray": np.asarray,
     "dlpack": np.from_dlpack,
     "assignment": lambda x: x.copy_(np.zeros(8, np.float32)),
@@ -199,6 +201,39 @@ def test_the_environment_turns_it_on():
     """
     assert "at <string>:6 in <module>" in run_python(program, DEVHAL_HAZARDS="check")
     assert run_python(program) == ""
+
+
+def test_streams_of_threads_that_have_ended_leave_neither_memory_nor_order_behind():
+    program = """
+        import mmap, threading
+
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE
+
+        def request():
+            with devhal.Stream() as stream:
+                stream.wait_stream(devhal.default_stream())
+                devhal.ones(2)
+                stream.synchronize()
+
+        def serve(requests):
+            for _ in range(requests):
+                thread = threading.Thread(target=request)
+                thread.start()
+                thread.join()
+
+        x = devhal.ones(2)
+        serve(100)
+        before = resident()
+        serve(2500)
+        print(resident() - before < 12 << 20)
+        try:
+            with devhal.Stream():
+                x + 1
+        except devhal.RaceError:
+            print("race")
+    """
+    assert run_python(program, DEVHAL_HAZARDS="check", DEVHAL_DEVICE="cpu") == "True\nrace"
 
 
 if not ON_CPU:

@@ -298,5 +298,14 @@ TEST_F(Races, ManySlicesAreKeptApart) {
   EXPECT_THROW(x[1].copy_(0), RaceError);
 }
 
+// Last, since it renames the rest of the file.
+#line 1000 "/projects/c++/engine.cpp"
+TEST_F(Races, AUsersFolderMayHaveTheNameOfTheStandardLibrarys) {
+  const Tensor x = ones({4});
+  const StreamGuard guard{Stream()};
+  const std::string text = message_of<RaceError>([&] { std::ignore = -x; });
+  EXPECT_NE(text.find("at /projects/c++/engine.cpp:1001 "), text.npos) << text;
+}
+
 }  // namespace
 }  // namespace devhal::testing

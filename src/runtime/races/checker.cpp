@@ -83,7 +83,7 @@ Host& this_host() { return own_host != nullptr ? *own_host : make_host(); }
   std::atomic<Lane*>& lane = stream.watch().lane;
   if (lane == nullptr) {
     lane = &state->lanes.join(stream.device(), stream.queue().native_handle(), stream.borrowed(),
-                              std::move(label), host.clock);
+                              std::move(label), host.clock, state->waited_by_any);
   }
   return *lane;
 }
@@ -163,6 +163,7 @@ void check_slowly(StreamState& stream, const char* op, Uses uses, By by) {
     });
   }
   lane.clock.advance(lane.index, count);
+  lane.note_access(call.host.id);
   for (const Use& use : uses) {
     if (!use.range.empty()) state->block_of(use).shadow.record(touch(use));
   }
@@ -200,6 +201,7 @@ void host_has_waited(const Mark& mark) {
   host.clock.merge(*mark);
   host.version = ++state->versions;
   state->waited_by_any.merge(*mark);
+  state->lanes.note_wait(host.id, host.clock);
 }
 
 void open_access(const void* owner, StreamState& stream) {
