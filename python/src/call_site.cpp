@@ -83,7 +83,8 @@ std::uint32_t running_line() {
     frame = PyFrame_GetBack(frame);
     Py_XDECREF(frame);  // It is running, so its thread keeps it.
   }
-  return 0;
+  // Without any frame the caller is native code, which the library finds for itself.
+  return PyEval_GetFrame() != nullptr ? detail::add_site("a library's own code", 0, "") : 0;
 }
 
 }  // namespace devhal::python

@@ -49,6 +49,7 @@ def test_trace_writes_the_timeline_with_the_last_work_and_prints_its_summary(run
     result = run(RACY + last, "--trace", "run.json")
     assert (result.returncode, result.stdout) == (0, "[2. 2. 2. 2.]\n")
     assert "stream 1 'side' of cpu:0" in result.stderr
+    assert "_core" not in result.stderr  # The wait at the end has no line of the program's.
     assert result.stderr.endswith("devhal run: wrote a timeline; open run.json in Perfetto\n")
     assert {"full", "add", "launch sleep"} <= names_in(tmp_path / "run.json")
 
