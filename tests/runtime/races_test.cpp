@@ -184,7 +184,7 @@ class RandomProgram {
   std::vector<Stream>& streams_;
   std::vector<Tensor> tensors_;
   std::array<Event, kEvents> events_{Event(), Event()};
-  std::array<Device, kEvents> event_devices_{};
+  std::array<Device, kEvents> event_devices_;
   Graph graph_;
   std::array<Graph::Nodes, kStreams> on_{};
   std::array<Graph::Nodes, kEvents> recorded_{};

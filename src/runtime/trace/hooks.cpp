@@ -67,7 +67,7 @@ std::string describe_use(const Use& use, const Layout* layout) {
     for (const std::int64_t extent : layout->shape) {
       text += concat(text.back() == '[' ? "" : ", ", extent);
     }
-    text += "]";
+    text += ']';
   }
   return concat(use.access == Access::read ? "reading " : "writing ", text, " at ",
                 hexadecimal(use.address().flat()), " on ", use.block->device->device().str());
