@@ -37,7 +37,8 @@ def test_memory_is_a_buffer_and_an_offset_and_has_no_address():
 
 
 def test_native_work_under_access_is_ordered_like_an_op():
-    x, stream = devhal.ones(4, devhal.int32), devhal.Stream()
+    x, stream = devhal.ones(4, devhal.int32) + 0, devhal.Stream()
+    devhal.synchronize()  # So that no compilation is what the wait below runs into.
     with stream.access(writes=[x[1:]]) as handle:
         queue = cl.CommandQueue.from_int_ptr(handle)
         gate = NativeGate(queue)
@@ -65,10 +66,11 @@ def test_a_query_and_a_wait_see_native_work():
     stream = devhal.Stream()
     queue = queue_of(stream)
     assert stream.query()
+    with NativeGate(queue), pytest.raises(TimeoutError):
+        stream.synchronize(timeout=0.02)
+    stream.synchronize(timeout=PATIENCE)
     with NativeGate(queue):
         assert not stream.query()
-        with pytest.raises(TimeoutError):
-            stream.synchronize(timeout=0.02)
     stream.synchronize(timeout=PATIENCE)
     assert stream.query()
 
