@@ -157,7 +157,8 @@ static void a_buffer_is_not_reused_while_its_stream_is_busy(void) {
   OK(devhal_tensor_free(view));
   OK(devhal_stream_launch(first, pass_gate, &gate, NULL, NULL, 0, NULL, 0));
   OK(devhal_buffer_free(buffer));
-  CHECK(statistic(DEVHAL_STAT_ALLOCATED) == 0 && statistic(DEVHAL_STAT_PENDING) == 1024);
+  CHECK(statistic(DEVHAL_STAT_ALLOCATED) == 0);
+  CHECK(statistic(DEVHAL_STAT_PENDING) == (type == DEVHAL_ASCEND ? 1536 : 1024)); /* It pads. */
   sem_post(&gate);
   OK(devhal_stream_synchronize(first, DEVHAL_FOREVER));
 }
