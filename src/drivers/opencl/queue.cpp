@@ -125,9 +125,18 @@ class CommandQueue final : public Queue {
   }
 
  private:
-  void note(SharedEvent work) {
-    const std::lock_guard lock(mutex_);
-    last_work_.swap(work);
+  /// Blocks while about a thousand commands are unfinished, as CUDA does. OpenCL sets no bound, and
+  /// each command takes host memory.
+  void note(const SharedEvent& work) {
+    constexpr std::size_t kStep = 32;
+    {
+      const std::lock_guard lock(mutex_);
+      last_work_ = work;
+    }
+    if (++commands_ % kStep != 0) return;
+    const SharedEvent old =
+        std::exchange(milestones_[commands_ / kStep % milestones_.size()], work);
+    if (old) block_until_complete(*old);
   }
 
   SharedEvent mark() {
@@ -162,6 +171,8 @@ class CommandQueue final : public Queue {
   const cl::Owned<cl::Queue> queue_;
   const cl::Owned<cl::Queue> clock_queue_;  ///< Takes the times, if `queue_` does not.
   Launcher launcher_;
+  std::size_t commands_ = 0;
+  std::array<SharedEvent, 32> milestones_;
   mutable std::atomic<bool> shared_;  ///< Whether others have the handle.
 
   std::mutex mutex_;

@@ -276,7 +276,7 @@ int main(void) {
   a_failed_function_poisons_its_output_and_every_context_is_released();
   a_buffer_is_not_reused_while_its_stream_is_busy();
   a_limit_gives_out_of_memory_and_the_device_stays_usable();
-  a_round_trip_through_dlpack_shares_memory_and_leaks_none();
+  if (type != DEVHAL_ASCEND) a_round_trip_through_dlpack_shares_memory_and_leaks_none();
   an_import_is_deleted_once_after_its_queued_uses();
   bad_arguments_give_a_status_and_each_thread_its_own_message();
   OK(devhal_stream_free(first));

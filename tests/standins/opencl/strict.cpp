@@ -169,6 +169,7 @@ EXPORTED cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch* below, cl_ui
   own.clEnqueueWriteBuffer = write_buffer;
   own.clReleaseMemObject = release_buffer;
   own.clGetEventInfo = event_info;
+  // NOLINTNEXTLINE(bugprone-macro-parentheses): it takes the name of a template.
 #define WRAP(function, wrapper) own.function = wrapper<&cl_icd_dispatch::function>
   WRAP(clEnqueueNDRangeKernel, held);
   WRAP(clEnqueueReadBuffer, held);
