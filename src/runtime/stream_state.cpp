@@ -31,11 +31,12 @@ bool is_failure_of_work(const std::exception_ptr& error) {
 }  // namespace
 
 struct StreamState::WaitTask {
-  explicit WaitTask(Clock&& points) : waits(std::move(points)) {}
+  WaitTask(Clock&& points, WaitFor reason) : waits(std::move(points)), purpose(reason) {}
   void run(StreamState& stream, std::uint64_t seq) const noexcept {
-    stream.issue_waits(waits, seq);
+    stream.issue_waits(waits, purpose, seq);
   }
   Clock waits;
+  WaitFor purpose;
 };
 
 StreamState::StreamState(DeviceState& device)
@@ -106,17 +107,21 @@ void StreamState::order_after(Point point) {
   if (tracing()) trace::note_wait(*this, point);
   if (point.timeline == this || clock_.covers(point) || point.settled()) return;
   const std::uint64_t last = submitted();
-  const bool direct = can_issue_now(point) && issued() == last;
+  const bool direct = can_issue_now(point, WaitFor::order) && issued() == last;
   if (!direct && !ring_) start_thread();
   Clock waits;
   waits.advance(point);
-  remember(waits);
+  // One that the driver makes for another device does not stand for a wait for its bytes.
+  const DeviceState& other = stream_of(point).device_;
+  if (synchronous_ || &other == &device_ || !device_.backend().can_wait_for(other.backend())) {
+    remember(waits);
+  }
   submitted_.store(last + 1, std::memory_order_release);
   if (direct) {
-    issue_waits(waits, last + 1);
+    issue_waits(waits, WaitFor::order, last + 1);
     publish(last + 1);
   } else {
-    enqueue_waits(std::move(waits), last + 1);
+    enqueue_waits(std::move(waits), WaitFor::order, last + 1);
     announce(last + 1);
   }
 }
@@ -148,8 +153,8 @@ void StreamState::wait_for_room(std::unique_lock<SpinLock>& lock) {
   }
 }
 
-void StreamState::enqueue_waits(Clock&& waits, std::uint64_t seq) {
-  ring_->emplace<WaitTask>(seq, std::move(waits));
+void StreamState::enqueue_waits(Clock&& waits, WaitFor purpose, std::uint64_t seq) {
+  ring_->emplace<WaitTask>(seq, std::move(waits), purpose);
 }
 
 bool StreamState::skip(const char* op, Uses uses, std::uint64_t seq) {

@@ -112,6 +112,10 @@ class StreamState final : public Timeline {
   struct WorkTask;
   struct WaitTask;
 
+  /// A driver's wait ends even if another device faults, and then nothing can stop the work behind
+  /// it. So a wait for bytes from another device is made on the host, where poison is seen.
+  enum class WaitFor : std::uint8_t { order, bytes };
+
   /// Locks the stream, with room for two tasks.
   std::unique_lock<SpinLock> lock_for_submit(const char* op);
   void wait_for_room(std::unique_lock<SpinLock>& lock);
@@ -119,9 +123,9 @@ class StreamState final : public Timeline {
   bool schedule(Clock& waits, Dispatch dispatch);
   void remember(const Clock& waits);
   void order_after(Point point);
-  bool can_issue_now(Point wait) const;
-  void issue_waits(const Clock& waits, std::uint64_t seq) noexcept;
-  void enqueue_waits(Clock&& waits, std::uint64_t seq);
+  bool can_issue_now(Point wait, WaitFor purpose) const;
+  void issue_waits(const Clock& waits, WaitFor purpose, std::uint64_t seq) noexcept;
+  void enqueue_waits(Clock&& waits, WaitFor purpose, std::uint64_t seq);
   void announce(std::uint64_t seq);
 
   /// Runs a body unless it is to be skipped.

@@ -11,20 +11,21 @@
 
 namespace devhal::detail {
 
-bool StreamState::can_issue_now(Point wait) const {
+bool StreamState::can_issue_now(Point wait, WaitFor purpose) const {
   if (synchronous_) return false;
   const StreamState& other = stream_of(wait);
-  return wait.complete() ||
-         (other.issued() >= wait.seq && device_.backend().can_wait_for(other.device_.backend()));
+  if (wait.complete()) return true;
+  if (purpose == WaitFor::bytes && &other.device_ != &device_) return false;
+  return other.issued() >= wait.seq && device_.backend().can_wait_for(other.device_.backend());
 }
 
-void StreamState::issue_waits(const Clock& waits, std::uint64_t seq) noexcept {
+void StreamState::issue_waits(const Clock& waits, WaitFor purpose, std::uint64_t seq) noexcept {
   for (const Point& point : waits) {
     StreamState& other = stream_of(point);
     Wait wait(Wait::Kind::internal);
     other.wait_issued(point.seq, wait);
     bool ordered = point.complete();
-    if (!ordered && !other.device_.failed() && can_issue_now(point)) {
+    if (!ordered && !other.device_.failed() && can_issue_now(point, purpose)) {
       std::shared_ptr<Marker> marker;
       ordered = other.device_.guard([&] { marker = other.markers_.covering(point.seq); }) &&
                 (!marker || device_.guard([&] {

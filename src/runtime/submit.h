@@ -80,12 +80,12 @@ Point StreamState::submit(const char* op, Uses uses, Dispatch dispatch, Body&& b
     histories.record(point);
   }
   if (!direct) {
-    if (!waits.empty()) enqueue_waits(std::move(waits), point.seq - 1);
+    if (!waits.empty()) enqueue_waits(std::move(waits), WaitFor::bytes, point.seq - 1);
     ring_->emplace<WorkTask<std::decay_t<Body>>>(point.seq, op, uses, std::forward<Body>(body));
     announce(point.seq);
     return point;
   }
-  if (!waits.empty()) issue_waits(waits, point.seq - 1);
+  if (!waits.empty()) issue_waits(waits, WaitFor::bytes, point.seq - 1);
   try {
     execute(op, uses, point.seq, body);
   } catch (...) {
@@ -110,7 +110,7 @@ inline std::unique_lock<SpinLock> StreamState::lock_for_submit(const char* op) {
   bool direct = dispatch == Dispatch::direct_if_idle && issued() == last;
   if (!waits.empty()) {
     waits.erase_if([this](Point wait) { return clock_.covers(wait); });
-    for (const Point& wait : waits) direct = direct && can_issue_now(wait);
+    for (const Point& wait : waits) direct = direct && can_issue_now(wait, WaitFor::bytes);
   }
   if (!direct && !ring_) [[unlikely]]
     start_thread();

@@ -75,7 +75,8 @@ struct Spoil : OrderOnly {
 }  // namespace
 
 void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& from) {
-  from.block->device->require_healthy();  // It need not be the stream's.
+  const DeviceState* const origin = from.block->device;  // It need not be the stream's.
+  origin->require_healthy();
   const CopyEnd target = to.block->device->copy_end(to.address(), stream.device());
   const CopyEnd source = from.block->device->copy_end(from.address(), stream.device());
   const bool to_host = target.kind != CopyEnd::Kind::device;
@@ -83,6 +84,7 @@ void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& 
                                           : !stream.device().backend().copy_blocks(target, source);
   const std::array uses = {from, to};
   const auto copy = [=](StreamState& self, std::uint64_t seq) {
+    origin->require_healthy();
     self.queue().copy(target, source, to.bytes());
     self.mark(seq, to_host ? Uses(&to, 1) : Uses());
   };

@@ -74,6 +74,25 @@ others_work()
     )
 
 
+@pytest.mark.parametrize("source", ["y", "pinned"])
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_copy_to_another_gpu_is_poisoned_by_its_sources_later_fault(source, waits):
+    queued = f"""    pinned.copy_(y)
+    if {waits}:
+        devhal.current_stream(device="gpu:1").wait_stream(devhal.current_stream())
+    result = {source}.to("gpu:1") + 1
+"""
+    run(
+        FAULT.replace("    pinned.copy_(y)\n", queued)
+        + """
+for _ in range(2):
+    fails(result.asnumpy)
+fails(devhal.synchronize)
+others_work()
+"""
+    )
+
+
 def test_a_fault_that_nobody_saw_is_printed_at_exit():
     result = finish(start_python(with_helpers(FAULT)))
     assert result.returncode == 0

@@ -194,7 +194,7 @@ def test_pageable_copies_do_not_block_the_host_either():
     assert_holds(back, values)
 
 
-def test_a_copy_between_gpus_waits_for_its_source_on_the_device():
+def test_a_copy_between_gpus_waits_for_its_source_and_the_caller_does_not():
     for device_id in GPUS[1:]:
         x = devhal.full(3 * MiB, 1, devhal.uint8)
         x.to(devhal.gpu(device_id))  # The first one grants access, which may wait.
