@@ -10,9 +10,9 @@ from devhal import _core, _exit
 from devhal.cli._terminal import printable
 
 
-def record(path: str) -> None:
+def record(path: str, limit: str | None) -> None:
     """Trace from now on; at exit, write the file and print its summary."""
-    atexit.register(_finish, _core.Recording(os.fsencode(path), None), path, os.getpid())
+    atexit.register(_finish, _core.Recording(os.fsencode(path), limit), path, os.getpid())
 
 
 def _finish(recording: _core.Recording, path: str, process: int) -> None:

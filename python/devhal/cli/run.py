@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a .json file gets the streams' timeline; any other, NumPy's allocations as CSV",
     )
+    parser.add_argument("--trace-limit", metavar="SIZE", help="memory for a timeline: 32MiB")
     parser.add_argument("--snapshot", metavar="JSON", help="record memory, for devhal view")
     parser.add_argument("-m", dest="module", action="store_true", help="PROGRAM is a module")
     parser.add_argument("program", metavar="PROGRAM", help="a Python file")
@@ -101,7 +102,7 @@ def run(arguments: argparse.Namespace) -> None:
         os.environ["DEVHAL_HAZARDS"] = "check"  # For the processes that it starts.
         devhal.configure(hazards="check")
     if arguments.trace is not None and arguments.trace.lower().endswith(".json"):
-        _run_timeline.record(arguments.trace)
+        _run_timeline.record(arguments.trace, arguments.trace_limit)
     elif arguments.trace is not None:
         _core.start_numpy_trace(os.fsencode(arguments.trace))
     if arguments.snapshot is not None:

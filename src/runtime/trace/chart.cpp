@@ -111,7 +111,8 @@ class Placer {
   /// the host's, what took most of its time.
   static const Slice* culprit(const Slice& stall, const Track& track, const Slice* last) {
     const Slice* const first = track.work.data();
-    while (last != first && is_event(*last)) --last;
+    constexpr int kMostEvents = 64;  // A stream may hold nothing else.
+    for (int i = 0; i < kMostEvents && last != first && is_event(*last); ++i) --last;
     if (stall.kind != Slice::Kind::blocked) return last;
     const Slice* most = last;
     for (; last != first && std::prev(last)->end > stall.begin; --last) {

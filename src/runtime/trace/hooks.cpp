@@ -69,8 +69,13 @@ std::string describe_use(const Use& use, const Layout* layout) {
     }
     text += ']';
   }
+  const DeviceState& device = *use.block->device;
+  const Address address = use.address();
   return concat(use.access == Access::read ? "reading " : "writing ", text, " at ",
-                hexadecimal(use.address().flat()), " on ", use.block->device->device().str());
+                device.memory().traits().opaque
+                    ? concat(hexadecimal(address.handle), "+", address.offset)
+                    : hexadecimal(address.flat()),
+                " on ", device.device().str());
 }
 
 /// Keeps the name that a launched function gave itself.

@@ -54,6 +54,11 @@ def test_trace_writes_the_timeline_with_the_last_work_and_prints_its_summary(run
     assert {"full", "add", "launch sleep"} <= names_in(tmp_path / "run.json")
 
 
+def test_the_timelines_limit_can_be_set(run):
+    result = run(RACY + "for _ in range(999): x + x", "--trace=run.json", "--trace-limit=4KiB")
+    assert "the limit of 4.00 KiB was reached" in result.stderr
+
+
 def test_a_program_that_fails_leaves_its_timeline_without_waiting(run, tmp_path):
     stuck = "import threading; devhal.Stream().launch(threading.Event().wait); 1 / 0"
     result = run(RACY + stuck, "--trace", "run.json")
