@@ -13,11 +13,10 @@ namespace {
 /// CLBlast's kernels count elements in an `int`, and it does not check.
 constexpr std::int64_t kReach = INT32_MAX;
 
-/// Its first calls race to fill its caches, and the loser fails.
-std::mutex& one_at_a_time() {
-  static auto* const mutex = new std::mutex;
-  return *mutex;
-}
+// Its first calls race to fill its caches, and the loser fails. A product finds in them all that
+// its plan needed, so a plan need not wait while another product compiles.
+constinit std::mutex planning;
+constinit std::mutex multiplying;
 
 struct Layout {
   explicit Layout(const Kernel& kernel)
@@ -60,6 +59,7 @@ std::size_t workspace_bytes(const Context& context, const Kernel& kernel) {
   cl::Queue queue = context.service_queue();
   cl::Size bytes = 0;
   constexpr cl::Size kAnyOffset = 1;  // It copies each matrix that does not start its buffer.
+  const std::lock_guard lock(planning);
   (kernel.dtype == DType::float32 ? api->CLBlastSGemmTempBufferSize
                                   : api->CLBlastDGemmTempBufferSize)(
       clblast::Layout::row_major, layout.a, layout.b, kernel.m, kernel.n, kernel.k, kAnyOffset,
@@ -70,24 +70,26 @@ std::size_t workspace_bytes(const Context& context, const Kernel& kernel) {
   return fits ? aligned : 0;
 }
 
-bool multiply(const Context& context, cl::Queue queue, Workspace workspace, const Kernel& kernel) {
+bool multiply(const Context& context, cl::Queue queue, Workspace workspace, const Kernel& kernel,
+              const OnCommand& queued) {
   if (!within_reach(kernel)) return false;
-  const std::lock_guard lock(one_at_a_time());
-  const cl::Calls cl;
   // It takes no offset into its scratch memory.
   const std::size_t skipped = -workspace.address.offset % context.device().base_alignment;
   const cl::BufferRegion region{workspace.address.offset + skipped, workspace.bytes - skipped};
-  const cl::Owned<cl::Memory> scratch(
-      cl->clCreateSubBuffer(buffer_of(workspace.address), cl::kReadWrite, cl::kByRegion, &region));
+  const cl::Owned<cl::Memory> scratch(cl::Calls()->clCreateSubBuffer(
+      buffer_of(workspace.address), cl::kReadWrite, cl::kByRegion, &region));
 
   const Layout layout(kernel);
   const auto each_batch = [&](const auto& gemm) {
     for_each_step(kernel, kernel.axes, [&](std::int64_t step, std::array<std::int64_t, 2> in) {
-      gemm(clblast::Layout::row_major, layout.a, layout.b, kernel.m, kernel.n, kernel.k, 1,
-           buffer_of(kernel.in[0]), in[0], layout.a_row, buffer_of(kernel.in[1]), in[1],
-           layout.b_row, 0, buffer_of(kernel.out),
-           position(kernel.out, kernel.dtype) + step * kernel.m * kernel.n, kernel.n, &queue,
-           nullptr, scratch.get());
+      queued(Event::of(queue, [&](const cl::Calls& /*cl*/, cl::Event* made) {
+        const std::lock_guard lock(multiplying);
+        gemm(clblast::Layout::row_major, layout.a, layout.b, kernel.m, kernel.n, kernel.k, 1,
+             buffer_of(kernel.in[0]), in[0], layout.a_row, buffer_of(kernel.in[1]), in[1],
+             layout.b_row, 0, buffer_of(kernel.out),
+             position(kernel.out, kernel.dtype) + step * kernel.m * kernel.n, kernel.n, &queue,
+             made, scratch.get());
+      }));
     });
   };
   kernel.dtype == DType::float32 ? each_batch(clblast::api()->CLBlastSgemmWithTempBuffer)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "drivers/opencl/events.h"
 #include "drivers/opencl/memory.h"
 #include "drivers/opencl/programs.h"
 
@@ -14,6 +15,7 @@ struct OpenDevice {
   DeviceMemory memory{context};
   PinnedMemory pinned{context};
   Programs programs{context};
+  Outcomes outcomes{};
 };
 
 }  // namespace devhal::detail::opencl

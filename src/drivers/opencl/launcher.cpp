@@ -156,12 +156,12 @@ bool Launcher::is_ready(const Programs& programs, const Kernel& kernel) {
   return ready;
 }
 
-void Launcher::launch(Workspace workspace, const Kernel& kernel, std::shared_ptr<Event>& last) {
+void Launcher::launch(Workspace workspace, const Kernel& kernel, const OnCommand& queued) {
   const auto run = [&](ProgramId wanted, const Operands& operands, const auto& arguments) {
     const ProgramId id = as_bits(wanted);
     cl::Owned<cl::Kernel>& compiled = kernels_[id.index()];
     if (!compiled) compiled = programs_.create_kernel(id);
-    last = Event::of(queue_, [&](const cl::Calls& cl, cl::Event* made) {
+    queued(Event::of(queue_, [&](const cl::Calls& cl, cl::Event* made) {
       for (cl::Uint i = 0; i < operands.size(); ++i) {
         cl->clSetKernelArg(compiled.get(), i, sizeof operands[i].handle, &operands[i].handle);
       }
@@ -170,7 +170,7 @@ void Launcher::launch(Workspace workspace, const Kernel& kernel, std::shared_ptr
       const cl::Size all = group * divide_up(arguments.share.units, arguments.share.span);
       cl->clEnqueueNDRangeKernel(queue_, compiled.get(), 1, nullptr, &all, &group, 0, nullptr,
                                  made);
-    });
+    }));
   };
   plan(programs_.geometry(), workspace.address, kernel, run);
 }

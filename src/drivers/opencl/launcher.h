@@ -16,8 +16,7 @@ class Launcher {
   /// Whether `launch` has nothing to compile.
   static bool is_ready(const Programs& programs, const Kernel& kernel);
 
-  /// Sets `last` after each command that it queues, so that it is right if a later one throws.
-  void launch(Workspace workspace, const Kernel& kernel, std::shared_ptr<Event>& last);
+  void launch(Workspace workspace, const Kernel& kernel, const OnCommand& queued);
 
  private:
   Programs& programs_;

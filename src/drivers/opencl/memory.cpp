@@ -20,10 +20,10 @@ bool fitted(const char* call, cl::Result result) {
 }
 
 /// Waits for a command that is a buffer's first use. False if there was no memory for it.
-bool fitted(const char* call, cl::Result queued, const Event& event) {
+bool fitted(const char* call, cl::Result queued, Event& event) {
   if (!fitted(call, queued)) return false;
   poll_until([&] { return event.status() <= 0; });
-  return fitted(call, cl::Result{event.status()});
+  return fitted(call, cl::Result{event.status()}) && event.poll();
 }
 
 /// Null if there is not enough memory.

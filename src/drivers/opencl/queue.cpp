@@ -56,18 +56,16 @@ class CommandQueue final : public Queue {
   void launch_in(Workspace workspace, const Kernel& kernel) override {
     std::optional<Compilation> compilation;
     if (blas::suits(kernel) || !Launcher::is_ready(device_.programs, kernel)) compilation.emplace();
-    SharedEvent last;
+    const OnCommand queued = [this](const SharedEvent& work) { note(work); };
     try {
       const bool by_blas = workspace.bytes != 0 && blas::suits(kernel) &&
-                           blas::multiply(device_.context, queue_.get(), workspace, kernel);
-      if (!by_blas) launcher_.launch(workspace, kernel, last);
+                           blas::multiply(device_.context, queue_.get(), workspace, kernel, queued);
+      if (!by_blas) launcher_.launch(workspace, kernel, queued);
     } catch (...) {
       ignoring_errors([&] { note(queue_marker(queue_.get())); });  // Some of it may be queued.
       throw;
     }
-    if (!last) last = queue_marker(queue_.get());
-    note(last);
-    if (compilation) compilation->lasts_until(std::move(last));
+    if (compilation) compilation->lasts_until(last_work_);
   }
 
   void copy(CopyEnd to, CopyEnd from, std::size_t bytes) override {
@@ -110,6 +108,7 @@ class CommandQueue final : public Queue {
     if (!timed || !clock_queue_) return marker;
     // Markers complete in order, so later ones must follow this one.
     const SharedEvent stamp = queue_marker(clock_queue_.get(), marker->handle());
+    stamp->vouch_for(device_.outcomes);
     const std::lock_guard lock(mutex_);
     last_marker_ = queue_barrier(stamp->handle());
     return stamp;
@@ -129,6 +128,8 @@ class CommandQueue final : public Queue {
   /// each command takes host memory.
   void note(const SharedEvent& work) {
     constexpr std::size_t kStep = 32;
+    work->vouch_for(device_.outcomes);
+    device_.outcomes.add(queue_.get(), work);
     {
       const std::lock_guard lock(mutex_);
       last_work_ = work;
@@ -141,7 +142,9 @@ class CommandQueue final : public Queue {
 
   SharedEvent mark() {
     const std::lock_guard lock(mutex_);
-    return last_marker_ = queue_marker(queue_.get());
+    last_marker_ = queue_marker(queue_.get());
+    last_marker_->vouch_for(device_.outcomes);
+    return last_marker_;
   }
 
   SharedEvent queue_barrier(cl::Event after) {

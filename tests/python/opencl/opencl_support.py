@@ -20,9 +20,8 @@ def run_strictly(code, **variables):
         f"sys.path[:0] = {[os.path.dirname(__file__), os.path.dirname(__file__) + '/..']}\n"
         f"layer = ctypes.CDLL({STRICT!r})\n"
     )
-    return run_python(
-        code, imports=imports, OPENCL_LAYERS=STRICT, DEVHAL_CLBLAST="none", **variables
-    )
+    variables.setdefault("DEVHAL_CLBLAST", "none")
+    return run_python(code, imports=imports, OPENCL_LAYERS=STRICT, **variables)
 
 
 def queue_of(stream):

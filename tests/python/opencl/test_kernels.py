@@ -5,7 +5,7 @@ import pytest
 
 import devhal
 from devhal import ops
-from opencl_support import check_work_that_spans_many_groups, run_strictly, whole_numbers
+from opencl_support import STRICT, check_work_that_spans_many_groups, run_strictly, whole_numbers
 from support import assert_holds, run_python
 
 
@@ -49,6 +49,16 @@ def test_clblast_takes_its_scratch_memory_from_the_pool(allocated):
     assert devhal.max_memory_allocated() - devhal.memory_allocated() >= 3 * a.nbytes
     assert allocated() < 2.01 * a.nbytes
     assert_holds(product, a @ a)
+
+
+def test_threads_do_not_race_to_fill_clblasts_cache():
+    program = """
+        from concurrent.futures import ThreadPoolExecutor
+        x = devhal.Tensor(np.ones((256, 256), np.float32))
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(devhal.ops.matmul, [x, x], [x, x]))
+    """
+    run_strictly(program, DEVHAL_CLBLAST=STRICT)
 
 
 PRODUCTS = """

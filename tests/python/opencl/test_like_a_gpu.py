@@ -1,5 +1,7 @@
 """PoCL under the layer in tests/standins/opencl, which takes the liberties of a GPU's driver."""
 
+import pytest
+
 from opencl_support import run_strictly
 
 
@@ -50,6 +52,14 @@ def test_work_starts_though_nobody_waits_for_it():
     """)
 
 
+def test_results_arrive_from_a_driver_that_hands_them_over_only_in_a_wait():
+    run_strictly("""
+        ctypes.c_bool.in_dll(layer, "strict_late_reads").value = True
+        for value, device in enumerate(["opencl:0", "opencl:1", "cpu_pinned"], 1):
+            assert devhal.full(99, float(value)).to(device).asnumpy().tolist() == [value] * 99
+    """)
+
+
 def test_priorities_reach_a_driver_that_has_them():
     printed = run_strictly("""
         for priority, device in [(-5, "opencl:0"), (5, "opencl:1"), (5, "opencl:0")]:
@@ -83,4 +93,25 @@ def test_a_failed_command_fails_its_device_and_no_other():
         with pytest.raises(devhal.DeviceError, match="opencl:0 has failed"):
             x.to("opencl:1")
         assert other.asnumpy() == 1
+    """)
+
+
+@pytest.mark.parametrize(
+    ("op", "reader"),
+    [
+        ("x + x", "devhal.current_stream()"),
+        ("x + x", "devhal.Stream()"),
+        ("devhal.ops.sum(x)", "devhal.current_stream()"),  # The first of its two kernels.
+    ],
+)
+def test_a_failed_command_is_seen_though_those_after_it_succeed(op, reader):
+    run_strictly(f"""
+        x, reader = devhal.ones(1 << 16), {reader}
+        ({op}).asnumpy()  # Compiles it.
+        ctypes.c_bool.in_dll(layer, "strict_fail_next_kernel").value = True
+        with pytest.raises(devhal.DeviceError, match="opencl:0 has failed.*CL_OUT_OF_RESOURCES"):
+            y = {op}
+            y += y
+            with reader:
+                y.asnumpy()
     """)

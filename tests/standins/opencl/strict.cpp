@@ -4,6 +4,8 @@
 // - Its devices are GPUs of another platform, whose buffers hold 64 MiB at most.
 // - No command starts until its queue is flushed.
 // - A buffer gets its memory when it is first written, and there are only 256 MiB.
+// - On request, what is read reaches the host only in clWaitForEvents: to see a command's status
+//   is no synchronization point.
 // - The first device has queue priorities. The second lacks float64 and exact division.
 
 #define CL_TARGET_OPENCL_VERSION 300
@@ -23,8 +25,11 @@
 extern "C" {
 /// Commands of this context report a failure.
 [[gnu::visibility("default")]] std::atomic<cl_context> strict_failing_context{nullptr};
+/// The next kernel alone reports a failure.
+[[gnu::visibility("default")]] std::atomic<bool> strict_fail_next_kernel{false};
 [[gnu::visibility("default")]] std::atomic<cl_ulong> strict_last_priority{0};
 [[gnu::visibility("default")]] std::atomic<int> strict_programs_from_source{0};
+[[gnu::visibility("default")]] std::atomic<bool> strict_late_reads{false};
 }
 
 namespace {
@@ -35,10 +40,18 @@ constexpr std::size_t kMemory = 256 << 20;
 const cl_icd_dispatch* next = nullptr;
 cl_icd_dispatch own{};
 
+struct LateRead {
+  cl_event event;
+  std::vector<char> bytes;
+  void* to;
+};
+
 struct State {
   std::mutex mutex;
   std::map<cl_command_queue, cl_event> gates;
   std::map<cl_mem, std::size_t> backed;
+  std::vector<LateRead> reads;
+  std::atomic<cl_event> failed{nullptr};
 };
 State& state = *new State;
 
@@ -126,6 +139,46 @@ cl_int write_buffer(cl_command_queue queue, cl_mem buffer, Arguments... argument
   return held<&cl_icd_dispatch::clEnqueueWriteBuffer>(queue, buffer, arguments...);
 }
 
+cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, std::size_t offset,
+                   std::size_t size, void* to, cl_uint count, const cl_event* after,
+                   cl_event* event) {
+  std::vector<char> bytes(strict_late_reads ? size : 0);
+  const cl_int result = held<&cl_icd_dispatch::clEnqueueReadBuffer>(
+      queue, buffer, blocking, offset, size, bytes.empty() ? to : bytes.data(), count, after,
+      event);
+  if (result != CL_SUCCESS || bytes.empty()) return result;
+  next->clRetainEvent(*event);
+  const std::lock_guard lock(state.mutex);
+  state.reads.push_back({*event, std::move(bytes), to});
+  return result;
+}
+
+cl_int wait_for_events(cl_uint count, const cl_event* events) {
+  const cl_int result = next->clWaitForEvents(count, events);
+  const std::lock_guard lock(state.mutex);
+  std::erase_if(state.reads, [](const LateRead& read) {
+    cl_int status = CL_QUEUED;
+    next->clGetEventInfo(read.event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status,
+                         nullptr);
+    if (status != CL_COMPLETE) return false;
+    std::memcpy(read.to, read.bytes.data(), read.bytes.size());
+    next->clReleaseEvent(read.event);
+    return true;
+  });
+  return result;
+}
+
+cl_int run_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const std::size_t* first,
+                  const std::size_t* all, const std::size_t* group, cl_uint count,
+                  const cl_event* after, cl_event* event) {
+  const cl_int result = held<&cl_icd_dispatch::clEnqueueNDRangeKernel>(
+      queue, kernel, axes, first, all, group, count, after, event);
+  if (result == CL_SUCCESS && event != nullptr && strict_fail_next_kernel.exchange(false)) {
+    next->clRetainEvent(state.failed = *event);
+  }
+  return result;
+}
+
 cl_int release_buffer(cl_mem buffer) {
   const std::lock_guard lock(state.mutex);
   state.backed.erase(buffer);
@@ -138,7 +191,8 @@ cl_int event_info(cl_event event, cl_event_info what, std::size_t room, void* to
   next->clGetEventInfo(event, CL_EVENT_CONTEXT, sizeof(void*), static_cast<void*>(&context),
                        nullptr);
   const cl_int failure = CL_OUT_OF_RESOURCES;
-  if (what == CL_EVENT_COMMAND_EXECUTION_STATUS && context == strict_failing_context) {
+  if (what == CL_EVENT_COMMAND_EXECUTION_STATUS &&
+      (context == strict_failing_context || event == state.failed)) {
     return answer(&failure, sizeof failure, room, to, needed);
   }
   return next->clGetEventInfo(event, what, room, to, needed);
@@ -167,12 +221,13 @@ EXPORTED cl_int clInitLayer(cl_uint entries, const cl_icd_dispatch* below, cl_ui
   own.clCreateCommandQueueWithProperties = create_queue;
   own.clCreateProgramWithSource = create_program;
   own.clEnqueueWriteBuffer = write_buffer;
+  own.clEnqueueReadBuffer = read_buffer;
+  own.clEnqueueNDRangeKernel = run_kernel;
+  own.clWaitForEvents = wait_for_events;
   own.clReleaseMemObject = release_buffer;
   own.clGetEventInfo = event_info;
   // NOLINTNEXTLINE(bugprone-macro-parentheses): it takes the name of a template.
 #define WRAP(function, wrapper) own.function = wrapper<&cl_icd_dispatch::function>
-  WRAP(clEnqueueNDRangeKernel, held);
-  WRAP(clEnqueueReadBuffer, held);
   WRAP(clEnqueueCopyBuffer, held);
   WRAP(clEnqueueMapBuffer, held);
   WRAP(clEnqueueUnmapMemObject, held);

@@ -153,6 +153,7 @@ struct Maker {
   X(clReleaseKernel, Kernel)                                                                    \
   X(clGetEventInfo, Event, Uint, Size, void*, Size*)                                            \
   X(clGetEventProfilingInfo, Event, Uint, Size, void*, Size*)                                   \
+  X(clWaitForEvents, Uint, const Event*)                                                        \
   X(clReleaseEvent, Event)                                                                      \
   X(clEnqueueNDRangeKernel, Queue, Kernel, Uint, const Size*, const Size*, const Size*, Uint,   \
     const Event*, Event*)                                                                       \
