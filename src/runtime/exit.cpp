@@ -15,7 +15,6 @@ namespace {
 constexpr double kGraceSeconds = 2;
 
 std::atomic<bool> prepared{false};
-std::atomic<bool> gave_up{false};  ///< Work was still running after its time of grace.
 
 /// Waits for the work queued so far. Returns whether it completed.
 bool drain(Wait::Kind kind, Timeout timeout, bool accelerators_only = false) noexcept {
@@ -51,10 +50,6 @@ void at_exit() {
 struct BeforeExitHandlers {
   ~BeforeExitHandlers() {
     if (!prepared) drain(Wait::Kind::spinning, {}, true);
-    if (!gave_up) return;
-    for (const Point& point : work_in_flight()) {
-      if (!stream_of(point).synchronous()) stream_of(point).device().backend().halt();
-    }
   }
 };
 
@@ -70,7 +65,7 @@ bool prepare_exit(bool abrupt) noexcept {
   const bool drained = !abrupt && drain(Wait::Kind::spinning, {});
   if (!drained) {
     drop_unstarted_work();
-    gave_up = !drain(Wait::Kind::sleeping, kGraceSeconds);
+    drain(Wait::Kind::sleeping, kGraceSeconds);
   }
   print_unseen_failures();
   for (DeviceState* device : open_devices()) {

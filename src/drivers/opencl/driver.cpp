@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -20,6 +21,25 @@ namespace {
 void end_at_once(int status, void* /*argument*/) {
   std::fflush(nullptr);
   _exit(status);
+}
+
+void end_if_compiling(int status, void* argument) {
+  if (!cl::spoiled_by_fork() && Compilation::any_under_way()) end_at_once(status, argument);
+}
+
+constinit std::atomic<bool> any_opened{false};
+
+/// A compiler registers handlers as it goes, which run before the runtime halts us. The main
+/// thread's own variables are destroyed before any handler runs.
+struct BeforeExitHandlers {
+  ~BeforeExitHandlers() {
+    if (any_opened) on_exit(end_if_compiling, nullptr);
+  }
+};
+
+[[gnu::constructor]] void watch_main_thread() {
+  if (gettid() != getpid()) return;
+  thread_local const BeforeExitHandlers watch;
 }
 
 class OpenclBackend final : public Backend, Planner {
@@ -81,6 +101,7 @@ class OpenclDriver final : public Driver {
   bool counting_spoils_forks() const override { return true; }
   DeviceProperties describe(int id) override { return installed().devices.at(id).properties; }
   std::unique_ptr<Backend> open(int id) override {
+    any_opened = true;
     return std::make_unique<OpenclBackend>(OpenDevice::of(id));
   }
 };

@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -109,3 +110,19 @@ def test_an_uncaught_exception_ends_the_process_before_exit_handlers_meet_a_comp
     """
     result = finish(start_python(program, POCL_CACHE_DIR=str(tmp_path)))
     assert (result.returncode, result.stdout) == (1, "buffered")
+
+
+def test_an_uncaught_exception_ends_the_process_while_a_thread_polls_a_held_queue():
+    program = f"""
+        import ctypes, sys
+        sys.path[:0] = {[str(folder) for folder in Path(__file__).parents[:2]]}
+        from opencl_support import NativeGate, queue_of
+        held, waiter = devhal.Stream(), devhal.Stream(device="cpu")
+        NativeGate(queue_of(held))
+        waiter.wait_event(held.record_event())
+        libc = ctypes.CDLL(None)
+        libc["__cxa_atexit"](libc.usleep, 50_000, None)  # Another library's slow handler.
+        raise KeyError("boom")
+    """
+    result = finish(start_python(program))
+    assert (result.returncode, result.stderr.splitlines()[-1]) == (1, "KeyError: 'boom'")
