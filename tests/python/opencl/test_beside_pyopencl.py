@@ -110,6 +110,7 @@ def test_what_is_not_an_in_order_queue_of_the_device_is_refused(context):
 
 def test_an_export_is_a_buffer_and_an_offset_and_comes_back_as_a_view():
     x = devhal.Tensor(np.arange(6, dtype=np.int32), device="opencl:1")
+    assert_holds(x + 0, range(6))  # Compiles it.
     assert x.__dlpack_device__() == (4, 1)
     capsule = x[2:].__dlpack__()
     exported = contents_of(capsule)
@@ -119,6 +120,8 @@ def test_an_export_is_a_buffer_and_an_offset_and_comes_back_as_a_view():
         back += 10
         with devhal.Stream(device="opencl:1"):
             y = x + 0
+            with pytest.raises(TimeoutError):
+                devhal.current_stream(device="opencl:1").synchronize(timeout=0.02)
     assert_holds(y, [0, 1, 12, 13, 14, 15])
     assert np.from_dlpack(x, device="cpu").tolist() == [0, 1, 12, 13, 14, 15]
 
@@ -155,10 +158,13 @@ def test_imports_of_one_buffer_are_ordered_even_through_a_sub_buffer(context):
     buffer, stream = counting(context), devhal.Stream()
     whole = devhal.from_dlpack(capsule_of(buffer, [64]), copy=False)
     part = devhal.from_dlpack(capsule_of(buffer.get_sub_region(128, 64), [2], 4), copy=False)
+    assert_holds(whole[:1] + 0, [0])  # Compiles it.
     with Gate(stream):
         with stream:
             part += 100
         y = whole[32:36] + 0
+        with pytest.raises(TimeoutError):
+            devhal.current_stream().synchronize(timeout=0.02)
     assert_holds(y, [32, 133, 134, 35])
 
 

@@ -36,8 +36,9 @@ def test_large_products_match_numpy_whatever_their_outputs_held(dtype, flip_a, f
     a = whole_numbers((3, 1, k, m) if flip_a else (3, 1, m, k), dtype)
     b = whole_numbers((2, n, k) if flip_b else (2, k, n), dtype, 1)
     x, y = devhal.Tensor(a)[1:], devhal.Tensor(b)
-    devhal.full((2, 2, m, n), np.nan, dtype=x.dtype)
+    spoiled = devhal.full((2, 2, m, n), np.nan, dtype=x.dtype).native_memory()
     product = ops.matmul(x, y, transpose_a=flip_a, transpose_b=flip_b)
+    assert product.native_memory() == spoiled
     assert_holds(product, (a.mT if flip_a else a)[1:] @ (b.mT if flip_b else b))
 
 
