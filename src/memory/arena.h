@@ -30,7 +30,8 @@ class alignas(kCacheLine) Arena {
         heaps_{{{store_, true, poisons},
                 {store_, true, poisons},
                 {store_, false, poisons},
-                {store_, false, poisons}}} {}
+                // Its blocks are longer than their memory, which goes straight back anyway.
+                {store_, false, false}}} {}
 
   /// The last block of this size that was freed, if only `stream` can still be using it.
   Block* take_quick(std::size_t size, Timeline* stream) noexcept {

@@ -1,6 +1,9 @@
 #include "memory/pool.h"
 
 #include <gtest/gtest.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -471,6 +474,20 @@ TEST(PoolDeathTest, AddressSanitizerSeesFreeBlocksButNotPendingOnes) {
   stream.complete_all();
   pool.stats();
   EXPECT_DEATH(bytes[0] = 1, "use-after-poison");
+}
+
+TEST(PoolDeathTest, AFreeWithoutAPoolPoisonsNoNeighbour) {
+  struct OneBuffer final : MemorySource {
+    Traits traits() const override { return {.host_visible = true}; }
+    MemoryInfo info() override { return {kMiB, kMiB}; }
+    std::uintptr_t allocate(std::size_t /*bytes*/) override { return address_of(&bytes).flat(); }
+    void release(std::uintptr_t /*handle*/, std::size_t /*bytes*/) noexcept override {}
+
+    alignas(256) std::array<char, 512> bytes{};
+  } memory;
+  Pool pool("cpu:0", memory, {.kind = PoolKind::none});
+  pool.free(pool.allocate(40, nullptr, Readiness::now));
+  EXPECT_EQ(__asan_region_is_poisoned(&memory.bytes, memory.bytes.size()), nullptr);
 }
 #endif
 
