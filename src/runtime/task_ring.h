@@ -41,7 +41,7 @@ class TaskRing {
 
   struct alignas(64) Slot {
     void (*consume)(void* payload, StreamState& stream, std::uint64_t seq);
-    std::byte payload[312];
+    std::byte payload[376];
   };
 
   Slot& at(std::uint64_t seq) { return slots_[seq % kSlots]; }

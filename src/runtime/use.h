@@ -18,8 +18,9 @@ struct Use {
   std::uint64_t generation;
   ByteRange range;
   Access access;
+  Address base = {};  ///< The block's, since its record may be another's by the time the work runs.
 
-  Address address() const { return block->address + range.begin; }
+  Address address() const { return base + range.begin; }
   std::size_t bytes() const { return range.end - range.begin; }
 };
 
@@ -31,8 +32,11 @@ inline Use make_use(Allocation* block, std::size_t offset, std::size_t bytes, Ac
     offset += block->address.offset;
     block = block->address_space;
   }
-  return {
-      block, block->generation.load(std::memory_order_relaxed), {offset, offset + bytes}, access};
+  return {block,
+          block->generation.load(std::memory_order_relaxed),
+          {offset, offset + bytes},
+          access,
+          block->address};
 }
 
 /// Holds the histories of some work's blocks, all at once, so that two threads cannot each put

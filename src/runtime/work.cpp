@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <vector>
 
 #include "core/text.h"
 #include "runtime/submit.h"
@@ -53,7 +54,7 @@ class HostRead {
 struct NativeWork {
   void operator()(StreamState& stream, std::uint64_t seq) const { stream.mark(seq, host_writes); }
 
-  UseList host_writes;
+  std::vector<Use> host_writes;
   trace::Ticks began;
 };
 
@@ -63,7 +64,7 @@ struct Spoil : OrderOnly {
     set_poison(uses, failure);
   }
 
-  UseList uses;
+  std::vector<Use> uses;
   FailurePtr failure;
 };
 

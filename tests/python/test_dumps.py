@@ -1,5 +1,6 @@
 """The dumps that failed work leaves, and `devhal dump`."""
 
+import ctypes
 import json
 import os
 import re
@@ -13,7 +14,7 @@ import pytest
 import devhal
 from devhal import Stream, Tensor
 from devhal.cli import main
-from support import DTYPES, HOST, fail, run_python
+from support import DTYPES, HOST, Gate, fail, run_python
 
 FAIL_ONCE = """
 stream = devhal.Stream()
@@ -39,6 +40,24 @@ def show(capsys):
     handler = signal.getsignal(signal.SIGINT)
     yield lambda folder: (main(["dump", str(folder)]), "".join(capsys.readouterr()))
     signal.signal(signal.SIGINT, handler)
+
+
+def test_an_operand_that_was_freed_before_the_failure_is_saved_as_it_was(root):
+    # A C function holds no reference, so the pool can merge its operand with the neighbours.
+    failing = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(lambda _: 1)
+    rows = 1 << 17
+    with devhal.cpu(9), Stream() as stream:
+        before, operand = (Tensor(np.full(rows, value, np.float32)) for value in (1, 2))
+        with Gate(stream):
+            stream.launch(failing, reads=[operand])
+            before + before
+            del before, operand
+            later = [devhal.empty(rows * 3 // 2) for _ in range(8)]
+        with pytest.raises(devhal.DeviceError) as caught:
+            stream.synchronize()
+    del later
+    saved = np.load(Path(str(caught.value).rpartition("dump: ")[2], "input0.npy"))
+    assert np.array_equal(saved, np.full(rows, 2))
 
 
 def message_of(function=fail, **operands):

@@ -60,11 +60,12 @@ Freed::~Freed() {
   for (const Item& item : items) item.pool->free(item.block);
 }
 
-SharedBlock& Holdings::new_block(Store& store, ipc::Entry entry) {
-  if (spare.empty()) spare.push_back(new SharedBlock);
-  SharedBlock& block = *spare.back();
+SharedBlock& Holdings::new_block(Store& store, ipc::Entry entry, DeviceState& device) {
+  std::vector<SharedBlock*>& records = spare[&device];
+  if (records.empty()) records.emplace_back(new SharedBlock)->device = &device;
+  SharedBlock& block = *records.back();
   store.blocks[entry] = &block;
-  spare.pop_back();
+  records.pop_back();
   block.shared = true;
   block.raw_stream = nullptr;
   block.store = &store;
@@ -90,7 +91,7 @@ bool Holdings::try_finish(SharedBlock& block, Freed& freed) {
   block.mapping->idle_sweeps = 0;
   block.mapping = nullptr;
   block.generation.fetch_add(1, std::memory_order_release);
-  spare.push_back(&block);
+  spare[block.device].push_back(&block);
   return true;
 }
 

@@ -135,7 +135,7 @@ std::string stalls(const Chart& chart, bool of_streams) {
     if (kind.count > 1) {
       text += concat(" (", kind.count, " like it, ", format_time(kind.total), " in all)");
     }
-    text += "\n";
+    text += '\n';
   }
   return text;
 }
