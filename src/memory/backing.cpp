@@ -26,11 +26,11 @@ std::uintptr_t Backing::allocate_segment(std::size_t bytes) {
 void Backing::release_segment(std::uintptr_t handle) noexcept {
   const std::size_t bytes = segment_bytes_.extract(handle).mapped();
   if (poisons_) allow_access(handle, bytes);
-  source_.release(handle, bytes);
+  if (!keeps_) source_.release(handle, bytes);
 }
 
 void Backing::unreserve(std::uintptr_t base, std::size_t bytes) noexcept {
-  pages_->unreserve(base, bytes);
+  if (!keeps_) pages_->unreserve(base, bytes);
 }
 
 bool Backing::map(std::uintptr_t address, std::size_t bytes) {
@@ -50,7 +50,7 @@ std::size_t Backing::move(std::uintptr_t from, std::uintptr_t to, std::size_t by
 
 void Backing::unmap(std::uintptr_t address, std::size_t bytes) noexcept {
   if (poisons_) allow_access(address, bytes);
-  pages_->unmap(address, bytes);
+  if (!keeps_) pages_->unmap(address, bytes);
 }
 
 }  // namespace devhal::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <unordered_map>
@@ -18,6 +19,8 @@ class Backing {
 
   const MemorySource::Traits& traits() const { return traits_; }
   bool poisons() const { return poisons_; }
+  /// From now on, memory that is given back does not reach the driver. Any thread may call.
+  void keep_all() { keeps_ = true; }
   bool has_pages() const { return pages_ != nullptr; }
   bool has_segments() const { return !segment_bytes_.empty(); }
   MemoryInfo info() { return source_.info(); }
@@ -38,6 +41,7 @@ class Backing {
   VirtualMemory* const pages_;
   const MemorySource::Traits traits_;
   const bool poisons_;
+  std::atomic<bool> keeps_{false};
   std::unordered_map<std::uintptr_t, std::size_t> segment_bytes_;
 };
 

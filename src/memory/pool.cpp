@@ -150,6 +150,7 @@ class Pool::State {
     if ((bytes >= kLarge || small++ % kEvery == 0) && hooks_.changed) hooks_.changed();
   }
 
+  void keep_all() { backing_.keep_all(); }
   std::mutex& growth_lock() { return growth_; }
   Recorder& recorder() { return recorder_; }
   Arenas& arenas() { return arenas_; }
@@ -391,6 +392,8 @@ void Pool::empty_cache() {
 void Pool::release(Address address, std::size_t bytes) {
   state_->shrink([&](Supply& supply) { supply.release_at(address, bytes); });
 }
+
+void Pool::keep_all() { state_->keep_all(); }
 
 MemoryStats Pool::stats() { return state_->stats(); }
 

@@ -81,6 +81,10 @@ class Pool {
   /// Gives back the idle memory under these bytes, which were freed a moment ago.
   void release(Address address, std::size_t bytes);
 
+  /// Gives the driver nothing back any more. A failed device's work counts as complete, but some
+  /// may still be running.
+  void keep_all();
+
   MemoryStats stats();
   std::vector<MemorySegment> segments();
   /// It waits for any driver call that the pool is making.

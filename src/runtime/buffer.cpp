@@ -33,7 +33,8 @@ BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream,
   }
   Allocation* block =
       device.checked([&] { return device.pool().allocate(bytes, cache, readiness); });
-  block->device = &device;
+  if (block->device != &device)
+    block->device = &device;  // Its last owner's work may be reading it.
   block->raw_stream = nullptr;
   block->references.store(1, std::memory_order_relaxed);
   return BlockRef(block);

@@ -211,6 +211,7 @@ void DeviceState::fail(const std::exception_ptr& error) noexcept {
     message += dump_fault(device_.str(), message);
     note_error(message);
     fault_ = silent_failure(std::move(message));
+    if (!device_.is_host()) pool_.keep_all();
     failed_.store(true, std::memory_order_release);
   });
 }

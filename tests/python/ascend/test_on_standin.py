@@ -240,6 +240,24 @@ def test_a_fault_that_turns_up_while_a_dump_is_written_fails_the_device(tmp_path
     )
 
 
+@pytest.mark.parametrize("pool", ["remap", "segment"])
+def test_a_failed_devices_memory_is_not_given_back_since_other_streams_may_run_on(pool):
+    run(
+        """
+        x = devhal.ones(4)
+        devhal.synchronize()
+        standin.inject("kernel", 507015)
+        with pytest.raises(devhal.DeviceError, match="has failed"):
+            devhal.ops.exp(x).asnumpy()
+        standin.reset_calls()
+        del x
+        devhal.empty_cache()
+        assert not [name for name in standin.calls() if "Free" in name or "Unmap" in name]
+        """,
+        DEVHAL_POOL=pool,
+    )
+
+
 def test_a_fault_fails_its_device_alone_and_leaves_a_dump(tmp_path):
     printed = run(
         """
