@@ -104,7 +104,7 @@ void wait_or_time_out(const char* action, Point point, Wait& wait) {
 void host_wait(const char* action, Point point, const races::Mark& mark, Timeout timeout,
                Wait::Kind kind) {
   require_host_thread(action);
-  {
+  if (timeout || !stream_of(point).synchronous() || !point.complete()) {
     Wait wait(kind, timeout, action);
     wait_or_time_out(action, point, wait);
   }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "core/text.h"
 #include "runtime/selection.h"
@@ -39,7 +40,7 @@ void run(const char* name, Op op, StreamState& stream, const Tensor& out, DType 
   const Use output = writing(out);
   std::array<Use, 3> uses;
   std::size_t used = 0;
-  std::array<std::optional<Tensor>, 2> copies;
+  std::vector<Tensor> copies;
   Axis flat{out.size(), {0, 0}};
   bool is_flat = true;
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -49,8 +50,7 @@ void run(const char* name, Op op, StreamState& stream, const Tensor& out, DType 
     Use use = reading(*input);
     if (input->dtype() != input_dtype ||
         clobbers(output, use, whole && input->nbytes() == out.nbytes())) [[unlikely]] {
-      copies[i] = converted(name, stream, *input, input_dtype);
-      use = reading(*copies[i]);
+      use = reading(copies.emplace_back(converted(name, stream, *input, input_dtype)));
     }
     kernel.in[i] = use.address();
     uses[used++] = use;
