@@ -134,8 +134,10 @@ def test_queued_ops_and_events_leave_memory_flat():
                     stream.launch(int)  # Keeps the tiny ops behind it from running inline.
                     for _ in range(1000):
                         x += 1
-                for _ in range(events):
+                for number in range(events):
                     other.wait_event(stream.record_event(devhal.Event(True)))
+                    if {not ON_CPU} and number % 1000 == 0:
+                        devhal.synchronize()  # A driver's own backlog takes memory if it lags.
             devhal.synchronize()
             return resident()
         warm = run(x, 10_000, 10_000)
