@@ -9,6 +9,7 @@
 
 #include "bindings.h"
 #include "devhal/detail/frontend.h"
+#include "interpreter.h"
 
 namespace devhal::python {
 namespace {
@@ -18,14 +19,6 @@ using Place = std::pair<PyObject*, int>;
 
 constexpr std::uint32_t kLibrary = UINT32_MAX;
 constexpr std::size_t kMostPlaces = std::size_t{1} << 16;
-
-std::string text_of(nb::handle text) {
-  if (!text || !nb::isinstance<nb::str>(text)) return "";
-  const nb::object bytes =
-      nb::steal(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "backslashreplace"));
-  if (!bytes) throw nb::python_error();
-  return PyBytes_AS_STRING(bytes.ptr());
-}
 
 std::uint32_t look_at(PyFrameObject* frame, nb::handle code) {
   const nb::object globals = nb::handle(reinterpret_cast<PyObject*>(frame)).attr("f_globals");

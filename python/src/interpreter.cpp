@@ -115,10 +115,16 @@ nb::object invoke_with(nb::handle function, nb::handle arguments, nb::handle key
   return result;
 }
 
+std::string text_of(nb::handle text) {
+  if (!text || !nb::isinstance<nb::str>(text)) return "";
+  const nb::object bytes =
+      nb::steal(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "backslashreplace"));
+  if (!bytes) throw nb::python_error();
+  return PyBytes_AS_STRING(bytes.ptr());
+}
+
 std::string attribute_text(nb::handle object, const char* attribute) {
-  const nb::object text = nb::getattr(object, attribute, nb::none());
-  if (!nb::isinstance<nb::str>(text)) return "";
-  return nb::bytes(text.attr("encode")("utf-8", "backslashreplace")).c_str();
+  return text_of(nb::getattr(object, attribute, nb::none()));
 }
 
 SharedObject share(nb::object object) {

@@ -36,7 +36,9 @@ nb::object invoke(nb::handle function, const Arguments&... arguments) {
   return invoke_with(function, nb::make_tuple(arguments...));
 }
 
-/// An attribute that is a str, or else "".
+/// A str as UTF-8, or "" for null and for anything else. Runs none of the user's code.
+std::string text_of(nb::handle text);
+/// The same for an attribute.
 std::string attribute_text(nb::handle object, const char* attribute);
 
 /// A reference that any thread may drop.
