@@ -28,7 +28,7 @@ std::string prepare_dump_folder(const std::string& path) {
   } catch (const std::system_error& error) {
     return error.what();
   }
-  struct stat status{};
+  struct stat status {};
   if (lstat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) return path + ": a link";
   if (status.st_uid != geteuid()) return path + ": owned by another user";
   if ((status.st_mode & ACCESSPERMS) != S_IRWXU) return path + ": its mode is not 0700";
@@ -85,6 +85,8 @@ acl::Result initialize_with(const std::string& json) {
 
 void start(const StartupSettings& settings) {
   refuse_after_fork();
+  // Even an aclInit that fails, or is under way, may leave threads and locks that a child lacks.
+  ForkWatch<acl::Api>::start();
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   if (has_started) return;
@@ -99,7 +101,6 @@ void start(const StartupSettings& settings) {
         "use the Ascend device through devhal first.\n",
         stderr);
   }
-  ForkWatch<acl::Api>::start();
   has_started = true;
 }
 
@@ -110,7 +111,8 @@ bool spoiled_by_fork() { return ForkWatch<acl::Api>::spoiled(); }
 void refuse_after_fork() {
   if (!spoiled_by_fork()) return;
   throw DeviceError(
-      "AscendCL was initialized before this process was forked, and cannot work in the child; fork "
+      "aclInit was called before this process was forked, so AscendCL cannot work in the child; "
+      "fork "
       "before the first use of an Ascend device, or start processes with the 'spawn' method");
 }
 

@@ -9,7 +9,7 @@ namespace devhal::detail::ascend {
 void start(const StartupSettings& settings);
 bool started();
 
-/// Whether this process was forked from one that had started.
+/// Whether this process was forked from one that had called `aclInit`, with success or not.
 bool spoiled_by_fork();
 /// Throws DeviceError in such a process.
 void refuse_after_fork();

@@ -298,6 +298,23 @@ def test_a_forked_child_is_refused_without_a_call_to_acl():
     assert printed == "0 [2. 2.]"
 
 
+def test_a_child_forked_after_a_failed_aclinit_does_not_call_it_again():
+    printed = run(
+        """
+        standin.inject("aclInit", 500000)
+        with pytest.raises(devhal.DeviceError, match="aclInit gave ACL error 500000"):
+            devhal.ones(1)
+        if os.fork() == 0:
+            with pytest.raises(devhal.DeviceError, match="forked"):
+                devhal.ones(1)
+            os._exit(standin.calls()["aclInit"] - 1)
+        print(os.wait()[1], devhal.ones(2))
+        """,
+        PYTHONWARNINGS="ignore",
+    )
+    assert printed == "0 [1. 1.]"
+
+
 def test_a_refused_dtype_queues_nothing_and_keeps_no_memory(allocated):
     x = devhal.ones((2, 2), devhal.float64)
     standin.reset_calls()

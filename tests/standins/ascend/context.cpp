@@ -36,7 +36,7 @@ void require_device(int device) {
 
 std::string read_config(const char* path) {
   if (path == nullptr || *path == '\0') return "";
-  struct stat status{};
+  struct stat status {};
   require(stat(path, &status) == 0, "the file does not exist");
   require((status.st_mode & 0077U) == 0, "other users can read the file");
   std::string text(status.st_size, '\0');
@@ -72,6 +72,10 @@ void check_health(const Context& context) {
 }
 
 ACL_EXPORT int aclInit(const char* path) {
+  if (const auto lock = take_lock();
+      std::exchange(state().tried_at_depth, fork_depth()) == fork_depth() - 1) {
+    report(__func__, "the process was forked after a call of aclInit");
+  }
   return call_at_any_time(__func__, [&] {
     if (state().started_at_depth >= 0) throw Refusal{100002};
     state().config = read_config(path);
@@ -91,6 +95,7 @@ ACL_EXPORT const char* aclGetRecentErrMsg() {
 
 ACL_EXPORT const char* aclrtGetSocName() {
   const auto lock = take_lock();
+  if (setting("CHIP", 910) == 93) return "Ascend910_9391";
   return is_310p() ? "Ascend310P3" : "Ascend910B3";
 }
 

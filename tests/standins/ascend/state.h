@@ -5,7 +5,8 @@
 //
 // Settings, beyond the common ones:
 //   DEVICES (2), VIRTUAL_MEMORY (1), PEER_ACCESS (1)
-//   CHIP (910)        910 for an Ascend910B3, 310 for an Ascend310P3
+//   CHIP (910)        910 for an Ascend910B3 (A2), 93 for an Ascend910_9391 (A3),
+//                     310 for an Ascend310P3
 //   EXTRA_WORKSPACE   bytes that every operator asks for beyond its need
 //
 // Kinds of queued work: "kernel", "copy". Kinds of live object: "context", "stream", "event",
@@ -15,6 +16,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -40,6 +42,7 @@ struct Context {
 };
 
 struct State {
+  std::optional<int> tried_at_depth;  ///< The fork depth at the last `aclInit`, failed or not.
   int started_at_depth = -1;
   std::string config;
   std::string config_path;
