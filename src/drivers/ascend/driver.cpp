@@ -15,8 +15,7 @@ class AscendBackend final : public Backend, Planner {
 
   bool synchronous() const override { return false; }
   bool is_quick(const Kernel& kernel) const override {
-    constexpr std::size_t kMostForOneLaunch = 4;
-    return kernel.axes.size() <= kMostForOneLaunch;
+    return ascend::is_quick(chip_.context, kernel);
   }
   /// An event cannot be waited for on another device.
   bool can_wait_for(const Backend& other) const override {
@@ -35,8 +34,8 @@ class AscendBackend final : public Backend, Planner {
   MemorySource& memory() override { return chip_.memory; }
   MemorySource* pinned_memory() override { return &chip_.pinned; }
 
-  std::unique_ptr<Queue> create_queue(int priority) override {
-    return ascend::create_queue(chip_, priority);
+  std::unique_ptr<Queue> create_queue(int /*priority*/) override {
+    return ascend::create_queue(chip_);
   }
   std::unique_ptr<Queue> borrow_queue(std::uintptr_t handle) override {
     return ascend::borrow_queue(chip_, handle);

@@ -44,16 +44,15 @@ class Events::Recorded final : public Marker {
     return settle();
   }
 
+  /// aclrtEventElapsedTime is only for events of one stream, but timestamps count from the chip's
+  /// start.
   double elapsed_until(Marker& end) override {
     const Current acl(owner_.context_);
-    const acl::Event own = stamp.get(), other = static_cast<Recorded&>(end).stamp.get();
-    float milliseconds = 0;
-    if (succeeds<acl::Result::timestamp_reversal>(acl->aclrtEventElapsedTime, &milliseconds, own,
-                                                  other)) {
-      return milliseconds;
-    }
-    acl->aclrtEventElapsedTime(&milliseconds, other, own);
-    return -milliseconds;
+    std::uint64_t from = 0, to = 0;
+    acl->aclrtEventGetTimestamp(stamp.get(), &from);
+    acl->aclrtEventGetTimestamp(static_cast<Recorded&>(end).stamp.get(), &to);
+    constexpr double kMicrosecondsPerMillisecond = 1000;
+    return static_cast<double>(static_cast<std::int64_t>(to - from)) / kMicrosecondsPerMillisecond;
   }
 
   /// Whether it is complete, in which case it keeps only its time. Needs the owner's mutex.

@@ -7,6 +7,9 @@
 
 namespace devhal::detail::ascend {
 
+/// As `Backend::is_quick`: whether the kernel needs no loop of launches.
+bool is_quick(const Context& context, const Kernel& kernel);
+
 /// As `Planner::workspace_bytes`.
 std::size_t workspace_bytes(const Context& context, const Kernel& kernel);
 

@@ -1,7 +1,5 @@
 #include "drivers/ascend/queue.h"
 
-#include <algorithm>
-
 #include "core/text.h"
 #include "drivers/ascend/copy.h"
 #include "drivers/ascend/ops.h"
@@ -53,12 +51,11 @@ class StreamQueue final : public Queue {
 
 }  // namespace
 
-std::unique_ptr<Queue> create_queue(Chip& chip, int priority) {
-  constexpr int kLeastUrgent = 7;
+std::unique_ptr<Queue> create_queue(Chip& chip) {
+  constexpr std::uint32_t kReservedPriority = 0;  // The manuals allow no other.
   const Current acl(chip.context);
   acl::Stream stream = nullptr;
-  acl->aclrtCreateStreamWithConfig(&stream, std::clamp(priority, 0, kLeastUrgent),
-                                   acl::kStreamFastLaunch);
+  acl->aclrtCreateStreamWithConfig(&stream, kReservedPriority, acl::kStreamFastLaunch);
   auto queue = std::make_unique<StreamQueue>(chip, stream, true);
   // Otherwise work goes on after a kernel's fault, and a poll never reports it.
   if (!succeeds<acl::Result::unsupported>(acl->aclrtSetStreamFailureMode, stream,
@@ -77,6 +74,8 @@ std::unique_ptr<Queue> borrow_queue(Chip& chip, std::uintptr_t handle) {
   try {
     queue->record(false);  // ACL checks that the stream is of the current context.
   } catch (const FatalDeviceError&) {
+    throw;
+  } catch (const OutOfMemoryError&) {
     throw;
   } catch (const DeviceError& error) {
     throw ValueError(concat(refusal, " (", error.what(), ")"));

@@ -27,6 +27,26 @@ void for_each_part(const Views& views, std::size_t rank, std::size_t whole,
   }
 }
 
+void for_each_piece(const Views& views, std::int64_t most,
+                    const std::function<void(const Views&)>& visit) {
+  const auto& all = views.back().dimensions;
+  std::int64_t size = 1;
+  for (const auto& dimension : all) size *= dimension.extent;
+  if (size <= most) return visit(views);
+  std::size_t axis = 0;
+  while (all[axis].extent == 1) ++axis;
+  const std::int64_t extent = all[axis].extent;
+  const std::int64_t rows = std::max<std::int64_t>(1, most / (size / extent));
+  for (std::int64_t start = 0; start < extent; start += rows) {
+    Views pieces = views;
+    for (View& piece : pieces) {
+      piece.address += start * piece.dimensions[axis].stride * itemsize(piece.dtype);
+      piece.dimensions[axis].extent = std::min(rows, extent - start);
+    }
+    for_each_piece(pieces, most, visit);
+  }
+}
+
 aclnn::DataType data_type(DType dtype) {
   using enum aclnn::DataType;
   constexpr std::array kTypes = {bool_,   int8,     uint8,   int32,  int64,

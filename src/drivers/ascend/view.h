@@ -30,6 +30,10 @@ using Views = std::array<View, 3>;
 void for_each_part(const Views& views, std::size_t rank, std::size_t whole,
                    const std::function<void(const Views&)>& visit);
 
+/// Calls `visit` with slices of `views`, which have one shape, of at most `most` elements each.
+void for_each_piece(const Views& views, std::int64_t most,
+                    const std::function<void(const Views&)>& visit);
+
 aclnn::DataType data_type(DType dtype);
 
 /// Owns one of aclnn's descriptors. It may go as soon as its operator has been queued.

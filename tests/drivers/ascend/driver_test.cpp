@@ -39,11 +39,12 @@ std::string error_of(const std::function<void()>& call) {
   return "";
 }
 
-/// Device 0 is a 910B3, devices 2 and 4 are opened as 310Ps, and device 5 is made to fault.
+/// Device 0 is a 910B3, devices 2 and 4 are opened as 310Ps, device 5 is made to fault, and
+/// device 6 is opened as an A3.
 class Ascend : public testing::Test {
  protected:
   static detail::Driver& driver() {
-    standin_set("DEVICES", 6);
+    standin_set("DEVICES", 7);
     static const auto made = detail::ascend::make_driver();
     return *made;
   }
@@ -152,6 +153,105 @@ TEST_F(Ascend, AnOldChipRefusesWhatItWouldComputeLessPrecisely) {
   EXPECT_EQ(refusal(old, cast_case(DType::bfloat16, DType::int8, {2}, {2})),
             "cast of int8 to bfloat16 cannot run on Ascend310P3: it has no bfloat16; use float16 "
             "or float32");
+}
+
+TEST_F(Ascend, EachChipGivesThePromisedValuesWhereAclnnGuaranteesNone) {
+  for (const auto& [chip, device] : {std::pair{910, 0}, {93, 6}, {310, 2}}) {
+    standin_set("CHIP", chip);
+    Rig on(driver(), device);
+    for (const DType from : kDTypes) {
+      if (chip == 310 && from == DType::bfloat16) continue;
+      for (const DType to : kDTypes) {
+        if (chip == 310 && to == DType::bfloat16) continue;
+        EXPECT_EQ(on.check(special_case(Op::cast, to, from)), "") << chip;
+        EXPECT_EQ(on.check(cast_case(to, from, {300}, {300})), "") << chip;
+      }
+      for (const Op op : {Op::neg, Op::abs, Op::relu, Op::add, Op::sub, Op::mul, Op::maximum}) {
+        if (!is_defined(op, from)) continue;
+        EXPECT_EQ(on.check(special_case(op, from, from)), "") << chip;
+      }
+    }
+    EXPECT_EQ(on.check(sum_case(DType::int64, DType::int64, 3, 50, 2)), "") << chip;
+  }
+}
+
+TEST_F(Ascend, EveryCastCanBroadcastItsInput) {
+  for (const DType from : kDTypes) {
+    for (const DType to : kDTypes)
+      EXPECT_EQ(rig.check(cast_case(to, from, {3, 5, 4}, {3, 1, 4})), "");
+  }
+}
+
+TEST_F(Ascend, TheTemporariesOfAnOpDoNotGrowWithItsSize) {
+  const auto plan = [&](const Shape& shape) {
+    detail::Kernel kernel = elementwise_case(Op::mul, DType::int8, {2, 2}, {2, 2}, {1, 2}).kernel;
+    kernel.axes = {{shape[0], {shape[1], 0}}, {shape[1], {1, 1}}};
+    kernel.in[0] = kernel.in[1] = kernel.out = rig.allocate(64);
+    EXPECT_FALSE(rig.backend().is_quick(kernel));
+    return rig.backend().planner()->workspace_bytes(kernel);
+  };
+  for (const Shape& shape : {Shape{2, 1 << 25}, {1 << 25, 2}, {8191, 8193}}) {
+    EXPECT_LT(plan(shape), 16U << 20);
+  }
+}
+
+TEST_F(Ascend, AnOpThatRunsInPiecesCoversEachElementOnce) {
+  Case what = elementwise_case(Op::add, DType::uint8, {1031, 1021}, {1031, 1021}, {1031, 1});
+  what.in_place = 0;
+  EXPECT_EQ(what.difference(rig.run(what), what.expected()), "");
+  EXPECT_EQ(standin_calls("aclnnAdd"), 2);
+}
+
+TEST_F(Ascend, FloatArithmeticAndNarrowingAnIntegerTakeOneLaunch) {
+  for (const Case& what : {elementwise_case(Op::mul, DType::float16, {9}, {9}, {9}),
+                           cast_case(DType::float16, DType::float32, {9}, {9}),
+                           cast_case(DType::int8, DType::int32, {9}, {9})}) {
+    standin_reset_calls();
+    rig.run(what);
+    // Each executor of the pass that measures the workspace is destroyed by this call.
+    EXPECT_EQ(standin_calls("aclDestroyAclOpExecutor"), 1) << what.describe();
+  }
+}
+
+TEST_F(Ascend, AStreamOfAnyPriorityPassesTheReservedArgumentAsZero) {
+  for (const int priority : {-1, 1, 7}) EXPECT_NO_THROW(rig.backend().create_queue(priority));
+}
+
+TEST_F(Ascend, TimeBetweenTwoStreamsIsSignedAndCoversAHeldStream) {
+  using Clock = std::chrono::steady_clock;
+  using Milliseconds = std::chrono::duration<double, std::milli>;
+  const auto other = rig.backend().create_queue(0);
+  const auto before = Clock::now();
+  std::shared_ptr<detail::Marker> start, end;
+  Milliseconds held;
+  {
+    const Gate gate(*other);
+    end = other->record(true);
+    start = rig.queue().record(true);
+    await(*start);
+    const auto since = Clock::now();
+    rig.run(matmul_case(DType::float32, 20, 20, 20));
+    held = Clock::now() - since;
+  }
+  await(*end);
+  constexpr double kTick = 0.001;
+  const double elapsed = start->elapsed_until(*end);
+  EXPECT_GE(elapsed, held.count() - kTick);
+  EXPECT_LE(elapsed, Milliseconds(Clock::now() - before).count() + kTick);
+  EXPECT_EQ(end->elapsed_until(*start), -elapsed);
+}
+
+TEST_F(Ascend, ALackOfMemoryInAnyCallIsAnOutOfMemoryError) {
+  const Case what = matmul_case(DType::float32, 2, 3, 4);
+  for (const char* call : {"aclnnMatmulGetWorkspaceSize", "aclnnMatmul"}) {
+    standin_inject(call, kOutOfMemory, 0, 1);
+    EXPECT_THROW(rig.run(what), OutOfMemoryError) << call;
+  }
+  standin_inject("aclrtCreateStreamWithConfig", kOutOfMemory, 0, 1);
+  EXPECT_THROW(rig.backend().create_queue(0), OutOfMemoryError);
+  standin_inject("aclrtCreateEventExWithFlag", kOutOfMemory, 0, 1);
+  EXPECT_THROW(rig.backend().borrow_queue(rig.queue().native_handle()), OutOfMemoryError);
+  EXPECT_EQ(rig.check(what), "");
 }
 
 TEST_F(Ascend, AnErrorCarriesItsOwnCodeAndMessageAndNoStaleOne) {

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "standins/ascend/guarantees.h"
 #include "support/reference_kernel.h"
 
 namespace standin::ascend {
@@ -45,7 +46,7 @@ bool Tensor::contiguous() const {
   return true;
 }
 
-void compute(Op op, const std::vector<Tensor>& tensors) {
+void compute(Op op, const std::vector<Tensor>& tensors, bool on_310p) {
   const Tensor& out = tensors.back();
   const Tensor& first = tensors[0];
   devhal::detail::Kernel kernel;
@@ -80,7 +81,35 @@ void compute(Op op, const std::vector<Tensor>& tensors) {
     result = inputs[0];
   } else {
     devhal::test::run_reference(kernel);
+    spoil_unguaranteed(kernel, on_310p);
   }
+  transfer(out, out.shape, result.data(), true);
+}
+
+void compute(Logic logic, const std::vector<Tensor>& tensors) {
+  const Tensor& out = tensors.back();
+  const std::int64_t size = size_of(out.shape);
+  std::array<Bytes, 3> inputs;
+  for (std::size_t i = 0; i + 1 < tensors.size(); ++i) {
+    inputs[i].resize(size * itemsize(tensors[i].dtype));
+    transfer(tensors[i], out.shape, inputs[i].data(), false);
+  }
+  const auto in = [&](int which, std::size_t index) {
+    return devhal::test::read_element(inputs[which].data(), tensors[which].dtype,
+                                      static_cast<std::int64_t>(index));
+  };
+  const std::size_t item = itemsize(out.dtype);
+  const auto byte_at = [&](std::size_t i) {
+    switch (logic) {
+      case Logic::bit_and: return inputs[0][i] & inputs[1][i];
+      case Logic::bit_or: return inputs[0][i] | inputs[1][i];
+      case Logic::greater_equal: return static_cast<std::byte>(in(0, i) >= in(1, i));
+      case Logic::not_equal: return static_cast<std::byte>(in(0, i) != in(1, i));
+      default: return inputs[inputs[0][i / item] != std::byte{0} ? 1 : 2][i];
+    }
+  };
+  Bytes result(size * item);
+  for (std::size_t i = 0; i < result.size(); ++i) result[i] = byte_at(i);
   transfer(out, out.shape, result.data(), true);
 }
 

@@ -25,8 +25,13 @@ struct Tensor {
 
 std::int64_t size_of(const Extents& shape);
 
-/// Runs an operator with the reference kernels. The output is the last tensor, and the inputs
-/// broadcast to it. A sum is over the middle axis of three.
-void compute(Op op, const std::vector<Tensor>& tensors);
+/// The operators that are not among devhal's ops.
+enum class Logic : std::uint8_t { bit_and, bit_or, greater_equal, not_equal, where };
+
+/// Runs an operator with the reference kernels, but gives a wrong result wherever the manuals
+/// guarantee none. The output is the last tensor, and the inputs broadcast to it. A sum is over the
+/// middle axis of three.
+void compute(Op op, const std::vector<Tensor>& tensors, bool on_310p);
+void compute(Logic logic, const std::vector<Tensor>& tensors);
 
 }  // namespace standin::ascend

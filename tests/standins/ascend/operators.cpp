@@ -19,10 +19,11 @@ struct Scalar {
 
 struct Executor {
   std::string name;
-  Op op;
+  std::function<void(const std::vector<Tensor>&)> compute;
   std::vector<const void*> handles;  ///< Of its tensors, which must last until it is queued.
   std::uint64_t workspace;
   std::shared_ptr<Scalar> fill;
+  bool repeatable = true;
   bool claimed = false;  ///< Whether the caller has asked to manage it.
 };
 
@@ -69,7 +70,7 @@ bool has_kernel(Op op, DType dtype) {
   if (is_310p() && dtype == DType::bfloat16) return false;
   switch (op) {
     case Op::neg: return dtype != DType::uint8 && dtype != DType::bool_;
-    case Op::relu: return dtype != DType::float64 && dtype != DType::bool_;
+    case Op::relu: return dtype != DType::float64 && dtype != DType::uint8 && dtype != DType::bool_;
     case Op::exp:
     case Op::div: return is_floating(dtype);
     case Op::matmul:
@@ -78,18 +79,24 @@ bool has_kernel(Op op, DType dtype) {
   }
 }
 
+/// Broadcasts the first `axes` axes of a shape with those of another.
+Extents broadcast(Extents shape, const Extents& other, std::size_t axes) {
+  require(other.size() == shape.size(), "the stand-in takes operands of one rank");
+  for (std::size_t i = 0; i < axes; ++i) {
+    require(shape[i] == other[i] || shape[i] == 1 || other[i] == 1, "no broadcast");
+    shape[i] = std::max(shape[i], other[i]);
+  }
+  return shape;
+}
+
 void check_shapes(Op op, const Tensor& a, const Tensor& b, const Tensor& out) {
   Extents shape = a.shape;
   if (op == Op::sum) {
     require(shape.size() == 3, "the stand-in sums only over the middle axis of three");
     shape.erase(shape.begin() + 1);
   } else if (input_count(op) == 2) {
-    require(b.shape.size() == shape.size(), "the stand-in takes operands of one rank");
     const std::size_t batch = shape.size() - (op == Op::matmul ? 2 : 0);
-    for (std::size_t i = 0; i < batch; ++i) {
-      require(shape[i] == b.shape[i] || shape[i] == 1 || b.shape[i] == 1, "no broadcast");
-      shape[i] = std::max(shape[i], b.shape[i]);
-    }
+    shape = broadcast(shape, b.shape, batch);
     if (op == Op::matmul) {
       require(shape.back() == b.shape[batch], "the inner extents differ");
       shape.back() = b.shape.back();
@@ -98,30 +105,67 @@ void check_shapes(Op op, const Tensor& a, const Tensor& b, const Tensor& out) {
   require(shape == out.shape, "the output has the wrong shape", kBadParameter);
 }
 
-/// The first phase of every operator. `check` sees to its other arguments.
-int plan(const char* name, Op op, const std::vector<const void*>& handles, std::uint64_t* workspace,
-         void** executor, const std::function<void(Executor&)>& check = {}) {
+/// The first phase of every operator. `prepare` checks the arguments, and says what to compute.
+int plan(const char* name, const std::vector<const void*>& handles, std::uint64_t* workspace,
+         void** executor, const std::function<void(Executor&)>& prepare) {
   return call(name, [&] {
     current();
-    Executor made{name, op, handles, static_cast<std::uint64_t>(setting("EXTRA_WORKSPACE", 0)), {}};
-    const Tensor& out = all<Tensor>()[handles.back()];
+    Executor made{name, {}, handles, static_cast<std::uint64_t>(setting("EXTRA_WORKSPACE", 0)), {}};
     for (const void* handle : handles) {
       const Tensor& tensor = all<Tensor>()[handle];
-      if (!has_kernel(op, tensor.dtype)) refuse(kBadParameter, "The dtype is not supported.");
-      require(tensor.shape.size() <= (op == Op::matmul ? 6U : 8U), "too many axes", kBadParameter);
-      require(op == Op::cast || op == Op::sum || tensor.dtype == out.dtype, "the dtypes differ");
+      require(tensor.shape.size() <= 8, "too many axes", kBadParameter);
       // aclnn works on contiguous, aligned copies.
       if (!tensor.contiguous() || tensor.offset != 0) {
         made.workspace += size_of(tensor.shape) * itemsize(tensor.dtype);
       }
+    }
+    prepare(made);
+    *workspace = made.workspace;
+    *executor = all<Executor>().add(std::move(made));
+  });
+}
+
+/// Plans one of devhal's ops. `check` sees to the arguments that are not tensors.
+int plan(const char* name, Op op, const std::vector<const void*>& handles, std::uint64_t* workspace,
+         void** executor, const std::function<void(Executor&)>& check = {}) {
+  return plan(name, handles, workspace, executor, [&](Executor& made) {
+    made.compute = [op, on_310p = is_310p()](auto& tensors) { compute(op, tensors, on_310p); };
+    made.repeatable = op != Op::cast;
+    const Tensor& out = all<Tensor>()[handles.back()];
+    for (const void* handle : handles) {
+      const Tensor& tensor = all<Tensor>()[handle];
+      if (!has_kernel(op, tensor.dtype)) refuse(kBadParameter, "The dtype is not supported.");
+      require(op != Op::matmul || tensor.shape.size() <= 6, "too many axes", kBadParameter);
+      require(op == Op::cast || op == Op::sum || tensor.dtype == out.dtype, "the dtypes differ");
     }
     if (op >= Op::sum) made.workspace += 4096;
     if (handles.size() > 1) {
       check_shapes(op, all<Tensor>()[handles[0]], all<Tensor>()[handles[1]], out);
     }
     if (check) check(made);
-    *workspace = made.workspace;
-    *executor = all<Executor>().add(std::move(made));
+  });
+}
+
+int plan(const char* name, Logic logic, const std::vector<const void*>& handles,
+         std::uint64_t* workspace, void** executor) {
+  return plan(name, handles, workspace, executor, [&](Executor& made) {
+    made.compute = [logic](auto& tensors) { compute(logic, tensors); };
+    const Tensor& out = all<Tensor>()[handles.back()];
+    Tensor a = all<Tensor>()[handles.end()[-3]];
+    const Tensor& b = all<Tensor>()[handles.end()[-2]];
+    const bool compares = logic == Logic::greater_equal || logic == Logic::not_equal;
+    require(a.dtype == b.dtype && out.dtype == (compares ? DType::bool_ : a.dtype),
+            "the dtypes differ");
+    const bool on_bits = logic == Logic::bit_and || logic == Logic::bit_or;
+    if (!has_kernel(Op::cast, a.dtype) || (on_bits && is_floating(a.dtype))) {
+      refuse(kBadParameter, "The dtype is not supported.");
+    }
+    if (logic == Logic::where) {
+      const Tensor& condition = all<Tensor>()[handles[0]];
+      require(condition.dtype == DType::bool_, "the condition is not bool", kBadParameter);
+      a.shape = broadcast(a.shape, condition.shape, a.shape.size());
+    }
+    check_shapes(Op::add, a, b, out);
   });
 }
 
@@ -153,9 +197,9 @@ int run(const char* name, void* workspace, std::uint64_t bytes, void* handle, vo
       Tensor& tensor = tensors.emplace_back(all<Tensor>()[each]);
       tensor.host = lease->resolve(device, tensor.storage, tensor.storage_bytes + 32);
     }
-    queue.push("kernel", [=, op = executor.op, keep = std::pair(lease, executor.fill)] {
+    queue.push("kernel", [=, work = executor.compute, keep = std::pair(lease, executor.fill)] {
       if (scratch != nullptr) std::memset(scratch, 0xcd, bytes);
-      compute(op, tensors);
+      work(tensors);
     });
   });
   const auto lock = take_lock();
@@ -228,7 +272,7 @@ ACL_EXPORT int aclSetAclOpExecutorRepeatable(const void* handle) {
   return call(__func__, [&] {
     Executor& executor = all<Executor>()[handle];
     executor.claimed = true;
-    if (executor.op == Op::cast) refuse(kInnerError, "An executor that copies cannot be repeated.");
+    if (!executor.repeatable) refuse(kInnerError, "An executor that copies cannot be repeated.");
   });
 }
 
@@ -258,6 +302,14 @@ UNARY(aclnnRelu, Op::relu)
 BINARY(aclnnDiv, Op::div)
 BINARY(aclnnMaximum, Op::maximum)
 BINARY(aclnnMul, Op::mul)
+BINARY(aclnnBitwiseAndTensor, Logic::bit_and)
+BINARY(aclnnBitwiseOrTensor, Logic::bit_or)
+BINARY(aclnnGeTensor, Logic::greater_equal)
+BINARY(aclnnNeTensor, Logic::not_equal)
+
+OPERATOR(aclnnSWhere, void* condition, void* a, void* b, void* out) {
+  return plan(__func__, Logic::where, {condition, a, b, out}, bytes, executor);
+}
 
 OPERATOR(aclnnAdd, void* a, void* b, void* alpha, void* out) {
   return plan(__func__, Op::add, {a, b, out}, bytes, executor, alpha_is_one(alpha));
@@ -268,8 +320,12 @@ OPERATOR(aclnnSub, void* a, void* b, void* alpha, void* out) {
 }
 
 OPERATOR(aclnnCast, void* x, int dtype, void* out) {
-  return plan(__func__, Op::cast, {x, out}, bytes, executor,
-              [&](Executor&) { require_dtype(dtype, out); });
+  return plan(__func__, Op::cast, {x, out}, bytes, executor, [&](Executor&) {
+    const Tensor& input = all<Tensor>()[x];
+    require(input.dtype != DType::bool_ || input.contiguous(), "a bool input is not contiguous",
+            kBadParameter);
+    require_dtype(dtype, out);
+  });
 }
 
 OPERATOR(aclnnInplaceFillScalar, void* out, void* value) {

@@ -42,7 +42,8 @@ Queue& queue_of(const void* stream) {
 ACL_EXPORT int aclrtCreateStreamWithConfig(void** stream, std::uint32_t priority,
                                            std::uint32_t flags) {
   return call(__func__, [&] {
-    require(priority <= 7 && flags <= 3, "the priority or the flags are out of range");
+    require(priority == 0, "the priority is reserved, and must be 0");
+    require(flags <= 3, "the flags are out of range");
     *stream = Queue::open(current().health).get();
     state().streams[*stream] = &current();
   });
@@ -122,16 +123,12 @@ ACL_EXPORT int aclrtQueryEventStatus(void* handle, int* status) {
   });
 }
 
-ACL_EXPORT int aclrtEventElapsedTime(float* milliseconds, void* start, void* end) {
+ACL_EXPORT int aclrtEventGetTimestamp(void* handle, std::uint64_t* microseconds) {
   return call(__func__, [&] {
-    const auto time = [](const Event& event) {
-      require((event.flags & kTimeLine) != 0, "the event was made without ACL_EVENT_TIME_LINE");
-      require(event.fence && reached(event.fence), "the event is not complete", 107006);
-      return **event.fence;
-    };
-    const auto elapsed = time(event_of(end)) - time(event_of(start));
-    if (elapsed.count() < 0) throw Refusal{107007};
-    *milliseconds = std::chrono::duration<float, std::milli>(elapsed).count();
+    const Event& event = event_of(handle);
+    require((event.flags & kTimeLine) != 0, "the event was made without ACL_EVENT_TIME_LINE");
+    require(event.fence && reached(event.fence), "the event is not complete", 107006);
+    *microseconds = (*event.fence)->time_since_epoch() / std::chrono::microseconds(1);
   });
 }
 

@@ -95,6 +95,7 @@ void throw_failure(const char* call, Result result) {
     what += concat("\nCANN's recent messages: ", trimmed(recent));
   }
   if (ruins_device(code)) throw FatalDeviceError(what);
+  if (result == Result::out_of_memory) throw OutOfMemoryError(what);
   throw DeviceError(what);
 }
 

@@ -14,7 +14,6 @@ enum class Result : std::int32_t {
   repeat_initialize = 100002,
   bad_argument = 107000,
   no_context = 107002,
-  timestamp_reversal = 107007,
   unsupported = 207000,
   out_of_memory = 207001,
 };
@@ -65,7 +64,7 @@ static_assert(sizeof(PhysicalProperties) == 32);
   X(aclrtDestroyEvent, Event)                                                                    \
   X(aclrtRecordEvent, Event, Stream)                                                             \
   X(aclrtQueryEventStatus, Event, EventStatus*)                                                  \
-  X(aclrtEventElapsedTime, float*, Event, Event)                                                 \
+  X(aclrtEventGetTimestamp, Event, std::uint64_t*)                                               \
   X(aclrtGetMemInfo, MemoryKind, std::size_t*, std::size_t*)                                     \
   X(aclrtMalloc, void**, std::size_t, Policy)                                                    \
   X(aclrtFree, void*)                                                                            \
@@ -92,7 +91,8 @@ struct Api {
 /// Loads the library without initializing it. Throws DeviceError if it is missing or old.
 const Api& api();
 
-/// Throws FatalDeviceError if the device is beyond use, else DeviceError.
+/// Throws FatalDeviceError if the device is beyond use, OutOfMemoryError if it is full, and
+/// otherwise DeviceError.
 [[noreturn]] void throw_failure(const char* call, Result result);
 
 /// Whether a call succeeded. If not, drops CANN's message, which would turn up in the next error.

@@ -40,16 +40,21 @@ struct Operator {
 #define DEVHAL_ACLNN_OPERATORS(X)                             \
   X(aclnnAbs, Tensor, Tensor)                                 \
   X(aclnnAdd, Tensor, Tensor, Scalar, Tensor)                 \
+  X(aclnnBitwiseAndTensor, Tensor, Tensor, Tensor)            \
+  X(aclnnBitwiseOrTensor, Tensor, Tensor, Tensor)             \
   X(aclnnCast, Tensor, DataType, Tensor)                      \
   X(aclnnDiv, Tensor, Tensor, Tensor)                         \
   X(aclnnExp, Tensor, Tensor)                                 \
+  X(aclnnGeTensor, Tensor, Tensor, Tensor)                    \
   X(aclnnInplaceFillScalar, Tensor, Scalar)                   \
   X(aclnnMatmul, Tensor, Tensor, Tensor, std::int8_t)         \
   X(aclnnMaximum, Tensor, Tensor, Tensor)                     \
   X(aclnnMul, Tensor, Tensor, Tensor)                         \
+  X(aclnnNeTensor, Tensor, Tensor, Tensor)                    \
   X(aclnnNeg, Tensor, Tensor)                                 \
   X(aclnnReduceSum, Tensor, IntArray, bool, DataType, Tensor) \
   X(aclnnRelu, Tensor, Tensor)                                \
+  X(aclnnSWhere, Tensor, Tensor, Tensor, Tensor)              \
   X(aclnnSub, Tensor, Tensor, Scalar, Tensor)
 
 #define DEVHAL_ACLNN_FUNCTIONS(X)            \
