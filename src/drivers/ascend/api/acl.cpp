@@ -48,30 +48,34 @@ Api load() {
 }
 
 /// Faults of queued work and of the chip. A stream that stops on failure takes no more work.
-bool ruins_device(int code) {
+bool ruins_device(Result code) {
+  using enum Result;
   constexpr std::array kRanges = {
-      std::pair{107020, 107020},  // A task timed out.
-      std::pair{107022, 107023},  // The device or the stream was aborted.
-      std::pair{507010, 507011},  // No heartbeat; a model failed.
-      std::pair{507013, 507018},  // DMA, AI Core and AI CPU.
-      std::pair{507034, 507036},  // Vector cores.
-      std::pair{507042, 507045},  // Accesses out of bounds.
-      std::pair{507048, 507050},  // The task scheduler.
-      std::pair{507053, 507057},  // Memory and links.
+      std::pair{task_timeout, task_timeout},
+      std::pair{device_aborted, stream_aborted},
+      std::pair{lost_heartbeat, model_failed},
+      std::pair{dma_failed, ai_cpu_exception},  // The AI Core's faults lie between.
+      std::pair{vector_core_timeout, vector_core_trap},
+      std::pair{ai_core_bad_read, vector_core_bad_write},
+      std::pair{scheduler_timeout, scheduler_trap},
+      std::pair{memory_fault, remote_fault},
   };
   return std::ranges::any_of(
       kRanges, [&](auto range) { return range.first <= code && code <= range.second; });
 }
 
-const char* advice(int code) {
+const char* advice(Result code) {
+  using enum Result;
   switch (code) {
-    case 207001: return "the device is out of memory; call empty_cache(), or lower memory_limit";
-    case 207004: return "CANN sees no device; check npu-smi info and ASCEND_RT_VISIBLE_DEVICES";
-    case 207007: return "the device has run out of events; drop some";
-    case 207008: return "the device has run out of streams; drop some";
-    case 561003: return "CANN has no such kernel for this chip; check its kernel package";
-    case 561107: return "ASCEND_OPP_PATH is not set; source CANN's set_env.sh";
-    case 561112: return "CANN's kernel package is missing; install the one for this chip";
+    case out_of_memory:
+      return "the device is out of memory; call empty_cache(), or lower memory_limit";
+    case no_device: return "CANN sees no device; check npu-smi info and ASCEND_RT_VISIBLE_DEVICES";
+    case out_of_events: return "the device has run out of events; drop some";
+    case out_of_streams: return "the device has run out of streams; drop some";
+    case no_kernel: return "CANN has no such kernel for this chip; check its kernel package";
+    case no_opp_path: return "ASCEND_OPP_PATH is not set; source CANN's set_env.sh";
+    case no_kernel_package:
+      return "CANN's kernel package is missing; install the one for this chip";
     default: return nullptr;
   }
 }
@@ -84,17 +88,16 @@ const Api& api() {
 }
 
 void throw_failure(const char* call, Result result) {
-  const auto code = static_cast<int>(result);
-  std::string what = concat(call, " gave ACL error ", code);
-  if (const char* remedy = advice(code)) what = concat(remedy, " (", what, ")");
-  if (ruins_device(code)) {
+  std::string what = concat(call, " gave ACL error ", static_cast<int>(result));
+  if (const char* remedy = advice(result)) what = concat(remedy, " (", what, ")");
+  if (ruins_device(result)) {
     what += ": earlier work on this device, of any library, has faulted; restart the process";
   }
   // Under err_msg_mode "1" this text may include other threads' errors, so it is set apart.
   if (const char* recent = api().aclGetRecentErrMsg.attempt(); recent && *recent != '\0') {
     what += concat("\nCANN's recent messages: ", trimmed(recent));
   }
-  if (ruins_device(code)) throw FatalDeviceError(what);
+  if (ruins_device(result)) throw FatalDeviceError(what);
   if (result == Result::out_of_memory) throw OutOfMemoryError(what);
   throw DeviceError(what);
 }
