@@ -175,6 +175,18 @@ TEST_F(Ascend, EachChipGivesThePromisedValuesWhereAclnnGuaranteesNone) {
   }
 }
 
+TEST_F(Ascend, ASumSoLongThatItsHalvesCouldOverflowIsRefused) {
+  detail::Kernel kernel = sum_case(DType::int64, DType::int64, 1, 1, 1).kernel;
+  kernel.in[0] = kernel.out = rig.allocate(64);
+  const auto plan = [&] { rig.backend().planner()->workspace_bytes(kernel); };
+  kernel.k = INT32_MAX;
+  EXPECT_EQ(error_of(plan), "");
+  ++kernel.k;
+  EXPECT_EQ(error_of(plan),
+            "sum of int64 cannot run on Ascend910B3: a total of 2**31 terms or more could overflow "
+            "inside aclnn; sum shorter slices");
+}
+
 TEST_F(Ascend, EveryCastCanBroadcastItsInput) {
   for (const DType from : kDTypes) {
     for (const DType to : kDTypes)
