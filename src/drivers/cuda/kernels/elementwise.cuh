@@ -5,20 +5,6 @@
 
 namespace devhal::detail::cuda::kernels {
 
-/// A pack as whole words. Narrow elements would be unpacked where they are loaded, so that each
-/// load had to arrive before the next was issued.
-template <Type T, int N>
-using Words = Pack<(sizeof(Pack<T, N>) >= 4 ? Type::int32 : T),
-                   (sizeof(Pack<T, N>) >= 4 ? int{sizeof(Pack<T, N>) / 4} : N)>;
-
-template <class To, class From>
-__device__ __forceinline__ To same_bits(const From& from) {
-  static_assert(sizeof(To) <= sizeof(From));
-  To to;
-  memcpy(&to, &from, sizeof to);
-  return to;
-}
-
 template <Type T, int N>
 __device__ __forceinline__ Words<T, N> load_input(const ElementwiseArguments& a, int input,
                                                   Index offset) {

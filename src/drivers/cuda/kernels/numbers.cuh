@@ -50,6 +50,20 @@ __device__ __forceinline__ Pack<T, N>& pack_at(const char* base, Index element) 
   return at<Pack<T, N>>(base + element * Index{sizeof(Stored<T>)});
 }
 
+/// A pack as whole words. Narrow elements would be unpacked where they are loaded, so that each
+/// load had to arrive before the next was issued.
+template <Type T, int N>
+using Words = Pack<(sizeof(Pack<T, N>) >= 4 ? Type::int32 : T),
+                   (sizeof(Pack<T, N>) >= 4 ? int{sizeof(Pack<T, N>) / 4} : N)>;
+
+template <class To, class From>
+__device__ __forceinline__ To same_bits(const From& from) {
+  static_assert(sizeof(To) <= sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
 template <class Number>
 __device__ __forceinline__ bool is_nan(Number x) {
   return x != x;  // NOLINT(misc-redundant-expression)

@@ -23,29 +23,49 @@ struct Total {
   }
 };
 
+template <Type Out, Type In, int N>
+__device__ __forceinline__ Computed<Out> sum_of(const Words<In, N>& words) {
+  const auto pack = same_bits<Pack<In, N>>(words);
+  Computed<Out> terms = 0;
+#pragma unroll
+  for (int i = 0; i < N; ++i) terms += static_cast<Computed<Out>>(value_of<In>(pack.element[i]));
+  return terms;
+}
+
+/// Adds `count` packs of N elements that lie `stride` bytes apart. A batch of loads is issued
+/// before any is used: memory reaches its bandwidth only with several in flight for each thread.
+template <Type Out, Type In, int N>
+__device__ __forceinline__ void add_packs(Total<Out>& total, const char* address, Index stride,
+                                          Index count) {
+  constexpr int kBatch = 4;
+#pragma unroll 1
+  for (; count >= kBatch; count -= kBatch, address += kBatch * stride) {
+    Words<In, N> batch[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) batch[i] = at<Words<In, N>>(address + i * stride);
+    // In pairs, so that the first addition to the total needs all of the loads.
+    total.add((sum_of<Out, In, N>(batch[0]) + sum_of<Out, In, N>(batch[1])) +
+              (sum_of<Out, In, N>(batch[2]) + sum_of<Out, In, N>(batch[3])));
+  }
+#pragma unroll 1
+  for (; count > 0; --count, address += stride)
+    total.add(sum_of<Out, In, N>(at<Words<In, N>>(address)));
+}
+
 /// One thread's share of the terms of one output.
 template <Type Out, Type In>
 __device__ __forceinline__ Computed<Out> sum_share(const SumArguments& a, Index output, int lane) {
-  constexpr int kWidth = kPackBytes / sizeof(Stored<In>);
-  const Index base = output / a.n * a.k * a.n + output % a.n;
+  constexpr Index kBytes = sizeof(Stored<In>);
+  constexpr int kWidth = kPackBytes / kBytes;
+  const char* row = a.in + (output / a.n * a.k * a.n + output % a.n) * kBytes;
   const Index first = Index{blockIdx.y} * a.lanes + lane;
   const Index step = Index{gridDim.y} * a.lanes;
+  const Index packed = a.packs * kWidth;
   Total<Out> total;
-#pragma unroll 2
-  for (Index p = first; p < a.packs; p += step) {
-    const Pack<In, kWidth> pack = pack_at<In, kWidth>(a.in, base + p * kWidth);
-    Computed<Out> terms = 0;
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      terms += static_cast<Computed<Out>>(value_of<In>(pack.element[i]));
-    }
-    total.add(terms);
-  }
-#pragma unroll 4
-  for (Index i = a.packs * kWidth + first; i < a.k; i += step) {
-    const Stored<In> term = pack_at<In>(a.in, base + i * a.n).element[0];
-    total.add(static_cast<Computed<Out>>(value_of<In>(term)));
-  }
+  add_packs<Out, In, kWidth>(total, row + first * kPackBytes, step * kPackBytes,
+                             (a.packs - first + step - 1) / step);
+  add_packs<Out, In, 1>(total, row + (packed + first) * a.n * kBytes, step * a.n * kBytes,
+                        (a.k - packed - first + step - 1) / step);
   return total.value;
 }
 
