@@ -67,8 +67,8 @@ nb::object export_capsule(Tensor tensor, IntArg stream, PairArg max_version, Pai
       !max_version.is_none() && as_pair(kCall, "max_version", max_version).type >= 1;
   const Device source = tensor.device();
   const Device target = or_buffer_error([&] {
-    return dlpack::device_at(dl_device.is_none() ? dlpack::place_of(source)
-                                                 : as_pair(kCall, "dl_device", dl_device));
+    return dlpack::export_device(dl_device.is_none() ? dlpack::place_of(source)
+                                                     : as_pair(kCall, "dl_device", dl_device));
   });
   const bool moves = target != source && !(target.is_host() && source.is_host());
   if (moves && copy == false) {
@@ -111,21 +111,35 @@ detail::ForeignArray consume(nb::handle capsule) {
   return array;
 }
 
-nb::object request_capsule(nb::handle producer) {
+/// With `may_move`, an array on a device that we cannot use is asked for on the host.
+nb::object request_capsule(nb::handle producer, bool may_move, std::optional<bool> copy) {
   if (!nb::hasattr(producer, "__dlpack__") || !nb::hasattr(producer, "__dlpack_device__")) {
     wrong_type("from_dlpack", "x", "an array with __dlpack__ and __dlpack_device__", producer);
   }
   const dlpack::Place place =
       as_pair("from_dlpack", "__dlpack_device__()", invoke(producer.attr("__dlpack_device__")));
-  const Device device = or_buffer_error([&] { return dlpack::device_at(place); });
   nb::dict options;
-  if (!device.is_host()) options["stream"] = detail::importing_handle(current_stream(device));
+  if (may_move && !dlpack::is_usable(place)) {
+    const auto [type, id] = dlpack::place_of(Device());
+    options["dl_device"] = nb::make_tuple(type, id);
+    if (copy) options["copy"] = *copy;
+  } else if (const Device device = or_buffer_error([&] { return dlpack::device_at(place); });
+             !device.is_host()) {
+    options["stream"] = detail::importing_handle(current_stream(device));
+  }
   const nb::object method = producer.attr("__dlpack__");
   options["max_version"] = nb::make_tuple(dlpack::kMajorVersion, 0);
   try {
     return invoke_with(method, nb::tuple(), options);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
+  }
+  if (options.contains("dl_device")) {
+    throw nb::buffer_error(("from_dlpack: the array is on DLPack's device (" +
+                            std::to_string(place.type) + ", " + std::to_string(place.id) +
+                            "), which devhal cannot use, and its __dlpack__ takes no dl_device; "
+                            "copy it to the CPU first")
+                               .c_str());
   }
   nb::del(options["max_version"]);  // A producer from before version 1.
   return invoke_with(method, nb::tuple(), options);
@@ -140,8 +154,9 @@ Tensor from_dlpack(Annotated<"object"> producer, DeviceArg device_argument, Bool
   if (own != nullptr && copy != true && device.value_or(own->device()) == own->device())
     return *own;
   const auto import = [&] {
-    const nb::object capsule =
-        PyCapsule_CheckExact(producer.ptr()) ? nb::borrow(producer) : request_capsule(producer);
+    const nb::object capsule = PyCapsule_CheckExact(producer.ptr())
+                                   ? nb::borrow(producer)
+                                   : request_capsule(producer, device.has_value(), copy);
     const bool versioned = PyCapsule_IsValid(capsule.ptr(), kFresh<dlpack::Versioned>) != 0;
     if (!versioned && PyCapsule_IsValid(capsule.ptr(), kFresh<dlpack::Legacy>) == 0) {
       throw ValueError("from_dlpack: this is not a DLPack capsule, or it has been used already");

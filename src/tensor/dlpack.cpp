@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "core/last_error.h"
 #include "core/text.h"
 #include "devhal/error.h"
+#include "runtime/registry.h"
 
 namespace devhal::detail::dlpack {
 namespace {
@@ -82,6 +84,27 @@ Device device_at(Place place) {
   throw ValueError(
       concat("DLPack's device type ", place.type,
              " is not supported; copy the array to the CPU, a CUDA or an OpenCL device first"));
+}
+
+bool is_usable(Place place) {
+  try {
+    const QuietErrors quiet;
+    const Device device = device_at(place);
+    if (!device.is_host() && find_device(device) == nullptr) require_counted(device);
+    return true;
+  } catch (const ValueError&) {
+    return false;
+  }
+}
+
+Device export_device(Place place) {
+  const Device device = device_at(place);
+  if (const Place ours = place_of(device); ours.type != place.type || ours.id != place.id) {
+    throw ValueError(concat("__dlpack__: devhal has no memory on DLPack's device (", place.type,
+                            ", ", place.id, "); ask for (", ours.type, ", ", ours.id, ")"));
+  }
+  if (!device.is_host() && find_device(device) == nullptr) require_counted(device);
+  return device;
 }
 
 Versioned* export_versioned(const Tensor& tensor, std::intptr_t stream) {

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import devhal
-from support import DTYPES, PATIENCE, Gate, assert_holds, fail, run_python
+from support import DEVICE, DTYPES, PATIENCE, Gate, assert_holds, fail, run_python
 
 NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != devhal.bfloat16]
 EXPORTS = [np.from_dlpack, np.asarray, lambda t: np.asarray(memoryview(t))]
@@ -274,6 +274,43 @@ def test_bad_requests_say_what_is_wrong_and_leak_nothing():
     with pytest.raises(BufferError, match="no bfloat16"):
         memoryview(devhal.ones(2, devhal.bfloat16))
     assert not hasattr(devhal.ones(2), "__cuda_array_interface__")
+
+
+@pytest.mark.parametrize("place", [(3, 0), (13, 0), (1, 1), (1, -1), (2, 99), (2, -1), (10, 0)])
+@pytest.mark.parametrize("device", ["cpu", "cpu_pinned"])
+def test_an_export_is_where_it_was_asked_for_or_is_refused(device, place):
+    with pytest.raises(BufferError):
+        devhal.ones(2, device=device).__dlpack__(dl_device=place)
+
+
+class Elsewhere:
+    """An array on a device that devhal cannot use, which it copies to the host on request."""
+
+    def __init__(self, place):
+        self.place = place
+
+    def __dlpack_device__(self):
+        return self.place
+
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        assert (stream, dl_device) == (None, (1, 0))
+        if copy is False:
+            raise BufferError("only a copy can be had")
+        return np.arange(3.0).__dlpack__(max_version=max_version)
+
+
+@pytest.mark.parametrize("place", [(8, 0), (10, 1), (2, 99)])
+def test_an_array_on_a_device_that_we_lack_comes_through_the_host(place):
+    for device in (devhal.cpu(), devhal.cpu(1), DEVICE):
+        tensor = devhal.from_dlpack(Elsewhere(place), device=device)
+        assert tensor.device == device
+        assert_holds(tensor, [0, 1, 2])
+    with pytest.raises(BufferError, match="only a copy"):
+        devhal.from_dlpack(Elsewhere(place), device="cpu", copy=False)
+    old = Elsewhere(place)
+    old.__dlpack__ = lambda stream=None: None
+    with pytest.raises(BufferError, match="takes no dl_device"):
+        devhal.from_dlpack(old, device="cpu")
 
 
 def test_files_and_hashes_take_a_tensor_as_bytes():

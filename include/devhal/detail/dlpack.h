@@ -56,6 +56,10 @@ struct Versioned {
 /// All host memory is DLPack's one CPU. Each throws ValueError for a device that the other lacks.
 DEVHAL_API Place place_of(Device device);
 DEVHAL_API Device device_at(Place place);
+/// Whether an array at this place can be imported, which needs the device to be present.
+DEVHAL_API bool is_usable(Place place);
+/// The device whose exports are at exactly this place. Throws ValueError if there is none.
+DEVHAL_API Device export_device(Place place);
 
 /// An Export in DLPack's form, which its deleter ends.
 DEVHAL_API Versioned* export_versioned(const Tensor& tensor, std::intptr_t stream);
