@@ -198,7 +198,7 @@ bench-pool: $(VENV)/.has-build ## Compare the pool with other allocators, on TRA
 	scripts/need-packages libtbb-dev libjemalloc2 libmimalloc-dev
 	cmake --preset bench --log-level=WARNING
 	cmake --build --preset bench --target pool_bench
-	for table in footprint seeds settling resident pairs; do build/bench/bin/pool_bench $$table $(TRACES) && echo || exit; done
+	for table in footprint seeds settling gpu resident pairs; do build/bench/bin/pool_bench $$table $(TRACES) && echo || exit; done
 
 bench-opencl: opencl-packages install ## Compare speed with PyOpenCL and CLBlast, on the first OpenCL device
 	$(BIN)/python benchmarks/opencl.py

@@ -2,9 +2,9 @@
 #include <cstdio>
 #include <functional>
 
+#include "counted_memory.h"
 #include "devhal/error.h"
 #include "replay/replay.h"
-#include "replay/simulated_memory.h"
 #include "tables.h"
 #include "torch_model.h"
 #include "workloads.h"
@@ -43,37 +43,6 @@ std::size_t least_limit(const Contender& contender, const Trace& trace, std::siz
   }
   return enough;
 }
-
-/// Counts the calls that would enter the kernel or the driver.
-class CountedMemory final : public MemorySource, private VirtualMemory {
- public:
-  Traits traits() const override { return inner_->traits(); }
-  MemoryInfo info() override { return counted().info(); }
-  std::uintptr_t allocate(std::size_t bytes) override { return counted().allocate(bytes); }
-  void release(std::uintptr_t at, std::size_t n) noexcept override { counted().release(at, n); }
-  VirtualMemory* virtual_memory() override { return this; }
-
-  std::size_t calls = 0;
-  std::size_t moved = 0;
-
- private:
-  MemorySource& counted() {
-    ++calls;
-    return *inner_;
-  }
-  VirtualMemory& pages() { return *counted().virtual_memory(); }
-
-  std::uintptr_t reserve(std::size_t n) override { return pages().reserve(n); }
-  void unreserve(std::uintptr_t at, std::size_t n) noexcept override { pages().unreserve(at, n); }
-  bool map(std::uintptr_t at, std::size_t n) override { return pages().map(at, n); }
-  void unmap(std::uintptr_t at, std::size_t n) noexcept override { pages().unmap(at, n); }
-  std::size_t move(std::uintptr_t from, std::uintptr_t to, std::size_t n) override {
-    moved += n;
-    return pages().move(from, to, n);
-  }
-
-  std::unique_ptr<MemorySource> inner_ = make_simulated_memory({}, std::size_t{1} << 44, true);
-};
 
 double over_live(std::size_t bytes, const Trace& trace) {
   return mebibytes(bytes) / mebibytes(trace.peak_live());

@@ -13,6 +13,8 @@ void print_footprint(const std::vector<std::string>& traces);
 void print_seeds();
 /// How long a trace must be repeated until the pool makes no more driver calls.
 void print_settling(const std::vector<std::string>& traces);
+/// Memory and driver calls on a simulated GPU, beside pools that have only pages, of three sizes.
+void print_gpu_pages(const std::vector<std::string>& traces);
 /// Time and resident size on real memory, beside the C allocators. One process for each cell.
 void print_resident(const std::vector<std::string>& traces);
 /// One cell of that table.

@@ -63,6 +63,9 @@ class MemorySource {
     bool host_visible = false;  ///< Handles are pointers that the host can follow.
     bool opaque = false;        ///< Handles are not addresses, so an offset cannot be added to one.
     std::size_t largest_block = SIZE_MAX;  ///< The most that `allocate` can ever give at once.
+    /// Each page takes driver calls to map, move or unmap, while `allocate` takes one for any size.
+    bool costly_pages = false;
+    bool knows_free = false;  ///< No more can be had than `info` calls free.
 
     /// One name for each byte, however it was reached: addresses are offsets from the handle 0.
     Address canonical(Address address) const {

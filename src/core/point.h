@@ -21,8 +21,11 @@ class Timeline {
   bool carries_failure() const { return failures_.load(std::memory_order_acquire) != 0; }
   void count_failures(int change) { failures_.fetch_add(change, std::memory_order_acq_rel); }
 
-  /// Whether `seq` is complete, asking the driver if need be. Never blocks.
+  /// Whether `seq` is complete, asking the driver if need be. Never waits for the work. It releases
+  /// the front end's lock for a moment, so a caller who holds another lock releases that one first.
   virtual bool poll(std::uint64_t seq) noexcept = 0;
+  /// The same, for a caller who can do without the work. It never makes the device drain.
+  virtual bool peek(std::uint64_t seq) noexcept { return poll(seq); }
   /// Blocks until `seq` is complete, without reporting failures. Call it with no lock held.
   /// Throws if the wait is interrupted or this thread may not wait.
   virtual void await(std::uint64_t seq) = 0;
@@ -43,6 +46,7 @@ struct Point {
   /// Known to be complete. Makes no driver call.
   bool complete() const { return timeline->completed() >= seq; }
   bool poll() const { return complete() || timeline->poll(seq); }
+  bool peek() const { return complete() || timeline->peek(seq); }
   /// Complete, and a wait for it has no failure to pass on: it can be forgotten.
   bool settled() const { return complete() && !timeline->carries_failure(); }
 

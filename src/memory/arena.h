@@ -13,7 +13,7 @@ namespace devhal::detail {
 enum class Shelf : std::uint8_t {
   small,  ///< Apart from the large, since one live byte pins a page.
   large,
-  whole,       ///< One block to a segment, for the kinds that never split.
+  whole,       ///< One block to a segment: for the kinds that never split, and `own_segment_size`.
   single_use,  ///< Serves no request: its segments end short of their blocks' rounded sizes.
 };
 

@@ -22,6 +22,7 @@ class Backing {
   /// From now on, memory that is given back does not reach the driver. Any thread may call.
   void keep_all() { keeps_ = true; }
   bool has_pages() const { return pages_ != nullptr; }
+  bool has_costly_pages() const { return has_pages() && traits_.costly_pages; }
   bool has_segments() const { return !segment_bytes_.empty(); }
   MemoryInfo info() { return source_.info(); }
 

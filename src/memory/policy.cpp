@@ -45,12 +45,15 @@ std::size_t segment_size(Placement placement, std::size_t page) {
 
 std::size_t segment_budget(std::size_t demand) { return demand + demand / 2 + 64 * kMiB; }
 
-std::size_t Settling::budget(std::size_t allocated, std::size_t bytes, std::size_t demand) {
+std::size_t own_segment_budget(std::size_t demand) { return demand + demand / 100 + 4 * kMiB; }
+
+std::size_t Settling::budget(std::size_t allocated, std::size_t bytes, std::size_t demand,
+                             bool costly) {
   struct Stage {
     std::size_t repeats;
     std::size_t misses;  ///< For loops that never repeat exactly.
   };
-  constexpr Stage kShortLoop{3, 64};
+  const Stage short_loop = costly ? Stage{1, 1} : Stage{3, 64};
   constexpr Stage kLongLoop{32, 4096};
   const auto reached = [&](Stage stage) {
     return most_repeats_ >= stage.repeats || misses_ >= stage.misses;
@@ -66,7 +69,7 @@ std::size_t Settling::budget(std::size_t allocated, std::size_t bytes, std::size
   }
   const std::size_t tight = demand + demand / 50 + 8 * kMiB;
   if (reached(kLongLoop)) return std::max(tight, demand + demand / 7);
-  return reached(kShortLoop) ? tight : 0;
+  return reached(short_loop) ? tight : 0;
 }
 
 }  // namespace devhal::detail

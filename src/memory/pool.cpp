@@ -180,7 +180,9 @@ class Pool::State {
     Block* block = nullptr;
     if (bytes <= kLargestBlock && settings_.kind != PoolKind::none) {
       const Placement placement = place(settings_, bytes + padding_);
-      block = arena.take(placement.shelf, placement.size, stream);
+      if (const std::size_t alone = supply_.size_alone(placement.size)) [[unlikely]]
+        block = arena.heap(Shelf::whole).take(alone, stream);
+      if (block == nullptr) block = arena.take(placement.shelf, placement.size, stream);
     }
     if (block == nullptr) [[unlikely]] {
       guard.unlock();
@@ -233,7 +235,8 @@ class Pool::State {
   }
 
   OutOfMemoryError out_of_memory(std::size_t bytes) {
-    const MemoryInfo device = backing_.info();
+    MemoryInfo device;
+    run_blocking([&] { device = backing_.info(); });
     std::string path;
     const std::string message = inspect([&] {
       path = settings_.oom_snapshot;
@@ -273,26 +276,25 @@ class Pool::State {
       }
       return trims_;
     });
-    for (const Point& point : oldest) point.poll();
-    for (const Point& point : newest) point.poll();
+    for (const Point& point : oldest) point.peek();
+    for (const Point& point : newest) point.peek();
     return trims;
   }
 
   /// Runs a step that may grow or shrink the pool.
   template <class Step>
   void exclusively(Step step) {
-    const auto locked = [&] {
+    run_blocking([&] {
       std::unique_lock<std::mutex> outer;
       if (hooks_.growth_mutex != nullptr) outer = std::unique_lock(*hooks_.growth_mutex);
       const std::lock_guard guard(growth_);
       step();
       release_excess();
-    };
-    if (hooks_.run_blocking) {
-      hooks_.run_blocking(locked);
-    } else {
-      locked();
-    }
+    });
+  }
+
+  void run_blocking(const std::function<void()>& step) const {
+    hooks_.run_blocking ? hooks_.run_blocking(step) : step();
   }
 
   std::size_t excess() const {
@@ -324,6 +326,11 @@ class Pool::State {
   /// Honours the limits, unless a growth mutex is taken: then a later call does.
   void trim() noexcept {
     if (releasable_excess() == 0) return;
+    hooks_.release_may_stall ? run_blocking([this] { try_release_excess(); })
+                             : try_release_excess();
+  }
+
+  void try_release_excess() noexcept {
     std::unique_lock<std::mutex> outer;
     if (hooks_.growth_mutex != nullptr) {
       // This thread may own it. POSIX then promises a refusal, where `try_lock` is undefined.

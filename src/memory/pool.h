@@ -22,10 +22,10 @@ struct Survey;
 /// What a pool needs from the layers above. Each may be empty. None is called under a lock that
 /// `Pool::free` takes.
 struct PoolHooks {
-  /// Asks the front end to collect garbage, as the last step before out-of-memory.
+  /// Frees garbage, and other pools' idle memory, as the last step before out-of-memory.
   std::function<void()> collect_garbage;
   /// Runs a step that may stall (a driver call, a contended mutex) with the front end's own lock,
-  /// such as Python's, released. Not used from `free`.
+  /// such as Python's, released.
   std::function<void(const std::function<void()>&)> run_blocking;
   /// Held while the pool grows or releases: `mxnet::Storage::GetMutex`.
   std::mutex* growth_mutex = nullptr;
@@ -40,6 +40,9 @@ struct PoolHooks {
   std::uint32_t (*call_site)() noexcept = nullptr;
   /// Writes the file `oom_snapshot` for an error, and returns what to add to its message.
   std::function<std::string(const std::string& path, const std::string& error)> snapshot = {};
+  /// Whether the driver may wait for the device when it takes memory back. Only then does `free`
+  /// use `run_blocking`.
+  bool release_may_stall = false;
 };
 
 /// Whether a new block may still be in use by queued work.

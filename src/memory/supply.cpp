@@ -9,14 +9,18 @@ namespace devhal::detail {
 
 Supply::Outcome Supply::attempt(const Request& request) {
   bool may_grow = false;
+  std::size_t live = 0;
   Clock points;
   {
     const std::lock_guard guard(arenas_);
     tidy_and_watch(points);
     if (Block* block = take_own(request)) return {block};
-    if (ledger_.allocated() + charge_of(request.bytes) > settings_.memory_limit) return {};
+    live = ledger_.allocated() + charge_of(request.bytes);
     may_grow = !request.may_wait || may_run_ahead(request);
   }
+  if (live > settings_.memory_limit) return {};
+  measure_ceiling();
+  if (live > ceiling_) return {};
   if (Block* block = grow(request, may_grow ? Growth::freely : Growth::none)) return {block};
   if (may_grow && release_segments(SIZE_MAX) != 0) {
     if (Block* block = grow(request, Growth::thrifty)) return {block};
@@ -53,6 +57,10 @@ void Supply::tidy_and_watch(Clock& points) {
 
 Block* Supply::grow(const Request& request, Growth growth) {
   if (settings_.kind == PoolKind::remap && backing_.has_pages()) {
+    if (growth != Growth::none && backing_.has_costly_pages()) {
+      if (Block* block = add_own_segment(request)) return block;
+      make_room_for_pages(request);
+    }
     bool lacks_addresses = false;
     Block* block = refill(request, growth, lacks_addresses);
     if (lacks_addresses && add_range(request)) block = refill(request, growth, lacks_addresses);
@@ -66,6 +74,10 @@ Block* Supply::grow(const Request& request, Growth growth) {
 
 Block* Supply::take_own(const Request& request) {
   if (settings_.kind == PoolKind::none) return nullptr;
+  if (const std::size_t alone = size_alone(request.placement.size)) {
+    Block* block = request.arena->heap(Shelf::whole).take_thoroughly(alone, request.stream);
+    if (block != nullptr) return finish(block, request);
+  }
   Heap& heap = request.arena->heap(request.placement.shelf);
   return finish(heap.take_thoroughly(request.placement.size, request.stream), request);
 }
@@ -104,8 +116,18 @@ Block* Supply::finish(Block* block, const Request& request) {
   return block;
 }
 
-std::size_t Supply::headroom() const {
-  return settings_.memory_limit - std::min(settings_.memory_limit, ledger_.reserved());
+std::size_t Supply::headroom() const { return ceiling_ - std::min(ceiling_, ledger_.reserved()); }
+
+/// Finding the device's limit by mapping pages until it refuses would take thousands of calls.
+void Supply::measure_ceiling() {
+  ceiling_ = settings_.memory_limit;
+  if (settings_.kind == PoolKind::remap && backing_.has_pages() && backing_.traits().knows_free) {
+    ceiling_ = std::min(ceiling_, ledger_.reserved() + backing_.info().free);
+  }
+}
+
+void Supply::lower_ceiling(std::size_t refused) {
+  if (backing_.has_costly_pages()) ceiling_ = std::min(ceiling_, ledger_.reserved() + refused - 1);
 }
 
 }  // namespace devhal::detail

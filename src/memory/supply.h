@@ -34,6 +34,12 @@ class Supply {
       : arenas_(arenas), ledger_(ledger), backing_(backing), settings_(settings) {}
 
   Outcome attempt(const Request& request);
+  /// The size of the segment that a block of `size` may have to itself, or 0. Any lock serves.
+  std::size_t size_alone(std::size_t size) const {
+    if (size < kSmallestAlone || settings_.kind != PoolKind::remap || !backing_.has_costly_pages())
+      return 0;
+    return own_segment_size(size, backing_.traits().page_size);
+  }
   /// Gives idle memory to the driver until `bytes` have gone, or none is left. Returns the bytes.
   std::size_t release(std::size_t bytes);
   void release_at(Address address, std::size_t bytes);
@@ -56,6 +62,8 @@ class Supply {
   struct Refill;
 
   Block* grow(const Request& request, Growth growth);
+  Block* add_own_segment(const Request& request);
+  void make_room_for_pages(const Request& request);
   Block* refill(const Request& request, Growth growth, bool& lacks_addresses);
   bool plan(const Request& request, const Gap& gap, Growth growth, Refill& refill);
   void carry_out(Refill& refill);
@@ -74,6 +82,9 @@ class Supply {
   bool may_run_ahead(const Request& request) const;
   Block* finish(Block* block, const Request& request);
   std::size_t headroom() const;
+  void measure_ceiling();
+  /// Notes that the driver refused so many more bytes, so that this attempt does not ask again.
+  void lower_ceiling(std::size_t refused);
 
   template <class Visit>
   void for_each_heap(Visit visit) const {
@@ -87,6 +98,7 @@ class Supply {
   Backing& backing_;
   const PoolSettings& settings_;
   Settling settling_;
+  std::size_t ceiling_ = 0;  ///< What the limit and the device let this attempt reserve.
 };
 
 }  // namespace devhal::detail

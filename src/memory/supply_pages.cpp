@@ -60,7 +60,8 @@ bool Supply::plan(const Request& request, const Gap& gap, Growth growth, Refill&
   if (refill.fresh > room) return false;
   if (growth == Growth::freely && refill.fresh != gap.pages) {
     const std::size_t demand = std::max(ledger_.demand(), ledger_.allocated() + request.bytes);
-    const std::size_t budget = settling_.budget(ledger_.allocated(), request.bytes, demand);
+    const std::size_t budget =
+        settling_.budget(ledger_.allocated(), request.bytes, demand, backing_.has_costly_pages());
     const std::size_t spare = align_down(budget - std::min(budget, ledger_.reserved()), page);
     if (settings_.cache_limit >= ledger_.idle() + spare) {
       refill.fresh = std::max(refill.fresh, std::min({spare, room, gap.pages}));
@@ -76,7 +77,7 @@ bool Supply::plan(const Request& request, const Gap& gap, Growth growth, Refill&
 /// New pages come first, so that a full device leaves everything where it was.
 void Supply::carry_out(Refill& refill) {
   const std::uintptr_t target = refill.target->address.flat();
-  if (refill.fresh != 0 && !backing_.map(target, refill.fresh)) return;
+  if (refill.fresh != 0 && !backing_.map(target, refill.fresh)) return lower_ceiling(refill.fresh);
   refill.mapped = refill.fresh;
   for (const Block* donor : refill.donors) {
     const std::size_t moved =
@@ -102,6 +103,20 @@ void Supply::commit(const Refill& refill) {
   for (Block* block : {refill.before, refill.after}) {
     if (block != nullptr) block->heap->settle(block, BlockState::idle);
   }
+}
+
+/// An idle segment cannot lend its pages, so it goes back to the driver if new ones take its place.
+void Supply::make_room_for_pages(const Request& request) {
+  if (!backing_.has_segments()) return;
+  const std::size_t page = backing_.traits().page_size;
+  std::unique_lock guard(arenas_);
+  std::size_t fresh = align_up(request.placement.size, page);
+  for_each_heap([&](const Heap& heap) { fresh -= std::min(fresh, heap.idle_page_bytes(page)); });
+  const std::size_t demand = std::max(ledger_.demand(), ledger_.allocated() + request.bytes);
+  guard.unlock();
+  const std::size_t wanted = ledger_.reserved() + fresh;
+  const std::size_t budget = std::min(own_segment_budget(demand), ceiling_);
+  if (fresh != 0 && wanted > budget) release_segments(std::min(fresh, wanted - budget));
 }
 
 bool Supply::add_range(const Request& request) {

@@ -23,6 +23,27 @@ void Supply::make_room_for_segment(const Request& request, std::size_t size) {
   if (wanted > budget) release(wanted - budget);
 }
 
+Block* Supply::add_own_segment(const Request& request) {
+  const std::size_t size = size_alone(request.placement.size);
+  if (size == 0) return nullptr;
+  std::unique_lock guard(arenas_);
+  const std::size_t allocated = ledger_.allocated();
+  const std::size_t demand = ledger_.demand();
+  guard.unlock();
+  // Under a low cache limit, pages would be unmapped again at the free.
+  if (!earns_own_segment(size, allocated, demand) && settings_.cache_limit >= size) return nullptr;
+  const std::size_t wanted = ledger_.reserved() + size;
+  const std::size_t budget =
+      std::min(own_segment_budget(std::max(demand, allocated + size)), ceiling_);
+  if (wanted > budget) release(std::min(size, wanted - budget));
+  if (size > headroom()) return nullptr;
+  Request alone = request;
+  alone.placement = {Shelf::whole, size};
+  Block* block = add_segment(alone, size);
+  if (block == nullptr) lower_ceiling(size);
+  return block;
+}
+
 Block* Supply::add_segment(const Request& request, std::size_t size) {
   if (size > headroom()) return nullptr;
   // A sanitizer should see the block end where its user believes it does.

@@ -38,9 +38,10 @@ struct Stretch {
 
 class Program {
  public:
-  Program(WatchedMemory& memory, PoolKind kind, unsigned seed)
+  Program(WatchedMemory& memory, PoolKind kind, unsigned seed, std::size_t scale = 1)
       : memory_(memory),
-        settings_{.kind = kind, .memory_limit = kLimit},
+        scale_(scale),
+        settings_{.kind = kind, .memory_limit = scale * kLimit},
         pool_("test:0", memory, settings_),
         random_(seed) {
     for (ManualTimeline& stream : streams_) caches_.push_back(&pool_.make_cache(stream));
@@ -100,7 +101,7 @@ class Program {
 
   void allocate() {
     constexpr std::array<std::size_t, 5> kScales{1500, 70'000, kMiB, 5 * kMiB, 30 * kMiB};
-    const std::size_t bytes = 1 + pick(kScales[pick(kScales.size())]);
+    const std::size_t bytes = 1 + pick(scale_ * kScales[pick(kScales.size())]);
     const std::size_t stream = pick(streams_.size() + 1);
     const Readiness readiness = pick(3) == 0 ? Readiness::now : Readiness::in_order;
     const bool injected_before = memory_.fallible_calls > memory_.failing_call;
@@ -174,7 +175,7 @@ class Program {
         pages.insert(page++);
       }
     }
-    return pages.size() * traits.page_size + bytes + traits.padding <= kLimit;
+    return pages.size() * traits.page_size + bytes + traits.padding <= settings_.memory_limit;
   }
 
   /// The ends of a block, and a byte in each of its pages.
@@ -191,7 +192,7 @@ class Program {
     EXPECT_EQ(stats.allocated, allocated_);
     EXPECT_EQ(stats.peak_allocated, peak_);
     EXPECT_EQ(stats.reserved, memory_.held());
-    EXPECT_LE(stats.peak_reserved, kLimit);
+    EXPECT_LE(stats.peak_reserved, settings_.memory_limit);
     EXPECT_LE(stats.allocated + stats.pending, stats.reserved);
     std::size_t listed = 0;
     for (const MemorySegment& segment : pool_.segments()) listed += segment.bytes;
@@ -199,6 +200,7 @@ class Program {
   }
 
   WatchedMemory& memory_;
+  std::size_t scale_;
   std::array<ManualTimeline, 3> streams_;
   PoolSettings settings_;
   Pool pool_;
@@ -227,6 +229,16 @@ TEST(PoolProperty, EveryKindAgreesWithTheReference) {
     refusals += program.refusals;
   }
   EXPECT_GT(refusals, 0) << "the limit was never reached";
+}
+
+TEST(PoolProperty, SegmentsForLargeBlocksKeepThePromiseOfPages) {
+  for (unsigned seed = 0; seed < 24 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    WatchedMemory memory(make_simulated_memory(
+        {.padding = seed % 2 * std::size_t{32}, .costly_pages = true, .knows_free = seed % 3 != 0},
+        seed % 4 == 0 ? 8 * kLimit : 1024 * kMiB, true));
+    Program(memory, PoolKind::remap, seed, 8).run(300, seed % 6 == 5);
+  }
 }
 
 TEST(PoolProperty, SettingsAndArenasMayChangeUnderLiveBlocks) {

@@ -82,6 +82,25 @@ class PoolTest : public ::testing::Test {
   StreamCache& cache = pool.make_cache(own);
 };
 
+TEST(CostlyPages, ALoopOverLargeAndSmallBlocksChangesASegmentToPagesOnce) {
+  WatchedMemory memory(make_simulated_memory({.costly_pages = true}, 4096 * kMiB, true));
+  Pool pool("test:0", memory, {});
+  const auto take = [&](std::size_t bytes) {
+    return pool.allocate(bytes, nullptr, Readiness::now);
+  };
+  Allocation* first = take(1024 * kMiB);
+  EXPECT_EQ(memory.calls, 1U);
+  pool.free(first);
+  pool.free(take(1024 * kMiB));
+  EXPECT_EQ(memory.calls, 1U);
+  for (int round = 0; round < 20; ++round) {
+    if (round == 10) memory.calls = 0;
+    for (const std::size_t size : {100 * kMiB, 1024 * kMiB, 700 * kMiB}) pool.free(take(size));
+  }
+  EXPECT_EQ(memory.calls, 0U);
+  EXPECT_EQ(pool.stats().peak_reserved, 1024 * kMiB);
+}
+
 TEST_F(PoolTest, AStreamTakesBackItsOwnPendingBlocksAndInheritsTheirUses) {
   for (const std::size_t bytes : {std::size_t{100}, 8 * kMiB}) {
     const Point use = own.submit();

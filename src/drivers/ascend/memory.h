@@ -9,7 +9,10 @@ class DeviceMemory final : public MemorySource {
   explicit DeviceMemory(const Context& context) : context_(context), pages_(context) {}
 
   /// Kernels may touch 32 bytes past a block's size, rounded up to 32. The pool does the rounding.
-  Traits traits() const override { return {.page_size = pages_.page_size(), .padding = 32}; }
+  Traits traits() const override {
+    return {
+        .page_size = pages_.page_size(), .padding = 32, .costly_pages = true, .knows_free = true};
+  }
   MemoryInfo info() override;
   std::uintptr_t allocate(std::size_t bytes) override;
   void release(std::uintptr_t handle, std::size_t bytes) noexcept override;

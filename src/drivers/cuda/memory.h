@@ -13,7 +13,12 @@ class DeviceMemory final : public MemorySource {
  public:
   explicit DeviceMemory(const Context& context) : context_(context), pages_(context) {}
 
-  Traits traits() const override { return {.page_size = pages_.page_size()}; }
+  Traits traits() const override {
+    // An integrated GPU can also have memory that the system would first have to reclaim.
+    return {.page_size = pages_.page_size(),
+            .costly_pages = true,
+            .knows_free = !context_.properties().is_integrated};
+  }
   MemoryInfo info() override;
   std::uintptr_t allocate(std::size_t bytes) override;
   void release(std::uintptr_t handle, std::size_t bytes) noexcept override;
