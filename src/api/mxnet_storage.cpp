@@ -116,7 +116,7 @@ void wait_for(DeviceState& memory) {
   for (DeviceState* device : open_devices()) {
     // Any device may be copying pinned memory.
     if (device != &memory && &memory.compute() == &memory) continue;
-    for (StreamState* stream : device->streams()) stream->await(stream->safe_frontier().seq);
+    for (StreamState* stream : device->streams()) stream->await(stream->own_frontier().seq);
   }
 }
 

@@ -16,6 +16,10 @@
 // a user's function, and never waits for work that it has not been given yet: the runtime holds
 // such work back on the stream's own thread. Calls throw DeviceError, and leave the calling
 // thread's vendor state (a current context, say) as they found it.
+//
+// Any call to an asynchronous device may be held up by that device's work, so the runtime releases
+// the front end's lock first. A call throws OutOfMemoryError only if repeating it is harmless: the
+// runtime gives the driver its idle memory, and calls once more.
 
 namespace devhal::detail {
 
@@ -99,6 +103,14 @@ class Queue {
 
   /// The vendor's handle, or 0 if there is none.
   virtual std::uintptr_t native_handle() const { return 0; }
+  /// Equal for queues over the same native stream, or 0 if there is none. A later stream may get
+  /// the same number only if all work of the earlier one is complete. Makes no call to the vendor.
+  virtual std::uint64_t identity() const { return 0; }
+  /// Whether the native stream's owner may destroy it while this queue exists. Such a queue is
+  /// called only on behalf of a user who names it, and its backend implements `drain`.
+  virtual bool may_vanish() const { return false; }
+  /// Whether the owner is capturing the stream into a graph. `record` then covers no new work.
+  virtual bool captured() const { return false; }
 };
 
 /// An open device. It outlives its queues, markers and memory. Any thread may call.
@@ -108,6 +120,8 @@ class Backend {
 
   /// True if queues do the work inside each call, so that it is complete on return.
   virtual bool synchronous() const = 0;
+  /// Whether the device's work runs on the host's cores, so that a spinning wait would slow it.
+  virtual bool computes_on_host() const { return synchronous(); }
   /// Whether a call to `launch` is so short that waking another thread for it costs more.
   virtual bool is_quick(const Kernel& kernel) const = 0;
   /// Whether this device's queues can wait for the markers of `other`, which may be itself or
@@ -130,6 +144,10 @@ class Backend {
   /// A queue over a vendor's stream that someone else owns. Null if the driver has no such
   /// thing; ValueError if the handle is not a stream of this device.
   virtual std::unique_ptr<Queue> borrow_queue(std::uintptr_t /*native_handle*/) { return nullptr; }
+
+  /// Blocks until all work that any library has given the device so far is complete. Returns false
+  /// at once if a graph capture is under way, which the attempt may ruin.
+  virtual bool drain() { return true; }
 
   /// The process is exiting with work under way. On return no thread is in, or will enter, code
   /// that a library's exit handlers could pull from under it; such threads sleep for ever.

@@ -49,6 +49,18 @@ class History {
     }
   }
 
+  /// Whether an access on `timeline` would be its first since another stream's conflicting one,
+  /// complete or not.
+  bool changes_hands(const Timeline* timeline, ByteRange range, Access access) const {
+    for (const Use* use = end(); use != begin();) {
+      --use;
+      if (!use->range.overlaps(range)) continue;
+      if (use->point.timeline == timeline) return false;
+      if (access == Access::write || use->access == Access::write) return true;
+    }
+    return false;
+  }
+
   /// Notes an access that runs after all that `collect` named for it.
   void record(Point point, ByteRange range, Access access) {
     if (range.empty()) return;

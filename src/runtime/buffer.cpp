@@ -13,16 +13,22 @@
 namespace devhal {
 namespace detail {
 
-void fence_raw_uses(Allocation& block) {
+void set_raw_stream(Allocation& block, const Stream& stream) {
+  StreamState& state = Internals::state(stream);
+  block.raw_stream = &state;
+  if (state.borrowed()) [[unlikely]]
+    remember_export(block, &stream);
+}
+
+void fence_raw_uses(Allocation& block, StreamState& current) {
   const auto fence = [&](Point point) {
     if (point.complete()) return;
     const std::lock_guard lock(block.lock);
     block.history.fence(point);
   };
   auto& first = static_cast<StreamState&>(*block.raw_stream);
-  StreamState& last = selected_state(*block.device);
-  fence(last.frontier());
-  if (&first != &last) fence(first.safe_frontier());
+  fence(current.frontier_for_release(true));
+  if (&first != &current) fence(first.own_frontier());
 }
 
 BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream,
@@ -53,7 +59,7 @@ void BlockRef::release(Allocation* block) noexcept {
   }
   if (block->exported) forget_export(*block);
   if (block->address_space != nullptr) return release_import(block);
-  if (block->raw_stream != nullptr) fence_raw_uses(*block);
+  if (block->raw_stream != nullptr) fence_raw_uses(*block, selected_state(*block->device));
   block->generation.store(block->generation.load(std::memory_order_relaxed) + 1,
                           std::memory_order_release);
   block->device->pool().free(block);
@@ -66,9 +72,9 @@ using namespace detail;
 Buffer::Buffer(std::size_t bytes, Device device) : device_(device) {
   DeviceState& state = open_device(device);
   if (bytes == 0) return;
-  StreamState& stream = selected_state(state);
-  block_ = allocate(state, bytes, stream, Readiness::now);
-  block_.get()->raw_stream = &stream;
+  const Stream& stream = selected_stream(state);
+  block_ = allocate(state, bytes, Internals::state(stream), Readiness::now);
+  set_raw_stream(*block_.get(), stream);
 }
 
 void* Buffer::data() const noexcept {

@@ -76,7 +76,7 @@ Site current_site() noexcept {
   try {
     const Frontend* front = frontend();
     const Site site = front != nullptr ? front->call_site() : 0;
-    return site != 0 ? site : native_site();
+    return site != 0 ? site : site_while_unlocked != 0 ? site_while_unlocked : native_site();
   } catch (const std::exception&) {
     return 0;
   }

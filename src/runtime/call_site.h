@@ -21,6 +21,9 @@ struct SiteInfo {
 /// It takes some tens of nanoseconds, and runs none of the user's code.
 Site current_site() noexcept;
 
+/// What `current_site` gives while this thread has released the front end's lock, or 0.
+inline constinit thread_local Site site_while_unlocked = 0;
+
 /// The first look at native code runs `addr2line`, so call it with no lock held.
 SiteInfo site_info(Site site);
 /// "train.py:12 in step"

@@ -26,6 +26,7 @@ int device_count(DeviceType type) { return require_driver(type).second.count; }
 
 DeviceProperties device_properties(Device device) {
   device = compute_device(device);
+  const Unlocked unlocked(accelerator_is_open);
   return require_counted(device).describe(device.id());
 }
 
@@ -38,7 +39,7 @@ void synchronize(Device device, Timeout timeout) {
   DeviceState& state = open_device(compute_device(device));
   const races::Mark mark = races::mark(state);
   std::vector<Point> points;
-  for (StreamState* stream : state.streams()) points.push_back(stream->safe_frontier());
+  for (StreamState* stream : state.streams()) points.push_back(stream->own_frontier());
   {
     Wait wait(Wait::Kind::spinning, timeout, "synchronize");
     for (const Point& point : points) wait_or_time_out("synchronize", point, wait);

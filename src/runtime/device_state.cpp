@@ -8,6 +8,7 @@
 #include "runtime/call_site.h"
 #include "runtime/dump/dump.h"
 #include "runtime/internals.h"
+#include "runtime/registry.h"
 #include "runtime/snapshot/snapshot.h"
 #include "runtime/stream_state.h"
 #include "runtime/trace/hooks.h"
@@ -18,13 +19,17 @@ namespace devhal::detail {
 PoolHooks pool_hooks(Device device) {
   PoolHooks hooks;
   hooks.growth_mutex = &growth_mutex(device.type());
-  hooks.collect_garbage = [] {
+  hooks.collect_garbage = [device] {
     if (const Frontend* front = frontend()) front->collect_garbage();
+    const DeviceState* state = find_device(device);
+    if (Pool* shared = state != nullptr ? state->shared_pool.load() : nullptr)
+      shared->empty_cache();
   };
   hooks.run_blocking = [](const std::function<void()>& step) {
     const Unlocked unlocked;
     step();
   };
+  hooks.release_may_stall = !device.is_host() || device.type() == DeviceType::cpu_pinned;
   hooks.may_wait = [] { return !is_stream_thread; };
   hooks.await_any = [](const Clock& points) {
     const auto any_complete = [&] {
@@ -46,7 +51,7 @@ std::mutex& growth_mutex(DeviceType type) {
 }
 
 StreamHandle::~StreamHandle() {
-  state.device().forget_stream(id);
+  state.device().forget_stream(*this);
   state.close();
 }
 
@@ -57,7 +62,7 @@ DeviceState::DeviceState(Device device, std::unique_ptr<Backend> backend,
       backend_(std::move(backend)),
       memory_(backend_->memory()),
       pool_(device.str(), memory_, settings, pool_hooks(device)) {
-  default_stream_ = create_stream({});
+  default_stream_ = open_stream(backend_->create_queue(0), {}, false);
 }
 
 DeviceState::DeviceState(Device device, DeviceState& compute, DeviceState* pinner,
@@ -76,14 +81,48 @@ CopyEnd DeviceState::copy_end(Address address, const DeviceState& runner) const 
 }
 
 Stream DeviceState::create_stream(StreamOptions options) {
-  std::unique_ptr<Queue> queue = checked([&] { return backend_->create_queue(options.priority); });
+  std::unique_ptr<Queue> queue =
+      call_driver([&] { return backend_->create_queue(options.priority); });
   return open_stream(std::move(queue), std::move(options), false);
 }
 
 Stream DeviceState::borrow_stream(std::uintptr_t native_handle) {
-  std::unique_ptr<Queue> queue = checked([&] { return backend_->borrow_queue(native_handle); });
+  const Unlocked unlocked;
+  std::unique_ptr<Queue> queue = call_driver([&] { return backend_->borrow_queue(native_handle); });
   if (!queue) throw ValueError(concat("from_native: ", device_.str(), " has no native streams"));
-  return open_stream(std::move(queue), {}, true);
+  const std::lock_guard borrowing(borrowing_);
+  std::unique_lock lock(mutex_);
+  const auto entry = by_identity_.find(queue->identity());
+  std::shared_ptr<StreamHandle> known =
+      entry == by_identity_.end() ? nullptr : entry->second.lock();
+  lock.unlock();
+  if (!known) return open_stream(std::move(queue), {}, true);
+  known->state.start_handing_over();
+  known->state.mark_deferred();
+  return Internals::stream(std::move(known));
+}
+
+void DeviceState::keep_while_deferred(const Stream& stream) noexcept {
+  // Closing the oldest demands a drain, which completes the points of all the others too.
+  constexpr std::size_t kMostKept = 128;
+  std::vector<Stream> dropped;  // After the lock, which closing takes.
+  try {
+    const std::lock_guard lock(mutex_);
+    if (std::ranges::find(deferred_, stream) != deferred_.end()) return;
+    dropped = deferred_;
+    std::erase_if(deferred_,
+                  [](const Stream& old) { return latest(Internals::state(old)).complete(); });
+    if (deferred_.size() >= kMostKept) deferred_.erase(deferred_.begin());
+    deferred_.push_back(stream);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): closing it demands a drain.
+  }
+}
+
+void DeviceState::release_idle_memory() {
+  for (DeviceState* other : open_devices()) {
+    if (other == this || other->pinner_ == this) other->pool_.empty_cache();
+  }
+  if (Pool* shared = shared_pool) shared->empty_cache();
 }
 
 Stream DeviceState::open_stream(std::unique_ptr<Queue> queue, StreamOptions options,
@@ -102,12 +141,14 @@ Stream DeviceState::open_stream(std::unique_ptr<Queue> queue, StreamOptions opti
     }
   }
   if (state == nullptr) state = new StreamState(*this);
+  const std::uint64_t identity = queue->identity();
   const std::string name = options.name.empty() ? "" : concat(" ", quoted(options.name));
   state->open(std::move(queue), concat("stream ", id, name, " of ", device_.str()), borrowed);
   auto handle = std::make_shared<StreamHandle>(*state, id, std::move(options));
   const std::lock_guard lock(mutex_);
   active_.insert(state);
   handles_[id] = handle;
+  if (identity != 0) by_identity_[identity] = handle;
   return Internals::stream(std::move(handle));
 }
 
@@ -119,9 +160,11 @@ Stream DeviceState::find_stream(std::uint64_t id) {
   return Internals::stream(std::move(handle));
 }
 
-void DeviceState::forget_stream(std::uint64_t id) noexcept {
+void DeviceState::forget_stream(const StreamHandle& handle) noexcept {
   const std::lock_guard lock(mutex_);
-  handles_.erase(id);
+  handles_.erase(handle.id);
+  const auto entry = by_identity_.find(handle.state.queue().identity());
+  if (entry != by_identity_.end() && entry->second.expired()) by_identity_.erase(entry);
 }
 
 void DeviceState::recycle(StreamState& stream) noexcept {
@@ -156,14 +199,16 @@ void DeviceState::upload(Address to, const void* from, std::size_t bytes) {
   }
   std::exception_ptr error;
   try {
-    if (!queue) queue = backend_->create_queue(0);
-    queue->copy(copy_end(to, *this), {address_of(from), CopyEnd::Kind::pageable}, bytes);
+    with_room([&] {
+      if (!queue) queue = backend_->create_queue(0);
+      queue->copy(copy_end(to, *this), {address_of(from), CopyEnd::Kind::pageable}, bytes);
+    });
   } catch (...) {
     error = std::current_exception();
     fail_if_fatal(error);
   }
   if (queue) {
-    guard([&] { Wait(Wait::Kind::internal).until([&] { return queue->idle(); }); });
+    guard([&] { Wait(Wait::Kind::internal).until([&] { return queue->idle(); }, waiting_core()); });
     const std::lock_guard lock(mutex_);
     upload_queues_.push_back(std::move(queue));
   }

@@ -12,7 +12,10 @@
 #include "core/driver.h"
 #include "devhal/stream.h"
 #include "memory/pool.h"
+#include "runtime/drains.h"
 #include "runtime/failures.h"
+#include "runtime/host_reads.h"
+#include "runtime/wait.h"
 
 namespace devhal::detail {
 
@@ -50,14 +53,22 @@ class DeviceState {
   Backend& backend() const { return *compute_.backend_; }
   MemorySource& memory() const { return memory_; }
   Pool& pool() { return pool_; }
+  Drains& drains() { return drains_; }
+  ReadBuffers& read_buffers() { return read_buffers_; }
+  Wait::Core waiting_core() const {
+    return backend().computes_on_host() ? Wait::Core::shared : Wait::Core::spare;
+  }
   /// An address in this device's memory, as a copy on one of `runner`'s queues must name it.
   CopyEnd copy_end(Address address, const DeviceState& runner) const;
 
   const Stream& default_stream() const { return *default_stream_; }
   Stream create_stream(StreamOptions options);
+  /// The stream that is over this handle already, or else a new one.
   Stream borrow_stream(std::uintptr_t native_handle);
+  /// Keeps a borrowed stream open while it has a deferred point, so that its next use finds it.
+  void keep_while_deferred(const Stream& stream) noexcept;
   Stream find_stream(std::uint64_t id);
-  void forget_stream(std::uint64_t id) noexcept;
+  void forget_stream(const StreamHandle& handle) noexcept;
   /// Takes back a stream that is closed and drained.
   void recycle(StreamState& stream) noexcept;
   /// The streams that are open or still draining.
@@ -88,6 +99,32 @@ class DeviceState {
       throw_fault();
     }
   }
+  /// Makes a call for which the driver may need memory of its own. If it has none, the pools give
+  /// it what is idle, and the call is made once more.
+  template <class Call>
+  auto with_room(Call call) {
+    try {
+      return call();
+    } catch (const OutOfMemoryError&) {
+      release_idle_memory();
+    }
+    try {
+      return call();
+    } catch (const OutOfMemoryError& error) {
+      throw OutOfMemoryError(error.what());  // This one becomes `last_error()`.
+    }
+  }
+  /// Both of those, with the front end's lock released on an accelerator.
+  template <class Call>
+  auto call_driver(Call call) {
+    const Unlocked unlocked(!device_.is_host() || pinner_ != nullptr);
+    return checked([&] { return with_room(call); });
+  }
+  /// Empties every cache of the driver's memory: this device's, its shared and its pinned pool's.
+  void release_idle_memory();
+  /// The second pool over an accelerator's memory, which holds its shared blocks.
+  std::atomic<Pool*> shared_pool{nullptr};
+
   bool fail_if_fatal(const std::exception_ptr& error) noexcept;
   /// Makes a call that tracks progress, and so has nobody to throw to. An error that is fatal, or
   /// that persists, fails the device. Returns whether the call was made.
@@ -106,6 +143,8 @@ class DeviceState {
   const std::unique_ptr<Backend> backend_;
   MemorySource& memory_;
   Pool pool_;
+  Drains drains_{*this};
+  ReadBuffers read_buffers_;
   std::optional<Stream> default_stream_;
 
   std::atomic<bool> failed_{false};
@@ -114,9 +153,12 @@ class DeviceState {
   std::once_flag failing_;
   FailurePtr fault_;
 
+  std::mutex borrowing_;  ///< Lets only one thread wrap a native handle. It comes before `mutex_`.
   std::mutex mutex_;
   std::uint64_t next_id_ = 0;
   std::map<std::uint64_t, std::weak_ptr<StreamHandle>> handles_;
+  std::map<std::uint64_t, std::weak_ptr<StreamHandle>> by_identity_;  ///< See `Queue::identity`.
+  std::vector<Stream> deferred_;
   std::unordered_set<StreamState*> active_;
   std::vector<StreamState*> spare_;
   std::vector<std::unique_ptr<Queue>> upload_queues_;

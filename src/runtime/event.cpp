@@ -149,7 +149,7 @@ double Event::elapsed_time(const Event& end) const {
     throw ValueError(concat("elapsed_time: the events are on different devices, ", from.str(),
                             " and ", to.str(), ", which share no clock"));
   }
-  return stream_of(first.point).device().checked([&] {
+  return stream_of(first.point).device().call_driver([&] {
     return (*first.stamp)->elapsed_until(**last.stamp);
   });
 }

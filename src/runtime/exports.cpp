@@ -1,13 +1,15 @@
 #include "runtime/exports.h"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "core/fork.h"
-#include "runtime/device_state.h"
+#include "runtime/selection.h"
 
 namespace devhal::detail {
 namespace {
@@ -24,7 +26,7 @@ Place place_of(const Allocation& block) {
 struct Exports {
   std::mutex mutex;
   std::map<Place, Allocation*> pooled;
-  std::unordered_map<Allocation*, StreamState*> consumers;
+  std::unordered_map<Allocation*, std::vector<Stream>> consumers;
 };
 
 Exports& exports() {
@@ -36,12 +38,14 @@ const HeldAcrossFork held_across_fork(exports().mutex);
 
 }  // namespace
 
-void remember_export(Allocation& block, StreamState* consumer) {
+void remember_export(Allocation& block, const Stream* consumer) {
   Exports& state = exports();
   const std::lock_guard lock(state.mutex);
   const bool first = !std::exchange(block.exported, true);
   if (first && block.address_space == nullptr) state.pooled[place_of(block)] = &block;
-  if (consumer != nullptr) state.consumers[&block] = consumer;
+  if (consumer == nullptr) return;
+  std::vector<Stream>& consumers = state.consumers[&block];
+  if (std::ranges::find(consumers, *consumer) == consumers.end()) consumers.push_back(*consumer);
 }
 
 void forget_export(Allocation& block) noexcept {
@@ -49,9 +53,12 @@ void forget_export(Allocation& block) noexcept {
   std::unique_lock lock(state.mutex);
   block.exported = false;
   if (block.address_space == nullptr) state.pooled.erase(place_of(block));
-  const auto consumer = state.consumers.extract(&block);
+  const auto consumers = state.consumers.extract(&block);
   lock.unlock();
-  if (consumer) fence_use(make_use(&block, 0, block.bytes, Access::write), *consumer.mapped());
+  if (!consumers) return;
+  for (const Stream& consumer : consumers.mapped()) {
+    fence_use(make_use(&block, 0, block.bytes, Access::write), consumer);
+  }
 }
 
 BlockRef find_export(Device device, Address address, std::size_t bytes) {
@@ -70,8 +77,10 @@ BlockRef find_export(Device device, Address address, std::size_t bytes) {
   return BlockRef(block);
 }
 
-void fence_use(const Use& use, StreamState& stream) noexcept {
-  const Point point = stream.frontier();
+void fence_use(const Use& use, const Stream& stream) noexcept {
+  StreamState& state = Internals::state(stream);
+  const Point point = state.frontier_for_release(selected_stream(state.device()) == stream);
+  if (state.markers().deferred(point.seq)) state.device().keep_while_deferred(stream);
   const LoneHistoryLock lock(*use.block);
   use.block->history.fence(point, use.range);
 }

@@ -9,9 +9,9 @@
 
 namespace devhal::detail {
 
-/// Lists a block, of a pool or imported, until it is freed. If there is a `consumer`, which must
-/// stay open for ever, the free counts as a use there.
-void remember_export(Allocation& block, StreamState* consumer = nullptr);
+/// Lists a block, of a pool or imported, until it is freed. If there is a `consumer`, the free
+/// counts as a use by the native work on that stream.
+void remember_export(Allocation& block, const Stream* consumer = nullptr);
 /// For the free of a listed block.
 void forget_export(Allocation& block) noexcept;
 
@@ -20,6 +20,7 @@ void forget_export(Allocation& block) noexcept;
 BlockRef find_export(Device device, Address address, std::size_t bytes);
 
 /// Makes later uses of the bytes run after all that is queued on `stream`, native work included.
-void fence_use(const Use& use, StreamState& stream) noexcept;
+/// Its owner may have destroyed the native stream, unless it is this thread's current one.
+void fence_use(const Use& use, const Stream& stream) noexcept;
 
 }  // namespace devhal::detail

@@ -36,8 +36,11 @@ struct Internals {
   }
 };
 
-/// Notes that freed raw memory may be in use by work that did not declare it.
-void fence_raw_uses(Allocation& block);
+/// Makes the free of a new block of raw memory count as a use on a stream.
+void set_raw_stream(Allocation& block, const Stream& stream);
+/// Notes that freed raw memory may be in use by work that did not declare it, on that stream and on
+/// the freeing thread's `current` one.
+void fence_raw_uses(Allocation& block, StreamState& current);
 
 /// A block of `bytes` (not 0) from a device's pool, for first use on `stream`.
 BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream, Readiness readiness);

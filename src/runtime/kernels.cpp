@@ -8,9 +8,26 @@
 namespace devhal::detail {
 namespace {
 
+/// Whether a kernel takes ten microseconds or more on a fast GPU, so that a marker adds little.
+bool runs_long(const Kernel& kernel) {
+  const double steps = static_cast<double>(kernel.steps()) *
+                       static_cast<double>(kernel.m * kernel.n) * static_cast<double>(kernel.k);
+  return steps >= (kernel.op == Op::matmul ? 0x1p27 : 0x1p21);
+}
+
+[[gnu::noinline]] void launch_on_device(StreamState& stream, std::uint64_t seq, Workspace workspace,
+                                        const Kernel& kernel) {
+  stream.device().with_room([&] {
+    workspace.bytes != 0 ? stream.queue().launch_in(workspace, kernel)
+                         : stream.queue().launch(kernel);
+  });
+  if (!stream.borrowed()) stream.note_kernel(seq, runs_long(kernel));
+}
+
 struct KernelCall {
-  void operator()(StreamState& stream, std::uint64_t /*seq*/) const {
-    stream.queue().launch(kernel);
+  void operator()(StreamState& stream, std::uint64_t seq) const {
+    stream.synchronous() ? stream.queue().launch(kernel)
+                         : launch_on_device(stream, seq, {}, kernel);
   }
   Layouts layouts() const { return layouts_of(kernel); }
 
@@ -24,8 +41,8 @@ struct WorkspaceCall {
     Kernel kernel;
   };
 
-  void operator()(StreamState& stream, std::uint64_t /*seq*/) const {
-    stream.queue().launch_in(arguments->workspace, arguments->kernel);
+  void operator()(StreamState& stream, std::uint64_t seq) const {
+    launch_on_device(stream, seq, arguments->workspace, arguments->kernel);
   }
   Layouts layouts() const { return layouts_of(arguments->kernel); }
 
@@ -57,10 +74,7 @@ OpKey workspace_key(Device device, const Kernel& kernel) {
   const OpKey key = workspace_key(device.device(), kernel);
   OpPlan plan;
   if (find_plan(key, plan)) return plan.workspace_bytes;
-  plan.workspace_bytes = device.checked([&] {
-    const Unlocked unlocked;  // The first plan loads the vendor's library of kernels.
-    return planner.workspace_bytes(kernel);
-  });
+  plan.workspace_bytes = device.call_driver([&] { return planner.workspace_bytes(kernel); });
   keep_plan(key, plan);
   return plan.workspace_bytes;
 }

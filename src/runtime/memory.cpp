@@ -59,7 +59,7 @@ std::string memory_summary(Device device) {
 
 MemoryInfo memory_info(Device device) {
   DeviceState& state = open_device(device);
-  return state.checked([&] { return state.memory().info(); });
+  return state.call_driver([&] { return state.memory().info(); });
 }
 
 void reset_peak_allocated(Device device) {

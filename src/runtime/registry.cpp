@@ -82,6 +82,7 @@ DeviceState* choose_pinner(int id) {
   }
   races::set_hazards(*state, settings.hazards.value_or(Hazards::order));
   register_exit_handler();
+  if (!device.is_host()) accelerator_is_open = true;
   const std::lock_guard lock(registry().mutex);
   registry().devices[device] = state;
   if (auto* slot = shortcut(device)) slot->store(state, std::memory_order_release);
@@ -114,7 +115,7 @@ std::vector<Point> work_in_flight() {
   std::vector<Point> points;
   for (DeviceState* device : open_devices()) {
     for (StreamState* stream : device->streams()) {
-      if (const Point point = latest(*stream); !point.poll()) points.push_back(point);
+      if (const Point point = latest(*stream); !point.peek()) points.push_back(point);
     }
   }
   return points;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <vector>
 
 #include "core/driver.h"
@@ -11,6 +12,9 @@
 namespace devhal::detail {
 
 class DeviceState;
+
+/// Whether any device with a vendor's driver has been opened.
+inline constinit std::atomic<bool> accelerator_is_open{false};
 
 /// Opens the device if need be. Throws ValueError if it does not exist.
 DeviceState& open_device(Device device);

@@ -44,7 +44,7 @@ StreamState::StreamState(DeviceState& device)
       synchronous_(device.backend().synchronous()),
       issued_(synchronous_ ? completed_ : issued_if_asynchronous_),
       cache_(&device.pool().make_cache(*this)),
-      markers_(completed_, issued_) {}
+      markers_(completed_, issued_, device.drains()) {}
 
 void StreamState::open(std::unique_ptr<Queue> queue, std::string label, bool borrowed) {
   {
@@ -57,6 +57,8 @@ void StreamState::open(std::unique_ptr<Queue> queue, std::string label, bool bor
   queue_ = std::move(queue);
   markers_.attach(queue_.get(), !borrowed);
   borrowed_ = borrowed;
+  hands_over_ = borrowed;
+  unmarked_ = 0;
   exposed_ = borrowed;
   closed_ = false;
   clock_.clear();
@@ -65,6 +67,8 @@ void StreamState::open(std::unique_ptr<Queue> queue, std::string label, bool bor
 void StreamState::close() noexcept {
   if (watch_.lane != nullptr) races::leave(*this);
   if (device_.inherited()) return;
+  const Unlocked unlocked(!synchronous_);
+  own_frontier();  // A buffer that was made here may be freed while native work still uses it.
   std::unique_lock lock(lock_);
   closed_ = true;
   room_through_ = 0;
@@ -103,6 +107,7 @@ void StreamState::submit_wait(Point point, const races::Mark& mark) {
 }
 
 void StreamState::order_after(Point point) {
+  const Unlocked unlocked(!synchronous_);
   const std::unique_lock lock = lock_for_submit("wait");
   if (tracing()) trace::note_wait(*this, point);
   if (point.timeline == this || clock_.covers(point) || point.settled()) return;
@@ -126,13 +131,26 @@ void StreamState::order_after(Point point) {
   }
 }
 
-Point StreamState::point_for_native_work() noexcept {
+Point StreamState::borrowed_frontier(bool alive) noexcept {
+  if (!exposed_.load(std::memory_order_relaxed)) return latest(*this);  // After a fork.
+  const Unlocked unlocked;
+  bool usable = false;
+  if (alive || !queue_->may_vanish()) device_.guard([&] { usable = !queue_->captured(); });
+  return point_for_native_work(!usable);
+}
+
+Point StreamState::point_for_native_work(bool deferred) noexcept {
+  const Unlocked unlocked;
   const std::lock_guard lock(lock_);
   const std::uint64_t last = submitted();
   // Work that is held back will be issued after the native work, and so stands for it.
   if (closed_ || issued() != last) return {this, last};
   submitted_.store(last + 1, std::memory_order_release);
-  if (borrowed() || !queue_->sees_native_work()) device_.guard([&] { mark(last + 1); });
+  if (deferred) {
+    device_.guard([&] { markers_.defer(last + 1); });
+  } else if (borrowed() || !queue_->sees_native_work()) {
+    device_.guard([&] { mark(last + 1); });
+  }
   publish(last + 1);
   return {this, last + 1};
 }
@@ -216,6 +234,8 @@ void StreamState::work() {
     const std::uint64_t last = queued_.load(std::memory_order_acquire);
     for (std::uint64_t seq = issued() + 1; seq <= last; ++seq) {
       ring_->consume(seq, *this);
+      if (borrowed()) [[unlikely]]
+        device_.guard([&] { markers_.cover(seq); });  // It may stand for the owner's work.
       publish(seq);
     }
     // Following a submitter task by task would take the ring's cache lines from under it.

@@ -59,6 +59,8 @@ class StreamState final : public Timeline {
   Queue& queue() const { return *queue_; }
   bool synchronous() const { return synchronous_; }
   bool borrowed() const { return borrowed_.load(std::memory_order_relaxed); }
+  /// Whether someone else queues work on the native stream, right after our calls return.
+  bool hands_over() const { return hands_over_.load(std::memory_order_relaxed); }
   std::string label() const;
   Watch& watch() { return watch_; }
   std::uint64_t issued() const { return issued_.load(std::memory_order_acquire); }
@@ -75,11 +77,24 @@ class StreamState final : public Timeline {
   Point frontier() noexcept {
     return exposed_.load(std::memory_order_relaxed) ? point_for_native_work() : latest(*this);
   }
-  /// The same for a stream that the caller did not name. A borrowed one may have been destroyed by
-  /// its owner, so there it covers only our own work.
-  Point safe_frontier() noexcept { return borrowed() ? latest(*this) : frontier(); }
+  /// The same, except on a borrowed stream, where it leaves out the owner's work.
+  Point own_frontier() noexcept { return borrowed() ? latest(*this) : frontier(); }
+  /// Like `frontier`, for the end of some memory's use by native work. Unless the stream is known
+  /// to be `alive`, the driver is not called, and the point may need a drain.
+  Point frontier_for_release(bool alive) noexcept {
+    return borrowed() ? borrowed_frontier(alive) : frontier();
+  }
+  /// The user has named the stream, so it exists: a marker can take the place of any drain.
+  void mark_deferred() {
+    if (markers_.deferred(submitted())) frontier();
+  }
   /// Users may now queue work that we do not see.
   void expose() { exposed_.store(!synchronous_, std::memory_order_relaxed); }
+  /// For a stream of our own that the user has wrapped with `from_native`.
+  void start_handing_over() {
+    expose();
+    hands_over_ = true;
+  }
   /// Skips the work submitted so far that has not started.
   void drop_unstarted() { drop_through_.store(submitted(), std::memory_order_relaxed); }
 
@@ -87,7 +102,16 @@ class StreamState final : public Timeline {
 
   /// Gives the point a marker, on an asynchronous queue. A fault before it poisons `host_writes`.
   void mark(std::uint64_t seq, Uses host_writes = {}) {
-    if (!synchronous_) markers_.mark(seq, false, host_writes);
+    if (synchronous_) return;
+    markers_.mark(seq, false, host_writes);
+    unmarked_ = 0;
+  }
+  /// Notes a kernel that has no marker after it. One that is recorded late makes its waiters wait
+  /// for later work too, so a kernel gets its own if it is `long_running`, or if it is the first to
+  /// use bytes from another stream, which will probably want them back.
+  void note_kernel(std::uint64_t seq, bool long_running) {
+    unmarked_ = seq;
+    if (long_running || seq == prelude_ + 1) mark_last_kernel();
   }
   MarkerLog& markers() { return markers_; }
   /// Blocks until all that the queue has been given is complete.
@@ -95,7 +119,8 @@ class StreamState final : public Timeline {
 
   // Waiting, in stream_waits.cpp. None of these reports failures.
 
-  bool poll(std::uint64_t seq) noexcept override;
+  bool poll(std::uint64_t seq) noexcept override { return ask_driver(seq, true); }
+  bool peek(std::uint64_t seq) noexcept override { return ask_driver(seq, false); }
   void await(std::uint64_t seq) override;
   /// Whether all work is complete, native work included.
   bool idle();
@@ -116,15 +141,19 @@ class StreamState final : public Timeline {
   /// it. So a wait for bytes from another device is made on the host, where poison is seen.
   enum class WaitFor : std::uint8_t { order, bytes };
 
-  /// Locks the stream, with room for two tasks.
+  /// Locks the stream, with room for two tasks. An asynchronous stream's driver is called under
+  /// that lock, so whoever takes it releases the front end's first.
   std::unique_lock<SpinLock> lock_for_submit(const char* op);
   void wait_for_room(std::unique_lock<SpinLock>& lock);
-  /// Trims `waits` and numbers the work. Returns whether the caller is to issue it.
-  bool schedule(Clock& waits, Dispatch dispatch);
+  /// Trims `waits` and numbers the work. Returns whether the caller is to issue it. `has_prelude`,
+  /// which any wait sets, says that the number before the work's is for `issue_waits`.
+  bool schedule(Clock& waits, Dispatch dispatch, bool& has_prelude);
   void remember(const Clock& waits);
   void order_after(Point point);
   bool can_issue_now(Point wait, WaitFor purpose) const;
   void issue_waits(const Clock& waits, WaitFor purpose, std::uint64_t seq) noexcept;
+  void mark_last_kernel() noexcept;
+  bool ask_driver(std::uint64_t seq, bool may_drain) noexcept;
   void enqueue_waits(Clock&& waits, WaitFor purpose, std::uint64_t seq);
   void announce(std::uint64_t seq);
 
@@ -139,7 +168,9 @@ class StreamState final : public Timeline {
                                 const Layouts& layouts);
   void publish(std::uint64_t seq) noexcept { signal_.publish(issued_, seq); }
 
-  Point point_for_native_work() noexcept;
+  Point borrowed_frontier(bool alive) noexcept;
+  /// If `deferred`, the queue is not called; see `MarkerLog::defer`.
+  Point point_for_native_work(bool deferred = false) noexcept;
   void start_thread();
   void wake_thread();
   void work();
@@ -150,6 +181,9 @@ class StreamState final : public Timeline {
   // Written by whoever issues.
   Signal signal_;
   std::atomic<std::uint64_t> issued_if_asynchronous_{0};
+  std::uint64_t prelude_ =
+      UINT64_MAX;               ///< The last number at which bytes came from another stream.
+  std::uint64_t unmarked_ = 0;  ///< The last kernel, if no marker is known to follow it.
 
   // Constant while the stream is open.
   alignas(kCacheLine) DeviceState& device_;
@@ -159,6 +193,7 @@ class StreamState final : public Timeline {
   std::unique_ptr<Queue> queue_;
   std::unique_ptr<TaskRing> ring_;  ///< Not null while there is a thread.
   std::atomic<bool> borrowed_{false};
+  std::atomic<bool> hands_over_{false};
   std::atomic<bool> exposed_{false};
   std::atomic<std::uint64_t> drop_through_{0};
 

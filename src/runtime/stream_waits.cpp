@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "core/last_error.h"
 #include "core/text.h"
 #include "runtime/device_state.h"
 #include "runtime/failures.h"
@@ -16,10 +17,23 @@ bool StreamState::can_issue_now(Point wait, WaitFor purpose) const {
   const StreamState& other = stream_of(wait);
   if (wait.complete()) return true;
   if (purpose == WaitFor::bytes && &other.device_ != &device_) return false;
-  return other.issued() >= wait.seq && device_.backend().can_wait_for(other.device_.backend());
+  return other.issued() >= wait.seq && !other.markers_.deferred(wait.seq) &&
+         device_.backend().can_wait_for(other.device_.backend());
+}
+
+void StreamState::mark_last_kernel() noexcept {
+  if (unmarked_ == 0) return;
+  try {
+    const QuietErrors quiet;
+    markers_.cover(std::exchange(unmarked_, 0));
+  } catch (...) {  // A late marker serves too.
+    device_.fail_if_fatal(std::current_exception());
+  }
 }
 
 void StreamState::issue_waits(const Clock& waits, WaitFor purpose, std::uint64_t seq) noexcept {
+  mark_last_kernel();
+  if (purpose == WaitFor::bytes) prelude_ = seq;
   for (const Point& point : waits) {
     StreamState& other = stream_of(point);
     Wait wait(Wait::Kind::internal);
@@ -41,14 +55,15 @@ void StreamState::issue_waits(const Clock& waits, WaitFor purpose, std::uint64_t
 void StreamState::drain_queue(std::uint64_t seq) {
   if (synchronous_) return;
   const std::shared_ptr<Marker> marker = queue_->record(false);
-  Wait(Wait::Kind::internal).until([&] { return marker->poll(); });
+  Wait(Wait::Kind::internal).until([&] { return marker->poll(); }, device_.waiting_core());
   markers_.reach(seq - 1);
 }
 
-bool StreamState::poll(std::uint64_t seq) noexcept {
+bool StreamState::ask_driver(std::uint64_t seq, bool may_drain) noexcept {
   if (completed() >= seq) return true;
   if (synchronous_ || issued() < seq) return false;
-  if (!device_.guard([&] { markers_.poll(seq); })) {
+  const Unlocked unlocked;
+  if (!device_.guard([&] { markers_.poll(seq, may_drain); })) {
     const FailurePtr fault = device_.fault();
     markers_.abandon([&](Uses host_writes) { set_poison(host_writes, fault); });
   }
@@ -56,6 +71,8 @@ bool StreamState::poll(std::uint64_t seq) noexcept {
 }
 
 bool StreamState::idle() {
+  const Unlocked unlocked(!synchronous_);
+  mark_deferred();
   bool done = poll(submitted());
   if (done && exposed_.load(std::memory_order_relaxed)) {
     device_.guard([&] { done = queue_->probe(); });
@@ -70,7 +87,15 @@ bool StreamState::wait_issued(std::uint64_t seq, Wait& wait) {
 }
 
 bool StreamState::wait_complete(std::uint64_t seq, Wait& wait) {
-  return wait_issued(seq, wait) && wait.until([&] { return poll(seq); });
+  const std::uint64_t refusals = device_.drains().refusals();
+  const auto complete = [&] {
+    if (poll(seq)) return true;
+    if (wait.is_internal() || !markers_.deferred(seq)) return false;
+    if (device_.drains().refusals() == refusals) return false;
+    throw DeviceError(concat("cannot wait for another library's work on ", label(),
+                             " while a graph is being captured; synchronize before the capture"));
+  };
+  return wait_issued(seq, wait) && wait.until(complete, device_.waiting_core());
 }
 
 void StreamState::await(std::uint64_t seq) {

@@ -63,29 +63,33 @@ void StreamState::execute(const char* op, Uses uses, std::uint64_t seq, Body& bo
 
 template <class Body>
 Point StreamState::submit(const char* op, Uses uses, Dispatch dispatch, Body&& body) {
+  const Unlocked unlocked(!synchronous_);
   const std::unique_lock lock = lock_for_submit(op);
   Clock waits;
   bool direct = false;
+  bool has_prelude = false;
   Point point{this, 0};
   if (uses.empty()) {
-    direct = schedule(waits, dispatch);
+    direct = schedule(waits, dispatch, has_prelude);
     point.seq = submitted_.load(std::memory_order_relaxed);
   } else {
     const HistoryLock histories(uses);
     histories.collect(this, waits);
-    direct = schedule(waits, dispatch);
+    // Bytes from another stream begin a new step, so the last one gets a marker of its own.
+    has_prelude = !synchronous_ && histories.changes_hands(this);
+    direct = schedule(waits, dispatch, has_prelude);
     point.seq = submitted_.load(std::memory_order_relaxed);
     if (!waits.empty() && tracing()) [[unlikely]]
       trace::note_automatic_waits(*this, point.seq, waits, uses, layouts_in(body));
     histories.record(point);
   }
   if (!direct) {
-    if (!waits.empty()) enqueue_waits(std::move(waits), WaitFor::bytes, point.seq - 1);
+    if (has_prelude) enqueue_waits(std::move(waits), WaitFor::bytes, point.seq - 1);
     ring_->emplace<WorkTask<std::decay_t<Body>>>(point.seq, op, uses, std::forward<Body>(body));
     announce(point.seq);
     return point;
   }
-  if (!waits.empty()) issue_waits(waits, WaitFor::bytes, point.seq - 1);
+  if (has_prelude) issue_waits(waits, WaitFor::bytes, point.seq - 1);
   try {
     execute(op, uses, point.seq, body);
   } catch (...) {
@@ -105,7 +109,8 @@ inline std::unique_lock<SpinLock> StreamState::lock_for_submit(const char* op) {
   return lock;
 }
 
-[[gnu::always_inline]] inline bool StreamState::schedule(Clock& waits, Dispatch dispatch) {
+[[gnu::always_inline]] inline bool StreamState::schedule(Clock& waits, Dispatch dispatch,
+                                                         bool& has_prelude) {
   const std::uint64_t last = submitted_.load(std::memory_order_relaxed);
   bool direct = dispatch == Dispatch::direct_if_idle && issued() == last;
   if (!waits.empty()) {
@@ -114,8 +119,11 @@ inline std::unique_lock<SpinLock> StreamState::lock_for_submit(const char* op) {
   }
   if (!direct && !ring_) [[unlikely]]
     start_thread();
-  if (!waits.empty()) remember(waits);
-  submitted_.store(last + (waits.empty() ? 1 : 2), std::memory_order_release);
+  if (!waits.empty()) {
+    remember(waits);
+    has_prelude = true;
+  }
+  submitted_.store(last + (has_prelude ? 2 : 1), std::memory_order_release);
   return direct;
 }
 

@@ -62,6 +62,11 @@ class HistoryLock {
   void collect(const Timeline* timeline, Clock& waits) const {
     for (const Use& use : uses_) use.block->history.collect(timeline, use.range, use.access, waits);
   }
+  bool changes_hands(const Timeline* timeline) const {
+    return std::ranges::any_of(uses_, [&](const Use& use) {
+      return use.block->history.changes_hands(timeline, use.range, use.access);
+    });
+  }
   void record(Point point) const {
     for (const Use& use : uses_) use.block->history.record(point, use.range, use.access);
   }

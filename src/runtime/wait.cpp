@@ -16,9 +16,16 @@ namespace {
 
 /// About what it costs to sleep and be woken.
 constexpr nanoseconds kSpin = 100us;
-/// A sleep overshoots by 50 microseconds or more, so polling spins until that is a small part.
-constexpr nanoseconds kPollingSpin = 2ms;
 constexpr nanoseconds kInterruptPeriod = 25ms;
+
+/// A sleep overshoots by 50 microseconds or more, so polling spins until that is a small part of
+/// the wait, and then naps for a small part of the time so far.
+struct Pace {
+  nanoseconds spin;
+  int divisor;  ///< A nap lasts the time so far over this.
+};
+constexpr Pace kOnSharedCore{2ms, 64};
+constexpr Pace kOnSpareCore{20ms, 256};  // It ends a wait at most 0.7% late.
 
 }  // namespace
 
@@ -29,12 +36,17 @@ void refuse_on_stream_thread(const char* action) {
                            "do it before or after the launch"));
 }
 
-Unlocked::Unlocked() {
-  if (const Frontend* front = frontend()) token_ = front->unlock();
+void Unlocked::unlock() noexcept {
+  const Frontend* front = frontend();
+  if (front == nullptr) return;
+  const Site site = tracing() ? current_site() : 0;
+  token_ = front->unlock();
+  if (token_ != nullptr) site_while_unlocked = site;
 }
 
-Unlocked::~Unlocked() {
-  if (token_ != nullptr) frontend()->relock(token_);
+void Unlocked::relock() noexcept {
+  site_while_unlocked = 0;
+  frontend()->relock(token_);
 }
 
 void Signal::sleep(const std::atomic<std::uint64_t>& counter, std::uint64_t target,
@@ -117,11 +129,13 @@ bool Wait::until_reached(const std::atomic<std::uint64_t>& counter, std::uint64_
   return true;
 }
 
-bool Wait::nap() {
-  if (spin(kPollingSpin)) return true;
+bool Wait::nap(Core core) {
+  const Pace pace = core == Core::spare ? kOnSpareCore : kOnSharedCore;
+  const std::chrono::duration<double> longest(std::min(timeout_.value_or(1), 1.0));
+  if (spin(std::min(pace.spin, std::chrono::duration_cast<nanoseconds>(longest)))) return true;
   const nanoseconds allowed = allowance();
   if (allowed <= 0ns) return false;
-  const nanoseconds share = (steady_clock::now() - start_) / 64;
+  const nanoseconds share = (steady_clock::now() - start_) / pace.divisor;
   std::this_thread::sleep_for(std::min(allowed, std::clamp<nanoseconds>(share, 20us, 2ms)));
   return true;
 }

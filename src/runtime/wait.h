@@ -24,15 +24,23 @@ inline void require_host_thread(const char* action) {
     refuse_on_stream_thread(action);
 }
 
-/// Releases the front end's lock, if this thread holds it, until the end of the scope.
+/// Releases the front end's lock, if this thread holds it, until the end of the scope. Declare it
+/// before any other lock's guard: taking the front end's lock back under another could deadlock.
 class Unlocked {
  public:
-  Unlocked();
-  ~Unlocked();
+  explicit Unlocked(bool wanted = true) {
+    if (wanted) unlock();
+  }
+  ~Unlocked() {
+    if (token_ != nullptr) relock();
+  }
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
 
  private:
+  void unlock() noexcept;
+  void relock() noexcept;
+
   void* token_ = nullptr;
 };
 
@@ -87,22 +95,26 @@ class Wait {
   bool until_reached(const std::atomic<std::uint64_t>& counter, std::uint64_t target,
                      Signal& signal);
 
+  /// Whether the work that is waited for needs the waiting thread's core.
+  enum class Core : std::uint8_t { shared, spare };
+
   /// The same for something that can only be polled.
   template <class Ready>
-  bool until(Ready ready) {
+  bool until(Ready ready, Core core = Core::shared) {
     while (!ready()) {
-      if (!nap()) return false;
+      if (!nap(core)) return false;
     }
     return true;
   }
 
+  bool is_internal() const { return kind_ == Kind::internal; }
   double timeout() const { return timeout_.value_or(0); }
 
  private:
   bool spin(std::chrono::nanoseconds budget);
   /// Answers interrupts. Returns how long the next sleep may be: 0 or less if time is up.
   std::chrono::nanoseconds allowance();
-  bool nap();
+  bool nap(Core core);
   void begin();
 
   Kind kind_;

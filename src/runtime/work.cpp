@@ -1,6 +1,7 @@
 #include "runtime/work.h"
 
 #include <array>
+#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -25,7 +26,8 @@ class HostRead {
     Stage expected = Stage::queued;
     if (!stage_.compare_exchange_strong(expected, Stage::copying)) return;
     try {
-      stream.queue().copy({address_of(to_), CopyEnd::Kind::pageable}, from_, bytes_);
+      stream.device().with_room(
+          [&] { stream.queue().copy({address_of(to_), CopyEnd::Kind::pageable}, from_, bytes_); });
       stream.drain_queue(seq);
     } catch (...) {
       stage_ = Stage::failed;
@@ -73,6 +75,40 @@ struct Spoil : OrderOnly {
                            failure ? failure->message : "earlier work failed"));
 }
 
+/// Reads an accelerator's bytes with one wait. Returns false, with nothing queued, if it cannot.
+bool read_through_buffer(StreamState& stream, const char* op, const Use& from, void* to,
+                         const races::Mark& mark) {
+  DeviceState& device = stream.device();
+  MemorySource* const pinned = device.backend().pinned_memory();
+  if (pinned == nullptr || from.bytes() > ReadBuffers::kBytes) return false;
+  const Unlocked unlocked;
+  const std::uintptr_t buffer = device.checked([&] { return device.read_buffers().take(*pinned); });
+  if (buffer == 0) return false;
+  struct Return {
+    ~Return() { stream.device().read_buffers().give(buffer, last_use.value_or(latest(stream))); }
+    StreamState& stream;
+    std::uintptr_t buffer;
+    std::optional<Point> last_use;
+  } at_end{stream, buffer, {}};
+
+  const CopyEnd target{{buffer, 0}, CopyEnd::Kind::pinned};
+  const CopyEnd source = device.copy_end(from.address(), device);
+  const auto copied = std::make_shared<std::atomic<bool>>(false);
+  const auto copy = [=, bytes = from.bytes()](StreamState& self, std::uint64_t seq) {
+    self.device().with_room([&] { self.queue().copy(target, source, bytes); });
+    self.mark(seq);
+    *copied = true;
+  };
+  const Uses uses(&from, 1);
+  const Point point =
+      stream.submit(op, uses, direct_if(!device.backend().copy_blocks(target, source)), copy);
+  at_end.last_use = point;
+  host_wait(op, point, mark);
+  if (!*copied) throw_poisoned(op, find_poison(uses));
+  std::memcpy(to, target.address.pointer(), from.bytes());
+  return true;
+}
+
 }  // namespace
 
 void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& from) {
@@ -81,28 +117,25 @@ void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& 
   const CopyEnd target = to.block->device->copy_end(to.address(), stream.device());
   const CopyEnd source = from.block->device->copy_end(from.address(), stream.device());
   const bool to_host = target.kind != CopyEnd::Kind::device;
-  const bool quick = stream.synchronous() ? to.bytes() <= kQuickCopyBytes
-                                          : !stream.device().backend().copy_blocks(target, source);
   const std::array uses = {from, to};
   const auto copy = [=](StreamState& self, std::uint64_t seq) {
     origin->require_healthy();
-    self.queue().copy(target, source, to.bytes());
+    self.device().with_room([&] { self.queue().copy(target, source, to.bytes()); });
     self.mark(seq, to_host ? Uses(&to, 1) : Uses());
   };
   races::check(stream, op, uses);
+  const Unlocked unlocked(!stream.synchronous());
+  const bool quick = stream.synchronous() ? to.bytes() <= kQuickCopyBytes
+                                          : !stream.device().backend().copy_blocks(target, source);
   hand_over(stream, stream.submit(op, uses, direct_if(quick), copy));
 }
 
 void read_to_host(StreamState& stream, const char* op, const Use& from, void* to) {
   const Uses uses(&from, 1);
-  const bool quick = from.bytes() <= kQuickCopyBytes;
   races::check(stream, op, uses, races::By::host);
   const races::Mark mark = races::mark(stream);
-  // A direct read must not hold the stream while an accelerator catches up.
-  if (quick && !stream.synchronous()) {
-    stream.submit(op, uses, Dispatch::direct_if_idle, OrderOnly{});
-    host_wait(op, stream.frontier(), mark);
-  }
+  if (!stream.synchronous() && read_through_buffer(stream, op, from, to, mark)) return;
+  const bool quick = stream.synchronous() && from.bytes() <= kQuickCopyBytes;
   const CopyEnd source = from.block->device->copy_end(from.address(), stream.device());
   const auto read = std::make_shared<HostRead>(to, source, from.bytes());
   const Point point =

@@ -14,7 +14,7 @@ inline Dispatch direct_if(bool quick) {
 /// Follows the submission of a kernel or a copy. The owner of a borrowed stream may then queue
 /// work on it, wait for it or destroy it, so this waits until nothing is held back.
 inline void hand_over(StreamState& stream, Point point) {
-  if (!stream.borrowed()) [[likely]]
+  if (!stream.hands_over()) [[likely]]
     return;
   Wait wait(Wait::Kind::spinning, {}, "a borrowed stream");
   stream.wait_issued(point.seq, wait);

@@ -31,10 +31,12 @@ const Stream& legacy_stream(Device device) {
   return added->stream;
 }
 
-/// The numbers that name default streams, and streams that cannot be kept alive, are CUDA's.
+/// The numbers that name default streams are CUDA's.
 bool has_legacy_stream(Device device) { return device.type() == DeviceType::gpu; }
 
 Stream consumer_stream(Device device, std::intptr_t handle) {
+  if (!has_legacy_stream(device))
+    return Stream::from_native(static_cast<std::uintptr_t>(handle), device);
   // CUDA orders every thread's own default stream with the legacy one, in both directions.
   if (handle == kLegacyStream || handle == kPerThreadStream) return legacy_stream(device);
   if (handle <= 0) {
@@ -75,38 +77,31 @@ void* export_to_host(const Tensor& tensor) {
 
 void export_to_legacy_stream(const Tensor& tensor) {
   if (tensor.size() == 0) return;
-  StreamState& legacy = Internals::state(legacy_stream(tensor.device()));
-  order_before(legacy, tensor);
+  const Stream& legacy = legacy_stream(tensor.device());
+  order_before(Internals::state(legacy), tensor);
   remember_export(*TensorInternals::block(tensor), &legacy);
 }
 
-Export::Export(Tensor tensor, std::intptr_t stream) : tensor_(std::move(tensor)), stream_(stream) {
-  if (stream_ != kNoStream) {
-    if (tensor_.device().is_host()) {
-      export_to_host(tensor_);
-    } else if (has_legacy_stream(tensor_.device())) {
-      order_before(Internals::state(consumer_stream(tensor_.device(), stream_)), tensor_);
-    } else if (stream_ == kLegacyStream) {
-      StreamState& current = selected_state(TensorInternals::device(tensor_));
-      order_before(current, tensor_);
-      host_wait("exporting a tensor", current.frontier());
-      stream_ = kNoStream;
-    } else {
-      consumer_ = Stream::from_native(static_cast<std::uintptr_t>(stream_), tensor_.device());
-      order_before(Internals::state(*consumer_), tensor_);
-    }
+Export::Export(Tensor tensor, std::intptr_t stream) : tensor_(std::move(tensor)) {
+  const Device device = tensor_.device();
+  if (stream == kNoStream) {
+    // The consumer orders its own work.
+  } else if (device.is_host()) {
+    export_to_host(tensor_);
+  } else if (stream == kLegacyStream && !has_legacy_stream(device)) {
+    StreamState& current = selected_state(TensorInternals::device(tensor_));
+    order_before(current, tensor_);
+    const races::Mark mark = races::mark(current);
+    host_wait(kOp, current.frontier(), mark);
+  } else {
+    consumer_ = consumer_stream(device, stream);
+    order_before(Internals::state(*consumer_), tensor_);
   }
   note_export(tensor_);
 }
 
 Export::~Export() {
-  if (stream_ == kNoStream || tensor_.size() == 0 || tensor_.device().is_host()) return;
-  try {
-    // CUDA's is wrapped afresh, which checks it: the consumer may have destroyed it since.
-    if (!consumer_) consumer_ = consumer_stream(tensor_.device(), stream_);
-    fence_use(writing(tensor_), Internals::state(*consumer_));
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it, or the device, is gone.
-  }
+  if (consumer_ && tensor_.size() != 0) fence_use(writing(tensor_), *consumer_);
 }
 
 }  // namespace devhal::detail

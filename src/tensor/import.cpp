@@ -146,7 +146,7 @@ Tensor import_array(ForeignArray array, std::optional<bool> copy) {
   }
 
   const auto span = static_cast<std::size_t>(walk.span);
-  const Address lowest = device.checked(
+  const Address lowest = device.call_driver(
       [&] { return device.memory().admit(first + -static_cast<std::size_t>(walk.before), span); });
   BlockRef block = find_export(array.device, lowest, span);
   if (block.get() == nullptr) {

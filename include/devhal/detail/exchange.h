@@ -34,7 +34,7 @@ class DEVHAL_API Export {
   /// On a GPU, the consumer's native `stream` waits for every use so far. Otherwise the host does,
   /// as it does in place of the legacy stream on a device that has none.
   Export(Tensor tensor, std::intptr_t stream);
-  /// Counts as a write on that stream. Never waits.
+  /// Counts as a write on that stream, which need not exist any more. Never waits.
   ~Export();
   Export(const Export&) = delete;
   Export& operator=(const Export&) = delete;
@@ -43,8 +43,7 @@ class DEVHAL_API Export {
 
  private:
   Tensor tensor_;
-  std::intptr_t stream_;
-  std::optional<Stream> consumer_;  ///< Where the wrapper keeps the native stream alive.
+  std::optional<Stream> consumer_;
 };
 
 /// An array in another library's memory.

@@ -32,8 +32,7 @@ devhal_status devhal_buffer_create(const devhal_stream* stream, devhal_device_ty
     const StreamGuard guard = select(stream, device.is_host() ? stream->value.device() : device);
     Buffer value(bytes, device);
     // An accelerator's stream may use host memory, though it never is that memory's current one.
-    if (Allocation* block = Internals::block(value).get())
-      block->raw_stream = &Internals::state(stream->value);
+    if (Allocation* block = Internals::block(value).get()) set_raw_stream(*block, stream->value);
     *buffer = new devhal_buffer{std::move(value)};
   });
 }

@@ -41,6 +41,11 @@ class AscendBackend final : public Backend, Planner {
     return ascend::borrow_queue(chip_, handle);
   }
 
+  bool drain() override {
+    Current(chip_.context)->aclrtSynchronizeDevice();
+    return true;
+  }
+
   void halt() noexcept override {
     if (!spoiled_by_fork()) halt_calls();
   }

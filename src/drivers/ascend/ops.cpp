@@ -137,7 +137,13 @@ std::size_t workspace_bytes(const Context& context, const Kernel& kernel) {
 
 void run_kernel(const Context& context, acl::Stream stream, Workspace workspace,
                 const Kernel& kernel) {
-  make_pass(context, stream, workspace, kernel);
+  try {
+    make_pass(context, stream, workspace, kernel);
+  } catch (const OutOfMemoryError& error) {
+    const bool in_place = kernel.out == kernel.in[0] || kernel.out == kernel.in[1];
+    if (!in_place || is_quick(context, kernel)) throw;
+    throw DeviceError(error.what());  // Some pieces may have run, and must not be repeated.
+  }
 }
 
 }  // namespace devhal::detail::ascend

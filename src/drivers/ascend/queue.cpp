@@ -42,6 +42,9 @@ class StreamQueue final : public Queue {
   void wait(Marker& marker) override { chip_.events.wait(stream_, marker); }
 
   std::uintptr_t native_handle() const override { return address_of(stream_).flat(); }
+  /// Destroying a stream waits for its work, so a handle that comes back does no harm.
+  std::uint64_t identity() const override { return native_handle(); }
+  bool may_vanish() const override { return !owned_; }
 
  private:
   Chip& chip_;

@@ -54,6 +54,13 @@ Context::~Context() {
 
 int Context::attribute(cu::Attribute which) const { return attribute_of(device_, which); }
 
+cu::AllocationProperties Context::allocation_properties() const {
+  cu::AllocationProperties properties;
+  properties.location.id = device_;
+  properties.flags.rdma_capable = attribute(cu::Attribute::rdma_with_virtual_memory) != 0 ? 1 : 0;
+  return properties;
+}
+
 Current::Current(const Context& context) : api_(cu::api()) {
   if (cu::spoiled_by_fork()) [[unlikely]]
     cu::initialize();  // Throws the explanation.

@@ -24,6 +24,8 @@ class Context {
   /// 86 for compute capability 8.6.
   int capability() const { return 10 * properties_.major + properties_.minor; }
   int attribute(cu::Attribute which) const;
+  /// For memory of this device that network cards can reach too, where that is supported.
+  cu::AllocationProperties allocation_properties() const;
 
  private:
   int id_;

@@ -31,6 +31,11 @@ class CudaBackend final : public Backend {
     return cuda::borrow_queue(*gpu_, handle);
   }
 
+  bool drain() override {
+    const CurrentBesideCapture cuda(gpu_->context);
+    return cu::succeeds<cu::Result::stream_capture_unsupported>(cuda->cuCtxSynchronize);
+  }
+
   void halt() noexcept override {
     if (!cu::spoiled_by_fork()) halt_calls();
   }

@@ -26,9 +26,8 @@ bool Exports::supported() const {
 
 std::uintptr_t Exports::allocate(std::size_t bytes) {
   const CurrentBesideCapture cuda(context_);
-  const cu::AllocationProperties properties{
-      .handle_types = static_cast<unsigned>(cu::HandleType::file_descriptor),
-      .location = {.id = context_.device()}};
+  cu::AllocationProperties properties = context_.allocation_properties();
+  properties.handle_types = static_cast<unsigned>(cu::HandleType::file_descriptor);
   cu::MemoryHandle handle = 0;
   if (!cu::succeeds<kNoMemory>(cuda->cuMemCreate, &handle, bytes, &properties, 0)) return 0;
   return attach(handle, bytes);
@@ -53,8 +52,8 @@ std::uintptr_t Exports::import(int descriptor, std::size_t bytes) {
       cu::HandleType::file_descriptor);
   const std::uintptr_t address = attach(handle, bytes);
   if (address != 0) return address;
-  throw OutOfMemoryError(concat("gpu:", context_.id(), " cannot map ", format_bytes(bytes),
-                                " of another process's memory; free some of its own"));
+  throw_out_of_memory(concat("gpu:", context_.id(), " cannot map ", format_bytes(bytes),
+                             " of another process's memory; free some of its own"));
 }
 
 void Exports::release(std::uintptr_t address, std::size_t bytes) noexcept {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "devhal/error.h"
 #include "drivers/cuda/kernels/arguments.h"
 
 namespace devhal::detail::cuda {
@@ -74,7 +75,12 @@ void Launcher::launch_in_parts(cu::Stream stream, const Kernel& kernel) {
   for (std::size_t i = 1; i < kernel.axes.size(); ++i) part.axes.push_back(kernel.axes[i]);
   const int64_t outputs = part.steps() * (kernel.op == Op::matmul ? kernel.m * kernel.n : 1);
   for (int64_t i = 0; i < outer.extent; ++i) {
-    launch(stream, part);
+    try {
+      launch(stream, part);
+    } catch (const OutOfMemoryError& error) {
+      if (i == 0) throw;
+      throw DeviceError(error.what());  // An op in place must not be repeated.
+    }
     part.out = part.out + outputs * bytes_of(kernel.dtype);
     for (const int input : {0, 1}) {
       part.in[input] = part.in[input] + outer.stride[input] * bytes_of(kernel.input_dtype);

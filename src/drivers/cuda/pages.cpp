@@ -13,8 +13,8 @@ void release(const std::vector<cu::MemoryHandle>& handles) noexcept {
 
 }  // namespace
 
-Pages::Pages(const Context& context) : context_(context) {
-  properties_.location.id = context.device();
+Pages::Pages(const Context& context)
+    : context_(context), properties_(context.allocation_properties()) {
   access_.push_back({.location = properties_.location});
   if (context.attribute(cu::Attribute::virtual_memory) == 0) return;
   const Current cuda(context);

@@ -58,7 +58,15 @@ class StreamQueue : public Queue {
     return reinterpret_cast<std::uintptr_t>(stream_);
   }
 
+  std::uint64_t identity() const override { return identity_; }
+
  protected:
+  /// Unlike its handle, a stream's id is never given to another. The context is current.
+  void identify() {
+    unsigned long long id = 0;
+    if (cu::granted(cu::api().cuStreamGetId, stream_, &id)) identity_ = id + 1;
+  }
+
   Gpu& gpu_;
   cu::Stream stream_;
 
@@ -76,11 +84,12 @@ class StreamQueue : public Queue {
   }
 
   std::unique_ptr<Equipment> equipment_;
+  std::uint64_t identity_ = 0;
 };
 
 class OwnQueue final : public StreamQueue {
  public:
-  using StreamQueue::StreamQueue;
+  OwnQueue(Gpu& gpu, cu::Stream stream) : StreamQueue(gpu, stream) { identify(); }
   ~OwnQueue() override {
     clean_up(gpu_.context, [&](const cu::Api& api) { api.cuStreamDestroy_v2(stream_); });
   }
@@ -92,6 +101,7 @@ class BorrowedQueue final : public StreamQueue {
  public:
   BorrowedQueue(Gpu& gpu, cu::Stream stream) : StreamQueue(gpu, stream) {
     refuse_capture();
+    identify();
     latest_ = StreamQueue::record(false);
   }
 
@@ -105,21 +115,22 @@ class BorrowedQueue final : public StreamQueue {
     StreamQueue::copy(to, from, bytes);
   }
 
-  bool idle() override { return capturing() ? latest()->poll() : StreamQueue::idle(); }
+  bool idle() override { return captured() ? latest()->poll() : StreamQueue::idle(); }
 
   std::shared_ptr<Marker> record(bool timed) override {
     if (timed) refuse_capture();
-    if (!timed && capturing()) return latest();  // The runtime marks all of its work here.
+    if (!timed && captured()) return latest();  // The runtime marks all of its work here.
     const std::lock_guard lock(mutex_);
     return latest_ = StreamQueue::record(timed);
   }
 
   void wait(Marker& marker) override {
-    capturing() ? block_until_complete(marker) : StreamQueue::wait(marker);
+    captured() ? block_until_complete(marker) : StreamQueue::wait(marker);
   }
 
- private:
-  bool capturing() const {
+  bool may_vanish() const override { return native_handle() != cu::kLegacyStream; }
+
+  bool captured() const override {
     const Current cuda(gpu_.context);
     auto status = cu::CaptureStatus::none;
     const bool usable = cu::succeeds<cu::Result::stream_capture_implicit>(cuda->cuStreamIsCapturing,
@@ -127,8 +138,9 @@ class BorrowedQueue final : public StreamQueue {
     return !usable || status != cu::CaptureStatus::none;
   }
 
+ private:
   void refuse_capture() const {
-    if (!capturing()) return;
+    if (!captured()) return;
     throw DeviceError(
         "the stream is being captured into a CUDA graph, which devhal's work cannot join; end the "
         "capture first, or use another stream");

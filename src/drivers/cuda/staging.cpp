@@ -45,9 +45,8 @@ void Staging::download(cu::Stream stream, std::byte* to, cu::Pointer from, std::
 std::byte* Staging::buffer(std::size_t index) {
   const std::uintptr_t base = memory_.address();
   if (base == 0) {
-    throw OutOfMemoryError(concat("a copy needs ", format_bytes(memory_.bytes()),
-                                  " of pinned host memory, and there is none; drop pinned tensors ",
-                                  "and empty the cache of cpu_pinned"));
+    throw_out_of_memory(concat("a copy needs ", format_bytes(memory_.bytes()),
+                               " of pinned host memory, and there is none; drop pinned tensors"));
   }
   return Address{base, index * kBufferBytes}.pointer();
 }

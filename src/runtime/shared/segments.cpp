@@ -99,12 +99,14 @@ Pool& shared_pool(DeviceState& device) {
   }
   if (device.device().is_host()) return *(state.pools[&device] = &device.pool());
   lock.unlock();
+  const Unlocked unlocked;
   auto source = std::make_unique<SharedSegments>(device.memory(), &require_inter_process(device));
   auto pool = std::make_unique<Pool>(concat("the shared memory of ", device.device().str()),
                                      *source, PoolSettings{}, pool_hooks(device.device()));
-  lock.lock();
+  const std::lock_guard again(state.mutex);
   const auto [entry, added] = state.pools.emplace(&device, pool.get());
   if (added) std::ignore = std::pair(source.release(), pool.release());  // As lasting as a device.
+  device.shared_pool = entry->second;
   return *entry->second;
 }
 

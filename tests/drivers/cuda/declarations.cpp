@@ -36,6 +36,7 @@ SAME_TYPE(cu::Module, CUmodule);
 SAME_TYPE(cu::Kernel, CUfunction);
 SAME_TYPE(cu::Location, CUmemLocation);
 SAME_TYPE(cu::AllocationProperties, CUmemAllocationProp);
+SAME_TYPE(cu::AllocationFlags, decltype(CUmemAllocationProp::allocFlags));
 SAME_TYPE(cu::AccessDescription, CUmemAccessDesc);
 SAME_TYPE(nvrtc::Result, nvrtcResult);
 SAME_TYPE(nvrtc::Program, nvrtcProgram);
@@ -68,6 +69,7 @@ SAME_FIELD(AllocationProperties, handle_types, requestedHandleTypes);
 SAME_FIELD(AllocationProperties, location, location);
 SAME_FIELD(AllocationProperties, win32_metadata, win32HandleMetaData);
 SAME_FIELD(AllocationProperties, flags, allocFlags);
+SAME_FIELD(AllocationFlags, rdma_capable, gpuDirectRDMACapable);
 SAME_FIELD(AccessDescription, location, location);
 SAME_FIELD(AccessDescription, flags, flags);
 
@@ -97,6 +99,8 @@ SAME_VALUE(Attribute::multi_gpu_board, CU_DEVICE_ATTRIBUTE_MULTI_GPU_BOARD);
 SAME_VALUE(HandleType::file_descriptor, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
 SAME_VALUE(Attribute::file_descriptors,
            CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
+SAME_VALUE(Attribute::rdma_with_virtual_memory,
+           CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
 SAME_VALUE(Attribute::virtual_memory, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED);
 
 SAME_VALUE(Result::success, CUDA_SUCCESS);
@@ -123,6 +127,7 @@ SAME_VALUE(Result::system_not_ready, CUDA_ERROR_SYSTEM_NOT_READY);
 SAME_VALUE(Result::system_driver_mismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH);
 SAME_VALUE(Result::compat_not_supported, CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE);
 SAME_VALUE(Result::mps_client_terminated, CUDA_ERROR_MPS_CLIENT_TERMINATED);
+SAME_VALUE(Result::stream_capture_unsupported, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 SAME_VALUE(Result::stream_capture_implicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
 SAME_VALUE(Result::external_device, CUDA_ERROR_EXTERNAL_DEVICE);
 #if CUDA_VERSION >= 13000

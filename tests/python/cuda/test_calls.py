@@ -1,5 +1,7 @@
 """How many driver calls each operation makes, counted by the stand-in."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import devhal
@@ -33,6 +35,59 @@ def test_a_warm_op_is_one_launch(op):
 def test_a_warm_op_with_a_large_result_is_one_launch():
     x = devhal.ones(MiB // 2)
     assert warm_calls(lambda: x + x) == {"cuLaunchKernel": TIMES}
+
+
+def test_a_warm_op_on_another_streams_result_is_one_launch():
+    with devhal.Stream() as other, standin.gate(other.native_handle):
+        x = devhal.ones(64)
+    standin.reset_calls()
+    for _ in range(TIMES):
+        x * 2
+    devhal.current_stream().native_handle  # noqa: B018
+    assert work_calls().get("cuEventRecord", 0) <= 3
+
+
+def test_a_long_op_is_one_launch_and_one_marker():
+    x = devhal.ones(2 * MiB, devhal.uint8)
+    (x + x).asnumpy()
+    with standin.gate(devhal.current_stream().native_handle):
+        standin.reset_calls()
+        x += x
+        calls = work_calls()
+    calls.pop("cuEventCreate", None)
+    assert calls == {"cuLaunchKernel": 1, "cuEventRecord": 1}
+
+
+def test_a_small_read_is_queued_behind_its_work_and_waits_once():
+    x = devhal.ones(64)
+    (x + x).asnumpy()
+    with ThreadPoolExecutor(1) as pool, standin.gate(devhal.current_stream().native_handle):
+        y = x + x
+        standin.reset_calls()
+        read = pool.submit(y.asnumpy)
+        while not {"cuEventQuery", "cuStreamQuery"} & set(standin.calls()):
+            pass
+        before_the_wait = work_calls()
+    assert read.result().tolist() == [2] * 64
+    for calls in (before_the_wait, work_calls()):
+        assert (calls.get("cuMemcpyAsync"), calls["cuEventRecord"]) == (1, 1)
+
+
+def test_a_read_that_was_given_up_does_not_spoil_the_next():
+    run("""
+        import signal
+
+        ones, twos, other = devhal.ones(64), devhal.full(64, 2.0), devhal.Stream()
+        twos.asnumpy()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        with standin.gate(devhal.current_stream().native_handle):
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            with pytest.raises(KeyboardInterrupt):
+                ones.asnumpy()
+            with other:
+                assert twos.asnumpy().tolist() == [2] * 64
+            assert standin.live("pinned") == 2
+    """)
 
 
 def test_a_warm_product_is_one_call_of_cublas():

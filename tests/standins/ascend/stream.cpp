@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <optional>
+#include <vector>
 
 #include "standins/ascend/state.h"
 
@@ -25,6 +27,7 @@ Event& event_of(const void* handle) {
 }
 
 Queue& own_queue(const void* stream) {
+  require_no_gil();
   Queue& queue = Queue::from_handle(stream);
   if (state().streams[stream] != &current()) refuse(107003, "The stream is of another context.");
   return queue;
@@ -63,6 +66,17 @@ ACL_EXPORT int aclrtDestroyStream(void* stream) {
     block_until([&] { return queue.idle(); });
     state().streams.erase(stream);
     queue.close();
+  });
+}
+
+ACL_EXPORT int aclrtSynchronizeDevice() {
+  return call(__func__, [&] {
+    std::vector<Fence> ends;
+    for (const auto& [stream, context] : state().streams) {
+      if (context == &current()) ends.push_back(Queue::from_handle(stream).record());
+    }
+    block_until([&] { return std::ranges::all_of(ends, reached); });
+    check_health(current());
   });
 }
 

@@ -86,7 +86,7 @@ void Queue::serve() {
     if (item.body && health_.fault == 0) run(item, lock);
     if (item.signal) signal(item.signal);
     items_.pop_front();
-    if (items_.empty() || health_.fault != 0) announce();
+    announce();
   }
 }
 

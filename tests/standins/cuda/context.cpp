@@ -66,6 +66,8 @@ int attribute(const CUctx_st& context, CUdevice_attribute which) {
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
       return setting("VIRTUAL_MEMORY", 1) != 0;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+      return setting("RDMA", 1) != 0;
     default: throw Misuse{"the stand-in does not know this attribute"};
   }
 }
@@ -73,6 +75,8 @@ int attribute(const CUctx_st& context, CUdevice_attribute which) {
 }  // namespace
 
 int installed_devices() { return static_cast<int>(setting("DEVICES", 2)); }
+
+bool has_spare_memory() { return used_bytes(current().device) + kGranularity <= total_bytes(); }
 
 std::string uuid_of(int installed_index) {
   return "GPU-5ca1ab1" + std::to_string(installed_index) + "-0000-4000-8000-000000000000";
@@ -88,7 +92,10 @@ CUresult call(const char* name, Needs needs, const std::function<void()>& body) 
               "called in the child of a process that had initialized CUDA",
               CUDA_ERROR_NOT_INITIALIZED);
     }
-    if (needs == Needs::context) refuse_unless(current().health.fault == 0, current().health.fault);
+    if (needs == Needs::context) {
+      require_no_gil();
+      refuse_unless(current().health.fault == 0, current().health.fault);
+    }
     body();
   }));
 }

@@ -31,6 +31,7 @@ Handles<cublasContext>& handles() { return the<Handles<cublasContext>>(); }
 cublasStatus_t call(const char* name, const std::function<void()>& body) {
   return static_cast<cublasStatus_t>(enter(name, CUBLAS_STATUS_INVALID_VALUE, [&] {
     require(!Queue::inside_work(), "called from a host function");
+    require_no_gil();
     refuse_unless(current().health.fault == 0, CUBLAS_STATUS_EXECUTION_FAILED);
     body();
   }));
@@ -118,6 +119,7 @@ const char* cublasGetStatusName(cublasStatus_t status) {
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
   return call(__func__, [&] {
     require_safe_under_capture();
+    refuse_unless(has_spare_memory(), CUBLAS_STATUS_ALLOC_FAILED);
     *handle = handles().add(std::make_unique<cublasContext>());
   });
 }

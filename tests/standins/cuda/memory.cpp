@@ -18,13 +18,21 @@ int device_at(const CUmemLocation& location) {
 
 int device_for(const CUmemAllocationProp& properties) {
   refuse_unless(setting("VIRTUAL_MEMORY", 1) != 0, CUDA_ERROR_NOT_SUPPORTED);
-  const decltype(properties.allocFlags) no_flags{};
+  decltype(properties.allocFlags) allowed{};
+  if (setting("RDMA", 1) != 0)
+    allowed.gpuDirectRDMACapable = properties.allocFlags.gpuDirectRDMACapable;
   require(properties.type == CU_MEM_ALLOCATION_TYPE_PINNED &&
               properties.win32HandleMetaData == nullptr &&
-              std::memcmp(&properties.allocFlags, &no_flags, sizeof no_flags) == 0,
+              std::memcmp(&properties.allocFlags, &allowed, sizeof allowed) == 0,
           "the properties are not those of plain device memory");
   return device_at(properties.location);
 }
+
+/// What other devices on the bus, such as network cards, can reach.
+struct RdmaCapable {
+  std::set<CUmemGenericAllocationHandle> handles;
+  std::map<CUdeviceptr, bool> mappings;  ///< Every mapping of a handle, by its start.
+};
 
 void require_descriptor_type(CUmemAllocationHandleType type) {
   require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, "the type is not a file descriptor");
@@ -113,6 +121,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
     if (shareable) require_descriptor_type(properties->requestedHandleTypes);
     *handle = create_physical(device_for(*properties), bytes, shareable);
     refuse_unless(*handle != 0, CUDA_ERROR_OUT_OF_MEMORY);
+    if (properties->allocFlags.gpuDirectRDMACapable != 0)
+      the<RdmaCapable>().handles.insert(*handle);
   });
 }
 
@@ -134,7 +144,10 @@ CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle, vo
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
-  return call(__func__, Needs::context, [&] { release_physical(handle); });
+  return call(__func__, Needs::context, [&] {
+    release_physical(handle);
+    the<RdmaCapable>().handles.erase(handle);
+  });
 }
 
 CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
@@ -142,6 +155,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t bytes, size_t offset,
   return call(__func__, Needs::context, [&] {
     require(offset == 0 && flags == 0, "the offset or the flags are not 0");
     map(address, bytes, handle);
+    the<RdmaCapable>().mappings[address] = the<RdmaCapable>().handles.contains(handle);
   });
 }
 
@@ -149,6 +163,8 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
   return call(__func__, Needs::context, [&] {
     require_safe_under_capture();
     unmap(address, bytes);
+    auto& mappings = the<RdmaCapable>().mappings;
+    mappings.erase(mappings.lower_bound(address), mappings.lower_bound(address + bytes));
     stall();
   });
 }
@@ -173,6 +189,15 @@ CUresult cuMemGetAccess(unsigned long long* flags, const CUmemLocation* location
   return call(__func__, Needs::initialization, [&] {
     *flags = granted(address, device_at(*location)) ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE
                                                     : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+  });
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute which, CUdeviceptr address) {
+  return call(__func__, Needs::initialization, [&] {
+    const auto& mappings = the<RdmaCapable>().mappings;
+    require(which == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE && mappings.contains(address),
+            "the stand-in knows only whether the start of a mapping is capable of RDMA");
+    *static_cast<int*>(value) = mappings.at(address) ? 1 : 0;
   });
 }
 

@@ -66,6 +66,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return call(__func__, Needs::context, [&] {
     require_safe_under_capture();
     stall();
+    refuse_unless(has_spare_memory(), CUDA_ERROR_OUT_OF_MEMORY);
     *module =
         modules().add(std::make_unique<CUmod_st>(checked_image(static_cast<const char*>(image))));
   });

@@ -6,7 +6,9 @@
 //   DEVICES (2)             how many are installed; CUDA_VISIBLE_DEVICES selects among them
 //   DRIVER_VERSION (13000)  and NVRTC_VERSION (13000), as 1000 * major + 10 * minor
 //   CAPABILITY              of every device, as 86 for 8.6; by default 80, 90, 80, ...
-//   VIRTUAL_MEMORY (1), PEER_ACCESS (1)
+//   VIRTUAL_MEMORY (1), PEER_ACCESS (1), RDMA (1)
+//   QUEUE_DEPTH (1024)      a call that adds to a stream with this much unfinished work blocks
+//   REUSE_HANDLE (0)        whether a new stream gets the handle of the last one destroyed
 //
 // Kinds of queued work: "kernel", "gemm", "copy", "host function". Kinds of live object:
 // "context", "stream", "event", "module", "cublas", "program", "nvml", "reservation", "mapping",
@@ -38,8 +40,9 @@ struct CUctx_st {
   std::optional<standin::Counted> active;
   standin::Health health{.misuse_status = CUDA_ERROR_ILLEGAL_ADDRESS};
   std::shared_ptr<standin::Queue> legacy_stream;
-  std::vector<standin::Fence> host_functions;  ///< One after each that may be pending.
-  std::set<int> peers;                         ///< Whose plain allocations this context may use.
+  std::vector<standin::Fence> host_functions;         ///< One after each that may be pending.
+  std::vector<std::weak_ptr<standin::Queue>> queues;  ///< Those of destroyed streams too.
+  std::set<int> peers;  ///< Whose plain allocations this context may use.
 };
 
 namespace standin::cuda {
@@ -48,7 +51,9 @@ struct Stream {
   CUctx_st* context;
   Queue* queue;
   int priority = 0;
+  unsigned long long id = 1;  ///< Unlike the handle, never given to another stream.
   bool capturing = false;
+  bool capture_is_ruined = false;
 };
 
 struct State {
@@ -56,6 +61,8 @@ struct State {
   std::vector<std::unique_ptr<CUctx_st>> contexts;  ///< By ordinal.
   std::map<CUstream, Stream> streams;
   int captures = 0;
+  unsigned long long last_stream_id = 1;
+  CUstream last_destroyed = nullptr;
 };
 
 inline State& state() { return the<State>(); }
@@ -71,13 +78,16 @@ CUctx_st& current();
 CUctx_st& context_of(CUdevice device);
 /// A stream of the current context, or its legacy stream for the null and legacy handles.
 Stream& stream_of(CUstream handle);
-/// The same, for queueing work, which must not end up in a graph.
+/// The same, for queueing work, which must not end up in a graph. Blocks while the queue is full.
 Queue& queue_of(CUstream handle);
 /// For calls that CUDA forbids on every thread while a graph is captured in the global mode.
 void require_safe_under_capture();
 /// For calls that may wait for the whole device. They wait for its host functions, with which the
 /// tests that also run on a GPU hold a stream; the stand-in's own gates do not hold them.
 void stall();
+
+/// For calls that take some of the device's memory for CUDA's own use.
+bool has_spare_memory();
 
 int installed_devices();
 std::string uuid_of(int installed_index);

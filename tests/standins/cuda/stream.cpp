@@ -22,11 +22,26 @@ thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 Handles<CUevent_st>& events() { return the<Handles<CUevent_st>>(); }
 
+std::shared_ptr<Queue> open_queue() {
+  CUctx_st& context = current();
+  std::erase_if(context.queues, [](const auto& old) { return old.expired(); });
+  std::shared_ptr<Queue> queue = Queue::open(context.health);
+  context.queues.push_back(queue);
+  return queue;
+}
+
+Queue& uncaptured_queue(CUstream handle) {
+  const Stream& stream = stream_of(handle);
+  require(!stream.capturing, "the work would be captured into a graph, and not run",
+          CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  return *stream.queue;
+}
+
 Stream& any_stream(CUstream handle) {
   require(handle != CU_STREAM_PER_THREAD, "the stand-in has no per-thread stream");
   if (handle == nullptr || handle == CU_STREAM_LEGACY) {
     CUctx_st& context = current();
-    if (!context.legacy_stream) context.legacy_stream = Queue::open(context.health);
+    if (!context.legacy_stream) context.legacy_stream = open_queue();
     return the<std::map<int, Stream>>()[context.device] = {&context, context.legacy_stream.get()};
   }
   const auto found = state().streams.find(handle);
@@ -50,10 +65,10 @@ Stream& stream_of(CUstream handle) {
 }
 
 Queue& queue_of(CUstream handle) {
-  const Stream& stream = stream_of(handle);
-  require(!stream.capturing, "the work would be captured into a graph, and not run",
-          CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-  return *stream.queue;
+  const std::shared_ptr<Queue> queue = uncaptured_queue(handle).shared_from_this();
+  const auto most = static_cast<std::size_t>(setting("QUEUE_DEPTH", 1024));
+  block_until([&] { return queue->depth() < most; });
+  return uncaptured_queue(handle);
 }
 
 void require_safe_under_capture() {
@@ -73,9 +88,13 @@ void stall() {
 CUresult cuStreamCreateWithPriority(CUstream* result, unsigned flags, int priority) {
   return call(__func__, Needs::context, [&] {
     require(flags == CU_STREAM_NON_BLOCKING, "the stream would be tied to the legacy stream");
-    Queue* queue = Queue::open(current().health).get();
-    *result = reinterpret_cast<CUstream>(queue);
-    state().streams[*result] = {&current(), queue, std::clamp(priority, -5, 0)};
+    refuse_unless(has_spare_memory(), CUDA_ERROR_OUT_OF_MEMORY);
+    Queue* queue = open_queue().get();
+    CUstream old = std::exchange(state().last_destroyed, nullptr);
+    *result =
+        old != nullptr && setting("REUSE_HANDLE", 0) != 0 ? old : reinterpret_cast<CUstream>(queue);
+    state().streams[*result] = {&current(), queue, std::clamp(priority, -5, 0),
+                                ++state().last_stream_id};
   });
 }
 
@@ -84,11 +103,19 @@ CUresult cuStreamDestroy_v2(CUstream stream) {
     require(state().streams.contains(stream), "the stream cannot be destroyed");
     stream_of(stream).queue->close();
     state().streams.erase(stream);
+    state().last_destroyed = stream;
   });
 }
 
 CUresult cuStreamGetPriority(CUstream stream, int* priority) {
   return call(__func__, Needs::context, [&] { *priority = stream_of(stream).priority; });
+}
+
+CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
+  return call(__func__, Needs::context, [&] {
+    uncaptured_queue(stream);
+    *id = stream_of(stream).id;
+  });
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
@@ -98,14 +125,30 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
 CUresult cuStreamQuery(CUstream stream) {
   return call(__func__, Needs::context, [&] {
     require_safe_under_capture();
-    refuse_unless(queue_of(stream).idle(), CUDA_ERROR_NOT_READY);
+    refuse_unless(uncaptured_queue(stream).idle(), CUDA_ERROR_NOT_READY);
   });
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
   return call(__func__, Needs::context, [&] {
     require_safe_under_capture();
-    await(queue_of(stream).record());
+    await(uncaptured_queue(stream).record());
+  });
+}
+
+CUresult cuCtxSynchronize() {
+  return call(__func__, Needs::context, [&] {
+    bool captured = false;
+    for (auto& [handle, stream] : state().streams) {
+      if (stream.context == &current() && stream.capturing)
+        captured = stream.capture_is_ruined = true;
+    }
+    refuse_unless(!captured, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    std::vector<Fence> ends;
+    for (const std::weak_ptr<Queue>& each : current().queues) {
+      if (const auto queue = each.lock(); queue && !queue->idle()) ends.push_back(queue->record());
+    }
+    for (const Fence& end : ends) await(end);
   });
 }
 
@@ -178,6 +221,8 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
     require(std::exchange(stream_of(stream).capturing, false), "the stream is not capturing");
     --state().captures;
     *graph = nullptr;
+    refuse_unless(!std::exchange(stream_of(stream).capture_is_ruined, false),
+                  CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/driver.h"
 #include "core/text.h"
+#include "drivers/common/calls.h"
 
 namespace devhal::detail::ascend::acl {
 namespace {
@@ -67,8 +68,7 @@ bool ruins_device(Result code) {
 const char* advice(Result code) {
   using enum Result;
   switch (code) {
-    case out_of_memory:
-      return "the device is out of memory; call empty_cache(), or lower memory_limit";
+    case out_of_memory: return "the device is out of memory; free some, or lower memory_limit";
     case no_device: return "CANN sees no device; check npu-smi info and ASCEND_RT_VISIBLE_DEVICES";
     case out_of_events: return "the device has run out of events; drop some";
     case out_of_streams: return "the device has run out of streams; drop some";
@@ -98,7 +98,7 @@ void throw_failure(const char* call, Result result) {
     what += concat("\nCANN's recent messages: ", trimmed(recent));
   }
   if (ruins_device(result)) throw FatalDeviceError(what);
-  if (result == Result::out_of_memory) throw OutOfMemoryError(what);
+  if (result == Result::out_of_memory) throw_out_of_memory(what);
   throw DeviceError(what);
 }
 

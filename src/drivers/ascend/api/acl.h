@@ -79,6 +79,7 @@ static_assert(sizeof(PhysicalProperties) == 32);
   X(aclrtCreateStreamWithConfig, Stream*, std::uint32_t, std::uint32_t)                          \
   X(aclrtSetStreamFailureMode, Stream, std::uint64_t)                                            \
   X(aclrtDestroyStream, Stream)                                                                  \
+  X(aclrtSynchronizeDevice, void)                                                                \
   X(aclrtStreamQuery, Stream, StreamStatus*)                                                     \
   X(aclrtStreamWaitEvent, Stream, Event)                                                         \
   X(aclrtCreateEventExWithFlag, Event*, EventKind)                                               \

@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "devhal/error.h"
+#include "drivers/common/calls.h"
 #include "drivers/cuda/api/toolkit.h"
 
 namespace devhal::detail::cuda::cublas {
@@ -20,11 +21,13 @@ const Api& api() {
 }
 
 void throw_failure(const char* call, Result result) {
-  const bool starved = result == Result::alloc_failed || result == Result::not_initialized;
-  throw DeviceError(concat(
-      call, " gave ", api().cublasGetStatusName(result), " (", static_cast<unsigned>(result), ")",
-      starved ? "; if the GPU is out of memory, call empty_cache() or set a lower memory_limit"
-              : ""));
+  const std::string what = concat(call, " gave ", api().cublasGetStatusName(result), " (",
+                                  static_cast<unsigned>(result), ")");
+  if (result == Result::alloc_failed || result == Result::not_initialized) {
+    throw_out_of_memory(what +
+                        "; if the GPU is full, free some memory or set a lower memory_limit");
+  }
+  throw DeviceError(what);
 }
 
 }  // namespace devhal::detail::cuda::cublas

@@ -2,6 +2,7 @@
 
 #include "core/driver.h"
 #include "core/text.h"
+#include "drivers/common/calls.h"
 #include "drivers/common/fork_watch.h"
 
 namespace devhal::detail::cuda::cu {
@@ -41,7 +42,8 @@ constexpr const char* kForkAdvice =
 const char* advice(Result result) {
   switch (result) {
     case Result::out_of_memory:
-      return "the GPU is out of memory; call empty_cache(), or set a lower memory_limit";
+      return "the GPU has no memory left for CUDA's own use; free some, or set a lower "
+             "memory_limit";
     case Result::not_initialized: return kForkAdvice;
     case Result::stub_library: return "libcuda.so.1 is the toolkit's stub; install the driver";
     case Result::device_unavailable:
@@ -107,6 +109,7 @@ void throw_failure(const char* call, Result result) {
         "restart the process, under compute-sanitizer to find the kernel"));
   }
   const char* remedy = advice(result);
+  if (result == Result::out_of_memory) throw_out_of_memory(concat(remedy, " (", what, ")"));
   throw DeviceError(remedy != nullptr ? concat(remedy, " (", what, ")") : what);
 }
 

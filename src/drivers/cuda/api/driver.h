@@ -37,6 +37,7 @@ enum class Result : unsigned {
   system_driver_mismatch = 803,
   compat_not_supported = 804,
   mps_client_terminated = 810,
+  stream_capture_unsupported = 900,
   stream_capture_implicit = 906,
   external_device = 911,
 };
@@ -50,6 +51,7 @@ enum class Attribute : unsigned {
   multi_gpu_board = 84,
   virtual_memory = 102,
   file_descriptors = 103,
+  rdma_with_virtual_memory = 110,
 };
 
 enum class CaptureStatus : unsigned { none = 0 };
@@ -77,12 +79,19 @@ struct Location {
   int id = 0;
 };
 
+struct AllocationFlags {
+  unsigned char compression = 0;
+  unsigned char rdma_capable = 0;
+  unsigned short usage = 0;
+  unsigned char reserved[4] = {};
+};
+
 struct AllocationProperties {
   unsigned type = 1;  ///< Resident memory.
   unsigned handle_types = 0;
   Location location;
   void* win32_metadata = nullptr;
-  unsigned long long flags = 0;
+  AllocationFlags flags;
 };
 
 struct AccessDescription {
@@ -108,10 +117,12 @@ struct AccessDescription {
   X(cuCtxPopCurrent_v2, Context*)                                                                 \
   X(cuCtxGetStreamPriorityRange, int*, int*)                                                      \
   X(cuCtxEnablePeerAccess, Context, unsigned)                                                     \
+  X(cuCtxSynchronize, void)                                                                       \
   X(cuThreadExchangeStreamCaptureMode, CaptureMode*)                                              \
   X(cuStreamCreateWithPriority, Stream*, unsigned, int)                                           \
   X(cuStreamDestroy_v2, Stream)                                                                   \
   X(cuStreamGetCtx, Stream, Context*)                                                             \
+  X(cuStreamGetId, Stream, unsigned long long*)                                                   \
   X(cuStreamIsCapturing, Stream, CaptureStatus*)                                                  \
   X(cuStreamQuery, Stream)                                                                        \
   X(cuStreamWaitEvent, Stream, Event, unsigned)                                                   \
@@ -158,7 +169,7 @@ void initialize();
 /// Whether this is such a child.
 bool spoiled_by_fork();
 
-/// Throws FatalDeviceError if the context is beyond use, else DeviceError.
+/// Throws FatalDeviceError if the context is beyond use, else OutOfMemoryError or DeviceError.
 [[noreturn]] void throw_failure(const char* call, Result result);
 
 using detail::succeeds;
