@@ -2,6 +2,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arguments.h"
+#include "devhal/detail/site_folders.h"
 #include "devhal/error.h"
 #include "devhal/memory.h"
 #include "interpreter.h"
@@ -98,6 +99,12 @@ void bind_devices(nb::module_& module) {
   module.def("device_count", [](Device device) { return device_count(device.type()); });
   module.def("arch_list", [](Device device) { return arch_list(device.type()); });
   module.def("properties", &device_properties);
+  module.def("set_site_folders", [](const std::vector<nb::bytes>& paths) {
+    std::vector<std::string> folders;
+    folders.reserve(paths.size());
+    for (const nb::bytes& path : paths) folders.emplace_back(path.c_str(), path.size());
+    detail::set_site_folders(std::move(folders));
+  });
 }
 
 }  // namespace devhal::python

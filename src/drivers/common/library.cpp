@@ -6,13 +6,21 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <string_view>
 
 #include "core/text.h"
+#include "devhal/detail/site_folders.h"
 #include "devhal/error.h"
 
 namespace devhal::detail {
+namespace {
+
+/// A list is never freed, so that a stream's thread or a forked child can read it without a lock.
+constinit std::atomic<const std::vector<std::string>*> site_folders{nullptr};
+
+}  // namespace
 
 std::optional<Library> Library::open(const std::string& file, std::string* why) {
   if (void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL)) return Library(handle);
@@ -61,6 +69,10 @@ std::vector<std::string> split(const std::string& text, char separator) {
   return parts;
 }
 
+void set_site_folders(std::vector<std::string> folders) {
+  site_folders = new std::vector<std::string>(std::move(folders));
+}
+
 std::vector<std::string> package_folders() {
   std::vector<std::string> folders;
   Dl_info self{};
@@ -70,6 +82,9 @@ std::vector<std::string> package_folders() {
       path = path.substr(0, path.rfind('/'));
       if (level > 0) folders.emplace_back(path);  // PACKAGES/devhal/lib/libdevhal.so
     }
+  }
+  if (const std::vector<std::string>* named = site_folders) {
+    folders.insert(folders.end(), named->begin(), named->end());
   }
   const auto add_site = [](dl_phdr_info* object, std::size_t, void* result) {
     auto& found = *static_cast<std::vector<std::string>*>(result);

@@ -73,8 +73,8 @@ std::string environment(const char* name);
 /// The parts of `text` between separators, empty ones included.
 std::vector<std::string> split(const std::string& text, char separator);
 
-/// Folders in which pip may have put a vendor's wheels: those above this library, and those from
-/// which the process has loaded Python extensions.
+/// Folders in which pip may have put a vendor's wheels: those above this library, those given to
+/// `set_site_folders`, and those from which the process has loaded Python extensions.
 std::vector<std::string> package_folders();
 
 }  // namespace devhal::detail
