@@ -1,5 +1,8 @@
 #include "drivers/cuda/census.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
@@ -7,6 +10,7 @@
 
 #include "core/last_error.h"
 #include "core/text.h"
+#include "drivers/common/fork_watch.h"
 #include "drivers/cuda/api/nvml.h"
 
 namespace devhal::detail::cuda {
@@ -25,16 +29,36 @@ std::size_t find_gpu(std::string_view entry, const std::vector<std::string>& uui
   return index;
 }
 
+/// Every fork since this library was loaded counts, since any other library may have called cuInit.
+using AnyFork = ForkWatch<struct Loaded>;
+[[gnu::constructor]] void watch_forks() { AnyFork::start(); }
+
+/// Whether a kernel driver answers through which CUDA could reach a GPU: on Linux, under WSL or on
+/// Tegra. That a file exists says nothing, since a cuInit that fails may create it.
+bool kernel_driver_answers() {
+  for (const char* path : {"/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"}) {
+    if (const int file = open(path, O_RDONLY | O_CLOEXEC); file >= 0) {
+      close(file);
+      return true;
+    }
+  }
+  return false;
+}
+
 int count_gpus(const char* visible) {
   int count = 0;
   // This succeeds only if someone has initialized CUDA, and then nothing is left to spoil.
   if (cu::api().cuDeviceGetCount.attempt(&count) == cu::Result::success) return count;
 
   static const auto* const installed = new auto(nvml::installed_gpus());
-  if (const auto& uuids = *installed; uuids && !cu::spoiled_by_fork()) {
+  const auto& uuids = *installed;
+  if (uuids && !cu::spoiled_by_fork()) {
     if (visible == nullptr) return static_cast<int>(uuids->size());
     if (const std::optional<int> left = count_visible(visible, *uuids)) return *left;
   }
+  // If another library's cuInit failed in the parent, ours would crash, and CUDA cannot be asked
+  // whether that happened. So a child leaves the call out where it can only fail.
+  if (!uuids && AnyFork::spoiled() && !cu::spoiled_by_fork() && !kernel_driver_answers()) return 0;
   cu::initialize();
   cu::api().cuDeviceGetCount(&count);
   return count;

@@ -2,14 +2,14 @@
 
 import contextlib
 import ctypes
+import faulthandler
 import importlib.util
 import os
 import textwrap
-import threading
 from pathlib import Path
 
 from standin import Standin
-from support import DEVICE, PATIENCE, ROOT, run_python
+from support import DEVICE, PATIENCE, ROOT, finish, start_python  # noqa: F401 (for programs)
 
 MiB = 1 << 20
 ON_GPU = DEVICE.device_type == "gpu"
@@ -17,6 +17,29 @@ libcuda = ctypes.CDLL("libcuda.so.1") if ON_GPU else None
 ON_STANDIN = hasattr(libcuda, "standin_calls")
 standin = Standin("libcuda.so.1") if ON_STANDIN else None
 STANDIN_FOLDER = Path(os.environ.get("DEVHAL_CUDA_PATH", ""))
+
+# The start of a program that forks.
+FORK = """
+import warnings
+warnings.simplefilter("ignore", DeprecationWarning)
+
+def in_child(step):
+    if (pid := os.fork()) == 0:
+        try:
+            step()
+            os._exit(0)
+        except BaseException as error:
+            print(repr(error), file=sys.stderr)
+            os._exit(1)
+    assert os.waitpid(pid, 0)[1] == 0
+
+def add():
+    assert (devhal.ones(2) + 1).asnumpy().tolist() == [2, 2]
+"""
+
+# gpu-check aborts a test that hangs. A program that the test started then writes its stacks there.
+if "DEVHAL_TEST_LOG" in os.environ and not faulthandler.is_enabled():
+    faulthandler.enable(os.open(os.environ["DEVHAL_TEST_LOG"], os.O_WRONLY | os.O_APPEND))
 
 
 def installed(module):
@@ -31,7 +54,8 @@ def torch_has_cuda():
 def cu(name, *arguments):
     """Calls the driver. Integers are passed in 64 bits."""
     widened = [ctypes.c_uint64(a) if isinstance(a, int) else a for a in arguments]
-    assert getattr(libcuda, name)(*widened) == 0, name
+    status = getattr(libcuda, name)(*widened)
+    assert status == 0, f"{name} gave {status}"
 
 
 def result_of(name, *arguments):
@@ -60,20 +84,26 @@ def own_context(device_id=0):
         cu("cuDevicePrimaryCtxRelease_v2", device_id)
 
 
-_callbacks = []  # CUDA may still be returning from one after its block has ended.
+_libc = ctypes.CDLL("libc.so.6")
+_semaphores = []  # CUDA may reach one after its block has ended.
 
 
 @contextlib.contextmanager
 def held(handle, device_id=0):
-    """Holds a native stream on the device's side, where devhal cannot see why it is slow."""
-    opened = threading.Event()
-    _callbacks.append(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: opened.wait(PATIENCE)))
+    """Holds a native stream on the device's side, where devhal cannot see why it is slow.
+
+    The host function is libc's `sem_wait`. One written in Python would need the GIL, which the
+    call that it holds up may have.
+    """
+    semaphore = (ctypes.c_int64 * 4)()
+    _semaphores.append(semaphore)
+    assert _libc.sem_init(semaphore, 0, 0) == 0
     with own_context(device_id):
-        cu("cuLaunchHostFunc", handle, _callbacks[-1], None)
+        cu("cuLaunchHostFunc", handle, _libc.sem_wait, semaphore)
     try:
         yield
     finally:
-        opened.set()
+        _libc.sem_post(semaphore)
 
 
 def work_calls():
@@ -85,9 +115,12 @@ def work_calls():
 def with_helpers(code):
     """A program for a fresh interpreter, with pytest and all that this module has."""
     folders = [str(ROOT / "tests" / f) for f in ("python", "python/cuda", "standins/common")]
-    prelude = f"import os, sys, pytest; sys.path += {folders}\nfrom cuda_support import *\n"
-    return prelude + textwrap.dedent(code)
+    prelude = f"import os, sys, threading, pytest; sys.path += {folders}\n"
+    return prelude + "from cuda_support import *\n" + textwrap.dedent(code)
 
 
 def run(code, **variables):
-    return run_python(with_helpers(code), **variables)
+    """Runs a program that must succeed quietly, and returns what it printed."""
+    result = finish(start_python(with_helpers(code), **variables))
+    assert (result.returncode, result.stderr) == (0, ""), f"{result.returncode}\n{result.stderr}"
+    return result.stdout.strip()

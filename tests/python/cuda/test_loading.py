@@ -1,12 +1,14 @@
 """Finding NVIDIA's libraries, counting GPUs and compiling kernels, on the stand-in."""
 
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from cuda_support import STANDIN_FOLDER, run
+from cuda_support import FORK, STANDIN_FOLDER, run
 
 STANDIN = STANDIN_FOLDER / "libcuda.so.1"
 ADD = "assert (devhal.Tensor([1.0]) + 1).asnumpy() == 2\n"
@@ -122,6 +124,58 @@ def test_nvidias_wheels_are_found_beside_the_packages_in_use(tmp_path, layout):
         """,
         DEVHAL_CUDA_PATH="",
         LD_LIBRARY_PATH=folder_with(tmp_path / "driver", "libcuda.so.1", "libnvidia-ml.so.1"),
+    )
+
+
+def test_nvidias_wheels_are_found_on_pythons_path_though_nothing_was_loaded_from_there(tmp_path):
+    packages = tmp_path / os.fsdecode(b"any name \xff")
+    wheel = packages / "nvidia/cu13/lib/libnvrtc.so.13"
+    wheel.parent.mkdir(parents=True)
+    shutil.copy(STANDIN, wheel)
+    run(
+        f"""
+        assert devhal.get_arch_list("GPU")
+        assert {os.fsencode(wheel)!r} in open("/proc/self/maps", "rb").read()
+        """,
+        DEVHAL_CUDA_PATH="",
+        LD_LIBRARY_PATH=folder_with(tmp_path / "driver", "libcuda.so.1", "libnvidia-ml.so.1"),
+        PYTHONPATH=os.pathsep.join([str(packages), *sys.path]),
+    )
+
+
+@pytest.mark.parametrize("parent", ["devhal.num_gpus() == 0", "libcuda.cuInit(0) == 100"])
+def test_a_child_does_not_repeat_a_cuinit_that_failed_in_its_parent(parent):
+    run(
+        FORK
+        + f"""
+def child():
+    assert devhal.num_gpus() == 0
+    with pytest.raises(ValueError, match="sees no GPU; check nvidia-smi"):
+        devhal.ones(1, device="gpu")
+    assert devhal.ones(1, device="cpu_pinned").asnumpy() == 1
+
+del os.environ["CUDA_VISIBLE_DEVICES"]
+standin.inject("nvmlInit_v2", 9)
+assert {parent}
+in_child(child)
+""",
+        STANDIN_DEVICES="0",
+        DEVHAL_DEVICE="cpu",
+    )
+
+
+def test_a_child_is_told_why_cuinit_failed_in_its_parent():
+    run(
+        FORK
+        + """
+def refused():
+    with pytest.raises((ValueError, devhal.DeviceError), match="differ in version; reboot"):
+        devhal.ones(1)
+
+standin.inject("cuInit", 803)
+refused()
+in_child(refused)
+"""
     )
 
 

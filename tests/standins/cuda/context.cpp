@@ -112,9 +112,7 @@ using namespace standin::cuda;
 CUresult cuGetErrorName(CUresult error, const char** text) {
   return call(__func__, Needs::nothing, [&] {
 #define NAMED(code) \
-  {                 \
-    code, #code     \
-  }
+  { code, #code }
     static const auto& names = *new std::map<CUresult, const char*>{
         NAMED(CUDA_ERROR_INVALID_VALUE),   NAMED(CUDA_ERROR_OUT_OF_MEMORY),
         NAMED(CUDA_ERROR_NOT_INITIALIZED), NAMED(CUDA_ERROR_NO_DEVICE),
@@ -135,6 +133,10 @@ CUresult cuDriverGetVersion(int* version) {
 CUresult cuInit(unsigned flags) {
   return call(__func__, Needs::nothing, [&] {
     require(flags == 0, "the flags are not 0");
+    // NVIDIA's releases 575 and 595 crash here.
+    static const int first_depth = fork_depth();
+    require(state().initialized_at_depth || first_depth == fork_depth(),
+            "called in the child of a process in which it had failed");
     if (state().initialized_at_depth) {
       return refuse_unless(state().initialized_at_depth == fork_depth(),
                            CUDA_ERROR_NOT_INITIALIZED);

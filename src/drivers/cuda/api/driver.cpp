@@ -1,5 +1,7 @@
 #include "drivers/cuda/api/driver.h"
 
+#include <atomic>
+
 #include "core/driver.h"
 #include "core/text.h"
 #include "drivers/common/fork_watch.h"
@@ -67,9 +69,16 @@ const Api& api() {
 }
 
 void initialize() {
-  if (spoiled_by_fork()) throw DeviceError(kForkAdvice);
-  api().cuInit(0);
-  ForkWatch<Api>::start();
+  // A child must not call cuInit again, whatever it gave the parent: after a failure, that crashes.
+  static constinit std::atomic<Result> outcome{Result::success};
+  const auto& init = api().cuInit;
+  const bool inherited = spoiled_by_fork();
+  if (!inherited) {
+    ForkWatch<Api>::start();  // First, since another thread may fork during the call.
+    outcome = init.attempt(0);
+  }
+  if (const Result result = outcome; result != Result::success) throw_failure(init.name, result);
+  if (inherited) throw DeviceError(kForkAdvice);
 }
 
 bool spoiled_by_fork() { return ForkWatch<Api>::spoiled(); }
