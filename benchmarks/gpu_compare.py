@@ -7,7 +7,6 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -17,42 +16,22 @@ from typing import Any
 import numpy as np
 from compare import show
 from gpu_libraries import LIBRARIES, Library, Step
+from gpu_timing import (
+    MiB,
+    Sampler,
+    Table,
+    completing,
+    failure,
+    in_turns,
+    on_standin,
+    parse_arguments,
+    submitting,
+)
 from numpy.typing import NDArray
 
-import devhal
+BATCHES = 32  # Of the double-buffering loop, whose first copy and last step overlap nothing.
 
-MiB = 1 << 20
-CALLS = 200  # Few enough that CUDA's launch queue never fills.
-
-Sampler = Callable[[], float]
 Case = Callable[[Library], Sampler]
-
-
-def submitting(library: Library, step: Step) -> Sampler:
-    """The host's time for one step, without the device's."""
-
-    def sample() -> float:
-        library.synchronize()
-        start = time.perf_counter()
-        for _ in range(CALLS):
-            step()
-        return (time.perf_counter() - start) / CALLS
-
-    return sample
-
-
-def completing(library: Library, step: Step, repeats: int = 10) -> Sampler:
-    """The time until one step of several is complete."""
-
-    def sample() -> float:
-        library.synchronize()
-        start = time.perf_counter()
-        for _ in range(repeats):
-            step()
-        library.synchronize()
-        return (time.perf_counter() - start) / repeats
-
-    return sample
 
 
 def square(side: int, dtype: str) -> NDArray[Any]:
@@ -100,99 +79,131 @@ def cases(side: int) -> Iterable[tuple[str, float | None, Case]]:
             yield f"{kind} copy {way} the GPU, {size / MiB:g} MiB", target, case
 
 
-def in_turns(samplers: dict[str, Sampler], rounds: int) -> dict[str, list[float]]:
-    """Two rounds warm up. The order rotates, so that none always follows another's heat."""
-    names = list(samplers)
-    times: dict[str, list[float]] = {name: [] for name in names}
-    for turn in range(rounds + 2):
-        for name in names[turn % len(names) :] + names[: turn % len(names)]:
-            times[name].append(samplers[name]())
-    return {name: samples[2:] for name, samples in times.items()}
-
-
-def peer_failure(name: str, error: BaseException) -> str:
-    """A peer that fails loses its cell. Our own failure ends the run."""
-    if name == "devhal":
-        raise error
-    return f"failed: {error!r}"
-
-
 class Report:
     def __init__(self, rounds: int) -> None:
         self.rounds = rounds
         self.libraries: dict[str, Library] = {"devhal": LIBRARIES["devhal"]()}
-        self.judged = not devhal_on_standin()
+        self.judged = not on_standin()
         for name in ("PyTorch", "CuPy") if self.judged else ():
             try:
                 self.libraries[name] = LIBRARIES[name]()
             except Exception as error:
-                print(f"{name} is left out: {error!r}\n")
+                print(f"{name} is left out: {error!r:.200}\n")
 
     def verdict(self, met: bool) -> str:
         return ("met" if met else "MISSED") if self.judged else "not judged"
 
-    def compare(self, title: str, target: float | None, case: Case) -> None:
+    def compare(self, target: float | None, case: Case) -> list[str]:
         samplers, cells = {}, dict.fromkeys(LIBRARIES, "")
         for name, library in self.libraries.items():
             try:
+                library.empty_cache()
                 sampler = case(library)
                 sampler()
                 samplers[name] = sampler
             except Exception as error:
-                cells[name] = peer_failure(name, error)
+                if name == "devhal":
+                    raise
+                cells[name] = failure(error)
         times = in_turns(samplers, self.rounds)
         cells |= {name: show(samples) for name, samples in times.items()}
         ours, *peers = map(statistics.median, times.values())
         outcome = f"{ours / min(peers):.2f}x" if peers else "no peer"
         if peers and target is not None:
             outcome += f" ({target}x, {self.verdict(ours <= target * min(peers))})"
-        print("|", " | ".join([title, *cells.values(), outcome]), "|", flush=True)
+        return [*cells.values(), outcome]
 
-    def speed(self, side: int) -> None:
-        print("| Work | devhal | PyTorch | CuPy | Time ratio to the faster (target) |")
-        print("|---|---|---|---|---|")
-        for row in cases(side):
-            self.compare(*row)
-            for library in self.libraries.values():
-                library.empty_cache()
+    def speed(self, side: int) -> Table:
+        table = Table("Work", *LIBRARIES, "Time ratio to the faster (target)")
+        for title, target, case in cases(side):
+            table.row(title, partial(self.compare, target, case))
+        return table
 
-    def overlap(self, side: int) -> None:
-        print("\n| Library | Copy | Compute | Both | Ratio to the longer (target) |")
-        print("|---|---|---|---|---|")
-        for name, library in self.libraries.items():
-            try:
-                times = in_turns(overlapping(library, side), self.rounds)
-            except Exception as error:
-                print(f"| {name} | {peer_failure(name, error)} | | | |")
-                continue
+    def overlap(self, side: int) -> Table:
+        def measure(name: str, loop: Callable[[Library, int], dict[str, Sampler]]) -> list[str]:
+            times = in_turns(loop(self.libraries[name], side), self.rounds)
             *alone, both = map(statistics.median, times.values())
             outcome = f"{both / max(alone):.2f}x"
             if name == "devhal":
                 outcome += f" (1.1x, {self.verdict(both <= 1.1 * max(alone))})"
-            print("|", " | ".join([name, *map(show, times.values()), outcome]), "|", flush=True)
+            return [*map(show, times.values()), outcome]
 
-    def memory(self, traces: list[Path]) -> None:
-        if not traces:
-            print("\nNo allocation trace was given, so peak memory was not measured.")
-            return
-        print(
-            "\n| Trace | Live, MiB | devhal | PyTorch, expandable | Target |\n|---|---|---|---|---|"
-        )
-        names = [name for name in self.libraries if name != "CuPy"]
-        with ThreadPoolExecutor(4) as pool:
-            runs = {t: [pool.submit(replay, name, t) for name in names] for t in traces}
-        for trace, (own, *peers) in runs.items():
+        table = Table("Work", "Copy", "Compute", "Both", "Ratio to the longer (target)")
+        automatic = partial(measure, "devhal", partial(double_buffering, by_events=False))
+        table.row("Double buffering, automatic order: devhal", automatic)
+        for title, loop in (
+            ("Double buffering, by events", partial(double_buffering, by_events=True)),
+            ("Unrelated tensors", overlapping),
+        ):
+            for name in self.libraries:
+                table.row(f"{title}: {name}", partial(measure, name, loop), ours=name == "devhal")
+        return table
+
+    def memory(self, traces: list[Path]) -> Table:
+        def measure(trace: Path) -> list[str]:
+            own, *peers = runs[trace]
             live, ours = own.result()
             limit, theirs = 1.03 * live + 16 * MiB, ""
             for peer in peers:
                 if error := peer.exception():
-                    theirs = peer_failure("PyTorch", error)
+                    theirs = failure(error)
                 else:
                     limit = min(limit, peer.result()[1])
                     theirs = f"{peer.result()[1] / live:.3f}x"
             outcome = f"{limit / live:.3f}x, {'met' if ours <= limit else 'MISSED'}"
-            cells = [trace.name, f"{live / MiB:.0f}", f"{ours / live:.3f}x", theirs, outcome]
-            print("|", " | ".join(cells), "|")
+            return [f"{live / MiB:.0f}", f"{ours / live:.3f}x", theirs, outcome]
+
+        table = Table("Trace", "Live, MiB", "devhal", "PyTorch, expandable", "Target")
+        names = [name for name in self.libraries if name != "CuPy"]
+        with ThreadPoolExecutor(4) as pool:
+            runs = {t: [pool.submit(replay, name, t) for name in names] for t in traces}
+            for trace in traces:
+                table.row(trace.name, partial(measure, trace))
+        return table
+
+
+def products_per_copy(library: Library, transfer: Step, product: Step) -> int:
+    parts = {"copy": completing(library, transfer), "product": completing(library, product)}
+    one_copy, one_product = map(min, in_turns(parts, 1).values())
+    return max(1, round(one_copy / one_product))
+
+
+def double_buffering(library: Library, side: int, *, by_events: bool) -> dict[str, Sampler]:
+    """One stream fills two buffers in turn, while another multiplies the one that is full.
+
+    The peers need events between the streams. devhal can derive the order from the tensors.
+    """
+    values = square(side // 4, "float32")
+    buffers, fills = zip(*(library.uploader(values) for _ in range(2)), strict=True)
+    weights = library.on_gpu(values)
+    copying, computing = library.stream(), library.stream()
+    filled, used = ([library.event() for _ in buffers] for _ in range(2))
+    products = products_per_copy(library, fills[0], lambda: weights @ weights)
+
+    def fill(i: int) -> None:
+        with library.using(copying):
+            if by_events:
+                copying.wait_event(used[i])
+            fills[i]()
+            if by_events:
+                filled[i].record(copying)
+
+    def use(i: int) -> None:
+        with library.using(computing):
+            if by_events:
+                computing.wait_event(filled[i])
+            for _ in range(products):
+                buffers[i] @ weights
+            if by_events:
+                used[i].record(computing)
+
+    def loop(*stages: Callable[[int], None]) -> None:
+        for batch in range(BATCHES):
+            for stage in stages:
+                stage(batch % 2)
+
+    loops = {"copy": [fill], "compute": [use], "both": [fill, use]}
+    return {name: completing(library, partial(loop, *s), 1) for name, s in loops.items()}
 
 
 def overlapping(library: Library, side: int) -> dict[str, Sampler]:
@@ -200,8 +211,7 @@ def overlapping(library: Library, side: int) -> dict[str, Sampler]:
     transfer = library.copier(4 * side * side, to_gpu=True, pinned=True)
     a = library.on_gpu(square(side // 4, "float32"))
     copying, computing = library.stream(), library.stream()
-    parts = {"copy": completing(library, transfer), "product": completing(library, lambda: a @ a)}
-    one_copy, one_product = map(min, in_turns(parts, 1).values())
+    products = products_per_copy(library, transfer, lambda: a @ a)
 
     def copy_alone() -> None:
         with library.using(copying):
@@ -209,7 +219,7 @@ def overlapping(library: Library, side: int) -> dict[str, Sampler]:
 
     def compute_alone() -> None:
         with library.using(computing):
-            for _ in range(max(1, round(one_copy / one_product))):
+            for _ in range(products):
                 a @ a
 
     def both() -> None:
@@ -226,27 +236,27 @@ def replay(name: str, trace: Path) -> tuple[int, int]:
     return int(live), int(reserved)
 
 
-def devhal_on_standin() -> bool:
-    return devhal.get_device_name(0, "GPU").startswith("Stand-in")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("traces", nargs="*", type=Path, help="CSV files of op,id,bytes")
-    parser.add_argument("--rounds", type=int, default=15)
-    arguments = parser.parse_args()
-    if arguments.rounds < 2:
-        parser.error("--rounds must be 2 or more, to give a spread")
-    try:
-        side = 256 if devhal_on_standin() else 8192
-    except ValueError as error:
-        sys.exit(str(error))
-    if devhal_on_standin():
-        print("This is a stand-in driver, on small sizes. Its times say nothing about a GPU.\n")
+    parser.add_argument("--only", choices=["speed", "overlap", "memory"], help="one table")
+    arguments = parse_arguments(parser)
+    side = 256 if on_standin() else 8192
     report = Report(arguments.rounds)
-    report.speed(side)
-    report.overlap(side)
-    report.memory(arguments.traces)
+    failed = False
+    for name, print_table in (
+        ("speed", partial(report.speed, side)),
+        ("overlap", partial(report.overlap, side)),
+        ("memory", partial(report.memory, arguments.traces)),
+    ):
+        if arguments.only not in (None, name):
+            continue
+        if name == "memory" and not arguments.traces:
+            print("No allocation trace was given, so peak memory was not measured.")
+        else:
+            failed |= print_table().failed
+            print()
+    sys.exit(int(failed))
 
 
 if __name__ == "__main__":

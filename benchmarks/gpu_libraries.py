@@ -21,6 +21,7 @@ class Library(Protocol):
     def on_gpu(self, values: NDArray[Any]) -> Any: ...
     def allocator(self, size: int) -> Step: ...
     def copier(self, size: int, *, to_gpu: bool, pinned: bool) -> Step: ...
+    def uploader(self, values: NDArray[Any]) -> tuple[Any, Step]: ...
     def total(self, array: Any) -> Any: ...
     def stream(self) -> Any: ...
     def using(self, stream: Any) -> Any: ...
@@ -44,6 +45,11 @@ class Devhal:
         host = devhal.ones(size, devhal.uint8, device="cpu_pinned" if pinned else "cpu")
         gpu = devhal.ones(size, devhal.uint8)
         return partial(gpu.copy_, host) if to_gpu else partial(host.copy_, gpu)
+
+    def uploader(self, values: NDArray[Any]) -> tuple[Any, Step]:
+        """An array on the GPU, and a step that fills it from pinned memory."""
+        gpu = self.on_gpu(values)
+        return gpu, partial(gpu.copy_, devhal.Tensor(values, device="cpu_pinned"))
 
     def peak_reserved(self) -> int:
         return devhal.max_memory_reserved()
@@ -72,6 +78,10 @@ class PyTorch:
         target, source = (gpu, host) if to_gpu else (host, gpu)
         return partial(target.copy_, source, non_blocking=True)
 
+    def uploader(self, values: NDArray[Any]) -> tuple[Any, Step]:
+        gpu, host = self.on_gpu(values), self.torch.from_numpy(values).pin_memory()
+        return gpu, partial(gpu.copy_, host, non_blocking=True)
+
     def peak_reserved(self) -> int:
         return int(self.torch.cuda.max_memory_reserved())
 
@@ -96,6 +106,12 @@ class CuPy:
         host[:] = 1
         gpu = self.cupy.asarray(host)
         return partial(gpu.set, host) if to_gpu else partial(gpu.get, out=host, blocking=False)
+
+    def uploader(self, values: NDArray[Any]) -> tuple[Any, Step]:
+        host = importlib.import_module("cupyx").empty_pinned(values.shape, values.dtype)
+        host[...] = values
+        gpu = self.on_gpu(values)
+        return gpu, partial(gpu.set, host)
 
 
 LIBRARIES: dict[str, Callable[[], Any]] = {"devhal": Devhal, "PyTorch": PyTorch, "CuPy": CuPy}
