@@ -161,7 +161,7 @@ lint: lint-quick tidy ## Run the linters and mypy
 lint-quick: install $(VENV)/.has-browser $(VENV)/.has-lint $(VENV)/.has-examples
 	@clang-format --dry-run --Werror $(SOURCES)
 	ruff check . && ruff format --check .
-	mypy --package devhal && MYPYPATH=benchmarks mypy examples benchmarks scripts/*.py scripts/pictures
+	mypy --package devhal && MYPYPATH=benchmarks mypy examples benchmarks scripts/*.py scripts/gpu_check scripts/pictures
 
 tidy: $(VENV)/.has-build $(VENV)/.has-lint
 	scripts/need-packages libgtest-dev libtbb-dev
@@ -187,12 +187,33 @@ bench-serve: install ## Compare the inference server with the same program in Py
 gpu-kit: $(VENV)/.made ## Gather what gpu-check needs offline, with the traces in TRACES=folder
 	scripts/gpu-kit $(BIN)/python .gpu-kit "$$TRACES"
 
-gpu-check: ## Test and benchmark on a real GPU, offline; see docs/cuda.md
-	$(PYTHON) scripts/gpu-check $${TRACES:+--traces "$$TRACES"}
+gpu-check ascend-check gpu-rehearsal: export CHECK_STEPS := $(value STEPS)
+gpu-check ascend-check: export CHECK_OUTPUT := $(value OUTPUT)
+gpu-check ascend-check: export CHECK_SECONDS := $(value SECONDS)
+CHECK_OPTIONS = --steps "$$CHECK_STEPS" $${CHECK_OUTPUT:+--output "$$CHECK_OUTPUT"} \
+  $${CHECK_SECONDS:+--seconds "$$CHECK_SECONDS"}
+
+gpu-check: ## Test and benchmark on a real GPU, offline, with STEPS="a b" and OUTPUT=folder; see docs/gpu-check.md
+	$(PYTHON) scripts/gpu-check $(CHECK_OPTIONS) $${TRACES:+--traces "$$TRACES"}
+
+.PHONY: gpu-rehearsal test-nvidia
+gpu-rehearsal: cuda-headers $(VENV)/.has-build ## Rehearse gpu-check on the stand-in, as on a GPU host
+	scripts/need-packages libgtest-dev pkg-config ccache
+	scripts/need-conda .conda/rehearsal gxx_linux-64=13 python=3.12 'numpy>=2'
+	cmake --preset release --log-level=WARNING $(CMAKE_ARGS)
+	cmake --build --preset release --target cuda_standin
+	scripts/gpu-rehearsal $(BIN)/python .conda/rehearsal build/release/standins/cuda build/rehearsal \
+	  STEPS="$$CHECK_STEPS"
+
+test-nvidia: install $(VENV)/.has-test ## Test on NVIDIA's real driver library, with no GPU
+	scripts/need-conda .conda/nvidia-12 cuda-compat=12
+	scripts/need-conda .conda/nvidia-13 cuda-compat=13
+	$(BIN)/python -m pytest -q tests/nvidia
 
 ascend-check: ## Test on a real Ascend device; see docs/ascend.md
 	[ -d .gpu-kit ] || $(MAKE) gpu-kit
-	$(PYTHON) scripts/gpu-check --target Ascend --seconds 3600 --report build/ascend-report.md
+	$(PYTHON) scripts/gpu-check --target Ascend --seconds 3600 --patience 300 \
+	  --report build/ascend-report.md $(CHECK_OPTIONS)
 
 bench-pool: $(VENV)/.has-build ## Compare the pool with other allocators, on TRACES="a.csv b.csv" or made-up ones
 	scripts/need-packages libtbb-dev libjemalloc2 libmimalloc-dev

@@ -7,7 +7,10 @@ import tempfile
 import pytest
 
 import devhal
-from support import DEVICE, PATIENCE, TARGET
+
+# Otherwise a helper's failed assertion would not show what a child process printed.
+pytest.register_assert_rewrite("support")
+from support import DEVICE, PATIENCE, TARGET  # noqa: E402
 
 # A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -15,6 +18,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_configure(config):
     """Keeps dumps, those of child processes too, out of the user's cache folder."""
+    config.addinivalue_line("markers", "exclusive: gpu-check gives it the device to itself")
     folder = tempfile.TemporaryDirectory(prefix="devhal-dumps-")
     config.add_cleanup(folder.cleanup)
     os.environ["DEVHAL_DUMP_PATH"] = folder.name

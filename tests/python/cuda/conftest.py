@@ -1,11 +1,28 @@
+"""Leaves out the files that cannot run here. What a file needs is read from its text.
+
+| A file that | Needs |
+|---|---|
+| imports `cuda_support` | a GPU or the stand-in |
+| uses `standin` or a `STANDIN_` name, and never asks `ON_STANDIN` | the stand-in |
+| is named `test_beside_torch*` or `test_beside_cupy*` | a GPU, and that library |
+"""
+
+import os
+import re
+from pathlib import Path
+
 from cuda_support import ON_GPU, ON_STANDIN, installed, torch_has_cuda
 
-collect_ignore = []
-if not ON_GPU:
-    collect_ignore += ["test_gpu.py", "test_gpu_exchange.py", "test_visibility.py"]
-if not ON_STANDIN:
-    collect_ignore += ["test_calls.py", "test_failures.py", "test_loading.py"]
-if ON_STANDIN or not ON_GPU or not torch_has_cuda():
-    collect_ignore += ["test_beside_torch.py"]
-if ON_STANDIN or not ON_GPU or not installed("cupy"):
-    collect_ignore += ["test_beside_cupy.py"]
+
+def can_run(file):
+    text = file.read_text()
+    if file.name.startswith("test_beside_"):
+        present = torch_has_cuda() if "torch" in file.name else installed("cupy")
+        return ON_GPU and not ON_STANDIN and present
+    if re.search(r"\b(standin\b|STANDIN_|work_calls)", text) and "ON_STANDIN" not in text:
+        # They expect two GPUs. The rehearsal of gpu-check has one, and runs what a GPU host would.
+        return ON_STANDIN and os.environ.get("STANDIN_DEVICES") != "1"
+    return ON_GPU or "cuda_support" not in text
+
+
+collect_ignore = [f.name for f in Path(__file__).parent.glob("test_*.py") if not can_run(f)]

@@ -37,3 +37,20 @@ def test_arrays_go_to_cupy_and_back_without_a_copy():
             assert y.data_ptr() == b.data.ptr and np.array_equal(y.asnumpy(), b.get())
             assert np.array_equal(devhal.from_dlpack(b[:, ::2]).asnumpy(), b.get()[:, ::2])
     """)
+
+
+def test_a_fault_in_a_cupy_kernel_fails_our_gpu_and_spares_the_cpu():
+    run("""
+        import cupy
+
+        x = devhal.ones(4)
+        (x + x).asnumpy()
+        source = 'extern "C" __global__ void stray(int* nowhere) { *nowhere = 1; }'
+        cupy.RawKernel(source, "stray")((1,), (1,), (np.uint64(0),))
+        with pytest.raises(Exception, match="(?i)illegal"):
+            cupy.cuda.Device().synchronize()
+        with pytest.raises(devhal.DeviceError, match="gpu:0 has failed.*restart the process"):
+            (x + x).asnumpy()
+        assert (devhal.ones(1, device="cpu") + 1).asnumpy() == 2
+        os._exit(0)  # CuPy would complain as it unloaded its kernel.
+    """)

@@ -38,6 +38,7 @@ def test_tensors_go_to_pytorch_and_back_in_the_order_of_each_sides_stream():
         x = devhal.zeros(1 << 20) + 0
         x += 0  # Loading a kernel may wait for the whole GPU, so none is loaded while one is held.
         (torch.zeros(1 << 20, device="cuda") * 2).fill_(1)
+        devhal.synchronize()  # PyTorch's wait does not cover what is still on devhal's thread.
         torch.cuda.synchronize()
         with torch.cuda.stream(theirs):
             torch.zeros(1 << 20, device="cuda") * 2
@@ -60,4 +61,33 @@ def test_tensors_go_to_pytorch_and_back_in_the_order_of_each_sides_stream():
             m = torch.arange(6.0, device="cuda").reshape(2, 3).bfloat16()
             assert devhal.from_dlpack(m.T).asnumpy().tolist() == m.T.tolist()
         assert torch.as_tensor(x + 1, device="cuda").sum().item() == 4 << 20
+    """)
+
+
+def test_pytorch_captures_and_replays_a_graph_while_devhal_does_everything_for_the_first_time():
+    run("""
+        import torch
+
+        graph, t = torch.cuda.CUDAGraph(), torch.zeros(8, device="cuda")
+        t += 1
+        with torch.cuda.graph(graph):
+            t += 1
+            x = devhal.ones((64, 64))
+            assert (x @ x + x).asnumpy()[0, 0] == 65
+            del x
+            devhal.synchronize()
+            devhal.empty_cache()
+            t += 1
+        graph.replay()
+        assert t.tolist() == [3] * 8
+    """)
+
+
+def test_the_process_ends_quietly_with_work_queued_on_tensors_that_both_libraries_hold():
+    run("""
+        import torch
+
+        ours = torch.from_dlpack(devhal.ones((1024, 1024)))
+        theirs = devhal.from_dlpack(torch.ones(1024, 1024, device="cuda"))
+        products = [(ours @ ours, theirs @ theirs) for _ in range(50)]
     """)

@@ -1,7 +1,5 @@
 """Errors that the stand-in injects."""
 
-import ctypes
-
 import pytest
 
 import devhal
@@ -118,21 +116,3 @@ def test_memory_that_another_library_took_gives_out_of_memory():
         finally:
             cu("cuMemFree_v2", taken)
     devhal.empty(16 * MiB, devhal.uint8)
-
-
-def test_a_borrowed_stream_that_is_being_captured_refuses_ops_and_loses_nothing():
-    x = devhal.ones(3)
-    assert_holds(x + x, [2, 2, 2])
-    with own_context():
-        handle = result_of("cuStreamCreateWithPriority", 1, 0)
-        stream = devhal.Stream.from_native(handle)
-        cu("cuStreamBeginCapture_v2", handle, 0)
-        y = x + x
-        with stream, pytest.raises(devhal.DeviceError, match="end the capture first"):
-            y + y
-        stream.synchronize()
-        devhal.synchronize()
-        cu("cuStreamEndCapture", handle, (ctypes.c_void_p * 1)())
-        with stream:
-            assert_holds(y + y, [4, 4, 4])
-        cu("cuStreamDestroy_v2", handle)
