@@ -82,7 +82,7 @@ class Bare:
 
     @cached_property
     def launcher(self) -> tuple[int, Callable[[object, int], None]]:
-        """A stream, and `launch_loop` of gpu_launch_loop.cpp, which takes its last two arguments."""
+        """A stream, and `launch_loop` with all but its last two arguments bound."""
         devhal.get_arch_list("GPU")  # This finds and loads NVRTC.
         maps = Path("/proc/self/maps").read_text()
         nvrtc = ctypes.CDLL(re.findall(r"/.*/lib(?:nvrtc|cuda_standin)\.so.*", maps)[0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import re
 import tarfile
 import textwrap
 from pathlib import Path
@@ -12,6 +13,7 @@ from gpu_check.run import Failure, Run
 
 SUMMARY_CHARACTERS = 10_000  # A remote host may hand back only the end of the output.
 LEAST_FOR_FAILURES = 1_500
+PYTESTS_FRAME = re.compile(r'^  File ".*(/_?pytest/|/pluggy/|<frozen runpy>).*\n', re.MULTILINE)
 
 
 class Report:
@@ -36,7 +38,8 @@ class Report:
         """The end of what each failure printed."""
         sections = []
         for step, failure in self._failures()[:most]:
-            end = "\n".join(line[:500] for line in failure.output.strip().splitlines()[-lines:])
+            output = PYTESTS_FRAME.sub("", failure.output).strip()
+            end = "\n".join(line[:500] for line in output.splitlines()[-lines:])
             sections += [f"## {_title(step, failure)}", _verbatim(end)]
         return _printable("\n\n".join(sections))
 

@@ -26,9 +26,11 @@ class Step:
     gpu_only: bool = False
 
 
-def googletest(name: str, share: float | None = None, *, gpu_only: bool = False) -> Step:
+def googletest(
+    name: str, share: float | None = None, *, pattern: str = "*", gpu_only: bool = False
+) -> Step:
     def action(run: Run) -> None:
-        run_suite(run, GoogleTest(run.host.build / "bin" / f"{name}_test"))
+        run_suite(run, GoogleTest(run.host.build / "bin" / f"{name}_test", pattern))
 
     return Step(name, action, share, f"{name}_test", gpu_only)
 
@@ -109,7 +111,8 @@ STEPS = [
     Step("cuda", pytest("-m", "not exclusive", CUDA_TESTS), gpu_only=True),
     googletest("runtime"),
     googletest("tensor"),
-    googletest("mxnet", gpu_only=True),
+    # The test that is left out needs a second GPU.
+    googletest("mxnet", pattern="-*.VariablesAreReadWhenADeviceIsFirstUsed", gpu_only=True),
     Step("c_api", c_api, program="c_api_test"),
     Step("exit", exit_with_work_queued, gpu_only=True),
     Step("python", pytest("-m", "not exclusive", f"--ignore={CUDA_TESTS}")),

@@ -11,6 +11,8 @@ import os
 import re
 from pathlib import Path
 
+import pytest
+
 from cuda_support import ON_GPU, ON_STANDIN, installed, torch_has_cuda
 
 
@@ -26,3 +28,10 @@ def can_run(file):
 
 
 collect_ignore = [f.name for f in Path(__file__).parent.glob("test_*.py") if not can_run(f)]
+
+
+@pytest.fixture(autouse=True)
+def quiet_peers(request, monkeypatch):
+    """A program fails its test by writing to stderr, but PyTorch's or CuPy's warnings may not."""
+    if request.path.name.startswith("test_beside_"):
+        monkeypatch.setenv("PYTHONWARNINGS", "ignore")

@@ -112,7 +112,9 @@ using namespace standin::cuda;
 CUresult cuGetErrorName(CUresult error, const char** text) {
   return call(__func__, Needs::nothing, [&] {
 #define NAMED(code) \
-  { code, #code }
+  {                 \
+    code, #code     \
+  }
     static const auto& names = *new std::map<CUresult, const char*>{
         NAMED(CUDA_ERROR_INVALID_VALUE),   NAMED(CUDA_ERROR_OUT_OF_MEMORY),
         NAMED(CUDA_ERROR_NOT_INITIALIZED), NAMED(CUDA_ERROR_NO_DEVICE),
