@@ -142,6 +142,10 @@ CUresult cuDriverGetVersion(int* version) {
 CUresult cuInit(unsigned flags) {
   return call(__func__, Needs::nothing, [&] {
     require(flags == 0, "the flags are not 0");
+    // NVIDIA's releases 575 and 595 crash here.
+    static const int first_depth = fork_depth();
+    require(state().initialized_at_depth || first_depth == fork_depth(),
+            "called in the child of a process in which it had failed");
     if (state().initialized_at_depth) {
       return refuse_unless(state().initialized_at_depth == fork_depth(),
                            CUDA_ERROR_NOT_INITIALIZED);
