@@ -26,7 +26,7 @@ std::size_t scaled(std::string_view decimal, std::size_t scale) {
 
 }  // namespace
 
-std::string quoted(std::string_view text) {
+std::string Quoted::operator()(std::string_view text) const {
   constexpr std::size_t kLongest = 80;
   std::string result = "'";
   for (const char c : text.substr(0, kLongest)) {

@@ -22,8 +22,12 @@ template <class... Parts>
   return text;
 }
 
-/// Users' text in quotes, shortened, with unprintable bytes escaped.
-std::string quoted(std::string_view text);
+/// Users' text in quotes, shortened, with unprintable bytes escaped. `quoted` is an object because,
+/// given a std::string, a function of that name would lose to std::quoted.
+struct Quoted {
+  std::string operator()(std::string_view text) const;
+};
+inline constexpr Quoted quoted;
 
 /// "512 B", "1.50 GiB"
 std::string format_bytes(std::size_t bytes);
