@@ -19,6 +19,11 @@ struct ArgumentsOf<Op::matmul> {
   using type = MatmulArguments;
 };
 
+/// The blocks that must fit a multiprocessor, or 0 to let the compiler choose. Left to choose, it
+/// saves registers in a sum by using two loads before it issues the next two.
+template <Op kOp>
+inline constexpr int kLeastBlocks = kOp == Op::sum ? 4 : 0;
+
 }  // namespace devhal::detail::cuda::kernels
 
 // Arguments that are indexed at run time would otherwise be copied for each thread.
@@ -31,7 +36,7 @@ struct ArgumentsOf<Op::matmul> {
 /// Defines the kernel devhal_OP_OUT_IN.
 #define DEVHAL_KERNEL(op, out, in)                                                   \
   namespace devhal::detail::cuda::kernels {                                          \
-  extern "C" __global__ void __launch_bounds__(kThreads) devhal_##op##_##out##_##in( \
+  extern "C" __global__ void __launch_bounds__(kThreads, kLeastBlocks<Op::op>) devhal_##op##_##out##_##in( \
       const DEVHAL_IN_PLACE ArgumentsOf<Op::op>::type args) {                        \
     run<Op::op, Type::out, Type::in>(args);                                          \
   }                                                                                  \

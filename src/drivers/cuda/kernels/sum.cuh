@@ -24,7 +24,7 @@ struct Total {
 };
 
 template <Type Out, Type In, int N>
-__device__ __forceinline__ Computed<Out> sum_of(const Words<In, N>& words) {
+__device__ __forceinline__ Computed<Out> sum_of(const Words<In, N> words) {
   const auto pack = same_bits<Pack<In, N>>(words);
   Computed<Out> terms = 0;
 #pragma unroll
@@ -43,7 +43,6 @@ __device__ __forceinline__ void add_packs(Total<Out>& total, const char* address
     Words<In, N> batch[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) batch[i] = at<Words<In, N>>(address + i * stride);
-    // In pairs, so that the first addition to the total needs all of the loads.
     total.add((sum_of<Out, In, N>(batch[0]) + sum_of<Out, In, N>(batch[1])) +
               (sum_of<Out, In, N>(batch[2]) + sum_of<Out, In, N>(batch[3])));
   }
