@@ -42,6 +42,11 @@ void halt_calls() noexcept {
   }
 }
 
+void throw_out_of_memory(const std::string& message) {
+  const QuietErrors quiet;
+  throw OutOfMemoryError(message);
+}
+
 void poll_until(const std::function<bool()>& done) {
   using namespace std::chrono_literals;
   using Clock = std::chrono::steady_clock;

@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <functional>
+#include <string>
 
 #include "core/last_error.h"
 
@@ -24,6 +25,10 @@ void halt_calls() noexcept;
 /// Waits by polling, so that the thread is outside the vendor's code when the process exits.
 void poll_until(const std::function<bool()>& done);
 void block_until_complete(Marker& marker);
+
+/// Throws an OutOfMemoryError that does not become `last_error()`, since the runtime will try
+/// again.
+[[noreturn]] void throw_out_of_memory(const std::string& message);
 
 /// Runs a step that gives something back. That fails only after a fault, a fork or the vendor's
 /// own exit handler, when there is nothing left to do.
