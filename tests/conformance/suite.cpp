@@ -39,6 +39,9 @@ class Conformance : public testing::Test {
  protected:
   void expect(const Case& what) {
     const Kernel& kernel = what.kernel;
+    if (lacks_float64 && (kernel.dtype == DType::float64 || kernel.input_dtype == DType::float64)) {
+      return;
+    }
     if (!device_lacks(kernel.op, kernel.dtype)) {
       EXPECT_EQ(rig.check(what), "");
       return;
@@ -74,6 +77,8 @@ class Conformance : public testing::Test {
   detail::Driver& driver = driver_under_test();
   Rig rig{driver};
   detail::MemorySource& memory = rig.backend().memory();
+  /// OpenCL leaves float64 to the device, so whoever runs the suite says if it is missing.
+  const bool lacks_float64 = std::getenv("DEVHAL_TEST_LACKS_FLOAT64") != nullptr;
 };
 
 // Devices and memory.

@@ -28,7 +28,7 @@ void walk_through(const Kernel& kernel, std::span<const Axis> axes, Walk& walk, 
   Index steps = 1;
   for (; !axes.empty() && walk.axes < kWalkAxes; axes = axes.first(axes.size() - 1)) {
     steps *= walk.extent[walk.axes] = axes.back().extent;
-    std::ranges::copy(axes.back().stride, walk.stride[walk.axes++]);
+    std::ranges::copy(axes.back().stride, &walk.stride[2 * walk.axes++]);
   }
   for_each_step(kernel, axes, [&](Index step, std::array<Index, 2> inputs) {
     std::ranges::copy(inputs, walk.start);

@@ -19,7 +19,7 @@ struct Walk {
   Index start[2];
   Index axes;
   Index extent[kWalkAxes];
-  Index stride[kWalkAxes][2];
+  Index stride[2 * kWalkAxes];  ///< In pairs. Mesa 22 gets the size of a nested array wrong.
 };
 
 /// Work is counted in units, and each work-group takes `span` of them in a row.

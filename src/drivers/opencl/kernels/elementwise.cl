@@ -60,8 +60,10 @@ HELPER Out compute(In a, In b) {
   return x < 0 ? stored(-u) : a;
 #elif OP == OP_exp
   return stored(exp(u));
-#elif OP == OP_relu
+#elif OP == OP_relu && IS_FLOAT(IN)
   return x <= 0 ? (Out)0 : a;
+#elif OP == OP_relu
+  return (Out)max(x, (Value)0);  // Mesa 22 crashes on the form above, for int8.
 #elif OP == OP_add
   return stored(u + v);
 #elif OP == OP_sub

@@ -82,13 +82,16 @@ HELPER Index end_unit(struct Share share) {
 /// Where the two inputs are after some steps.
 HELPER long2 locate(const private struct Walk* walk, Index steps) {
   long2 at = (long2)(walk->start[0], walk->start[1]);
-  for (int axis = 0; axis < walk->axes; ++axis) {
+  // Mesa 22 crashes on an index into a kernel's argument, unless it is a constant.
+#pragma unroll
+  for (int axis = 0; axis < kWalkAxes; ++axis) {
+    if (axis >= walk->axes) break;
     Index index = steps;
     if (axis + 1 < walk->axes) {
       steps /= walk->extent[axis];
       index -= steps * walk->extent[axis];
     }
-    at += index * (long2)(walk->stride[axis][0], walk->stride[axis][1]);
+    at += index * (long2)(walk->stride[2 * axis], walk->stride[2 * axis + 1]);
   }
   return at;
 }
