@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
+#include <set>
 
+#include "drivers/common/signals.h"
 #include "drivers/opencl/api/clblast.h"
 #include "drivers/opencl/memory.h"
+#include "drivers/opencl/sub_buffers.h"
 #include "drivers/opencl/walk.h"
 
 namespace devhal::detail::opencl::blas {
@@ -30,14 +34,9 @@ struct Layout {
 };
 
 bool within_reach(const Kernel& kernel) {
-  std::array<std::int64_t, 2> end = {kernel.m * kernel.k, kernel.k * kernel.n};
-  for (const int i : {0, 1}) {
-    end[i] += position(kernel.in[i], kernel.dtype);
-    for (const Axis& axis : kernel.axes) end[i] += (axis.extent - 1) * axis.stride[i];
-  }
-  const std::int64_t out =
-      position(kernel.out, kernel.dtype) + kernel.steps() * kernel.m * kernel.n;
-  return std::max({end[0], end[1], out}) <= kReach;
+  return std::max({position(kernel.in[0], kernel.dtype) + input_span(kernel, 0),
+                   position(kernel.in[1], kernel.dtype) + input_span(kernel, 1),
+                   position(kernel.out, kernel.dtype) + output_span(kernel)}) <= kReach;
 }
 
 }  // namespace
@@ -70,25 +69,32 @@ std::size_t workspace_bytes(const Context& context, const Kernel& kernel) {
   return fits ? aligned : 0;
 }
 
-bool multiply(const Context& context, cl::Queue queue, Workspace workspace, const Kernel& kernel,
+bool multiply(DeviceMemory& memory, cl::Queue queue, Workspace workspace, Kernel kernel,
               const OnCommand& queued) {
+  const Context& context = memory.context();
+  // CLBlast takes no offset into its scratch memory, so that must start a sub-buffer of its own.
+  const std::size_t alignment = context.device().base_alignment;
+  const std::size_t skipped = -workspace.address.offset % alignment;
+  Workspace scratch{workspace.address + skipped,
+                    (workspace.bytes - skipped) / alignment * alignment};
+  const SubBuffers sub_buffers(memory, kernel, scratch);
   if (!within_reach(kernel)) return false;
-  // It takes no offset into its scratch memory.
-  const std::size_t skipped = -workspace.address.offset % context.device().base_alignment;
-  const cl::BufferRegion region{workspace.address.offset + skipped, workspace.bytes - skipped};
-  const cl::Owned<cl::Memory> scratch(cl::Calls()->clCreateSubBuffer(
-      buffer_of(workspace.address), cl::kReadWrite, cl::kByRegion, &region));
 
   const Layout layout(kernel);
   const auto each_batch = [&](const auto& gemm) {
     for_each_step(kernel, kernel.axes, [&](std::int64_t step, std::array<std::int64_t, 2> in) {
       queued(Event::of(queue, [&](const cl::Calls& /*cl*/, cl::Event* made) {
         const std::lock_guard lock(multiplying);
+        static auto& compiled = *new std::set<std::pair<int, DType>>;
+        std::optional<SignalGuard> signals;
+        if (!compiled.contains({context.id(), kernel.dtype}))
+          signals.emplace(context.driver_code());
         gemm(clblast::Layout::row_major, layout.a, layout.b, kernel.m, kernel.n, kernel.k, 1,
              buffer_of(kernel.in[0]), in[0], layout.a_row, buffer_of(kernel.in[1]), in[1],
              layout.b_row, 0, buffer_of(kernel.out),
              position(kernel.out, kernel.dtype) + step * kernel.m * kernel.n, kernel.n, &queue,
-             made, scratch.get());
+             made, buffer_of(scratch.address));
+        compiled.emplace(context.id(), kernel.dtype);
       }));
     });
   };

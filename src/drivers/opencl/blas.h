@@ -3,6 +3,7 @@
 #include "core/driver.h"
 #include "drivers/opencl/context.h"
 #include "drivers/opencl/events.h"
+#include "drivers/opencl/memory.h"
 
 // Large products of float32 and float64, through CLBlast.
 
@@ -16,7 +17,7 @@ std::size_t workspace_bytes(const Context& context, const Kernel& kernel);
 
 /// For a kernel that has a workspace. False, with nothing queued, if its operands lie beyond
 /// CLBlast's reach. The first call for a dtype compiles for many seconds.
-bool multiply(const Context& context, cl::Queue queue, Workspace workspace, const Kernel& kernel,
+bool multiply(DeviceMemory& memory, cl::Queue queue, Workspace workspace, Kernel kernel,
               const OnCommand& queued);
 
 }  // namespace devhal::detail::opencl::blas

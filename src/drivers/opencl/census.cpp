@@ -1,42 +1,16 @@
 #include "drivers/opencl/census.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
 
 #include "core/text.h"
 #include "devhal/error.h"
+#include "drivers/common/signals.h"
 
 namespace devhal::detail::opencl {
 namespace {
-
-/// Puts back the handlers of signals. PoCL installs LLVM's as it starts, which would swallow every
-/// SIGUSR1 and the first SIGQUIT, and come between Julia and the faults that it relies on.
-class KeptSignals {
- public:
-  KeptSignals() {
-    for (int number = 1; number < kSignals; ++number) sigaction(number, nullptr, &kept_[number]);
-  }
-  ~KeptSignals() {
-    for (int number = 1; number < kSignals; ++number) {
-      struct sigaction now{};
-      sigaction(number, nullptr, &now);
-      // PoCL's own lets a kernel divide by zero, as OpenCL demands. Ours never do.
-      const bool unclaimed = number == SIGFPE && kept_[number].sa_handler == SIG_DFL;
-      if (now.sa_handler != kept_[number].sa_handler && !unclaimed) {
-        sigaction(number, &kept_[number], nullptr);
-      }
-    }
-  }
-  KeptSignals(const KeptSignals&) = delete;
-  KeptSignals& operator=(const KeptSignals&) = delete;
-
- private:
-  static constexpr int kSignals = 32;
-  std::array<struct sigaction, kSignals> kept_{};
-};
 
 /// The answer of clGetPlatformIDs or clGetDeviceIDs, which report having none as an error.
 template <class Handle, class Get, class... Which>
@@ -108,8 +82,9 @@ Installed take_census() {
   const QuietErrors quiet;
   Installed found;
   try {
+    // PoCL's handler of SIGFPE lets a kernel divide by zero, as OpenCL demands. Ours never do.
+    const SignalGuard signals(SIGFPE);
     const cl::Calls cl;
-    const KeptSignals signals;
     const auto platforms = list<cl::Platform>(cl->clGetPlatformIDs);
     for (const cl::Platform platform : platforms) {
       for (const cl::Device device : list<cl::Device>(cl->clGetDeviceIDs, platform, cl::kTypeAll)) {

@@ -17,6 +17,8 @@ class Context {
   cl::Context handle() const { return handle_.get(); }
   /// For short commands that depend on nothing. Any thread may use it.
   cl::Queue service_queue() const { return service_queue_.get(); }
+  /// An address in the library of the device's driver, for a `SignalGuard`.
+  const void* driver_code() const;
 
   /// An in-order queue that takes times.
   cl::Owned<cl::Queue> create_queue(int priority) const;

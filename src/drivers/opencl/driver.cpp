@@ -42,6 +42,19 @@ struct BeforeExitHandlers {
   thread_local const BeforeExitHandlers watch;
 }
 
+/// An op casts its operands first, so a cast to float64 may be one that the user never wrote.
+[[noreturn]] void refuse_float64(const Kernel& kernel, const DeviceInfo& device) {
+  const DType input = kernel.input_dtype;
+  const char* advice =
+      is_floating(input)
+          ? "keep to float32, and cast any float64 tensor to it on the CPU first"
+          : "integers give float64 in a division, in exp and beside floats, so cast them to "
+            "float32 first";
+  throw DeviceError(concat(name(kernel.op), " of ", name(input),
+                           input == DType::float64 ? "" : " to float64", " cannot run on ",
+                           device.properties.name, ", which lacks cl_khr_fp64; ", advice));
+}
+
 class OpenclBackend final : public Backend, Planner {
  public:
   explicit OpenclBackend(OpenDevice& device) : device_(device), info_(device.context.device()) {}
@@ -64,10 +77,7 @@ class OpenclBackend final : public Backend, Planner {
   std::size_t workspace_bytes(const Kernel& kernel) override {
     const bool only_copies = kernel.op == Op::cast && kernel.dtype == kernel.input_dtype;
     const bool doubles = kernel.dtype == DType::float64 || kernel.input_dtype == DType::float64;
-    if (doubles && !only_copies && !info_.has_float64) {
-      throw DeviceError(concat(name(kernel.op), " of float64 cannot run on ", info_.properties.name,
-                               ", which lacks cl_khr_fp64; cast to float32 on the CPU first"));
-    }
+    if (doubles && !only_copies && !info_.has_float64) refuse_float64(kernel, info_);
     return blas::suits(kernel) ? blas::workspace_bytes(device_.context, kernel)
                                : Launcher::workspace_bytes(device_.programs.geometry(), kernel);
   }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
+#include "drivers/common/signals.h"
 #include "drivers/opencl/kernels/arguments.h"
 #include "drivers/opencl/memory.h"
 #include "drivers/opencl/walk.h"
@@ -160,6 +162,8 @@ void Launcher::launch(Workspace workspace, const Kernel& kernel, const OnCommand
   const auto run = [&](ProgramId wanted, const Operands& operands, const auto& arguments) {
     const ProgramId id = as_bits(wanted);
     cl::Owned<cl::Kernel>& compiled = kernels_[id.index()];
+    std::optional<SignalGuard> signals;  // Some drivers end the compilation in the first launch.
+    if (!programs_.is_built(id)) signals.emplace(programs_.context().driver_code());
     if (!compiled) compiled = programs_.create_kernel(id);
     queued(Event::of(queue_, [&](const cl::Calls& cl, cl::Event* made) {
       for (cl::Uint i = 0; i < operands.size(); ++i) {

@@ -7,16 +7,11 @@
 namespace devhal::detail::opencl {
 namespace {
 
-/// False if the call failed for lack of memory, which drivers say in several ways.
+/// False if the call failed for lack of memory.
 bool fitted(const char* call, cl::Result result) {
-  switch (result) {
-    case cl::Result::success: return true;
-    case cl::Result::allocation_failure:
-    case cl::Result::out_of_resources:
-    case cl::Result::out_of_host_memory:
-    case cl::Result::invalid_buffer_size: return false;
-    default: cl::throw_failure(call, result);
-  }
+  if (result == cl::Result::success) return true;
+  if (cl::is_lack_of_memory(result) || result == cl::Result::invalid_buffer_size) return false;
+  cl::throw_failure(call, result);
 }
 
 /// Waits for a command that is a buffer's first use. False if there was no memory for it.
@@ -63,13 +58,39 @@ std::uintptr_t DeviceMemory::allocate(std::size_t bytes) {
   cl::Owned<cl::Memory> buffer =
       create_buffer(context_, on_host ? cl::kAllocateHostMemory : 0, bytes);
   if (!buffer || (!on_host && !commit(context_, buffer.get()))) return 0;
+  const std::lock_guard lock(mutex_);
+  sub_buffers_.try_emplace(buffer.get());
   taken_ += bytes;
   return reinterpret_cast<std::uintptr_t>(buffer.release());
 }
 
 void DeviceMemory::release(std::uintptr_t handle, std::size_t bytes) noexcept {
-  cl::Release()(buffer_of({handle, 0}));
+  if (cl::spoiled_by_fork()) return;  // A thread that is gone may hold the lock.
+  const cl::Owned<cl::Memory> buffer(buffer_of({handle, 0}));
+  std::unique_lock lock(mutex_);
+  const auto dropped = sub_buffers_.extract(buffer.get());
+  lock.unlock();
   taken_ -= bytes;
+}
+
+DeviceMemory::SubBuffer DeviceMemory::sub_buffer(cl::Memory buffer, cl::BufferRegion region) {
+  constexpr std::size_t kMostKept = 64;
+  const cl::Calls cl;
+  const std::pair key(region.origin, region.size);
+  std::unique_lock lock(mutex_);
+  const auto ours = sub_buffers_.find(buffer);
+  auto* const kept = ours != sub_buffers_.end() ? &ours->second : nullptr;
+  if (kept != nullptr && kept->contains(key)) return kept->at(key);
+  lock.unlock();  // No call to the driver, which may stall, is made under it.
+
+  SubBuffer made(cl->clCreateSubBuffer(buffer, cl::kReadWrite, cl::kByRegion, &region),
+                 cl::Release());
+  if (kept == nullptr) return made;
+  std::remove_pointer_t<decltype(kept)> dropped;
+  const std::lock_guard relocked(mutex_);
+  if (kept->size() >= kMostKept) dropped.swap(*kept);
+  kept->try_emplace(key, made);
+  return made;
 }
 
 Address DeviceMemory::admit(Address foreign, std::size_t bytes) {

@@ -27,9 +27,19 @@ class DeviceMemory final : public MemorySource {
   void release(std::uintptr_t handle, std::size_t bytes) noexcept override;
   Address admit(Address foreign, std::size_t bytes) override;
 
+  using SubBuffer = std::shared_ptr<cl::OpaqueMemory>;
+  /// Some bytes of one of our buffers or of an import. Recent ones are used again, since making one
+  /// can cost more than a launch.
+  SubBuffer sub_buffer(cl::Memory buffer, cl::BufferRegion region);
+  const Context& context() const { return context_; }
+
  private:
   const Context& context_;
   std::atomic<std::size_t> taken_{0};
+  std::mutex mutex_;
+  /// By origin and size, for each of our buffers. One that was kept of an import would keep that
+  /// from being freed.
+  std::map<cl::Memory, std::map<std::pair<std::size_t, std::size_t>, SubBuffer>> sub_buffers_;
 };
 
 /// Buffers in host memory that stay mapped, which drivers copy to and from without staging.

@@ -107,6 +107,7 @@ cl::Owned<cl::Program> Programs::build(ProgramId id) const {
   cl::Owned<cl::Program> program(
       cl->clCreateProgramWithSource(context_.handle(), 1, &text, nullptr));
   if (const cl::Result result = compile(program.get()); result != cl::Result::success) {
+    if (cl::is_lack_of_memory(result)) cl::throw_failure("clBuildProgram", result);
     throw DeviceError(concat("the compiler of ", device.properties.name, " gave ",
                              cl::describe(result), ": ",
                              cl::ask<std::string>(cl->clGetProgramBuildInfo, program.get(),

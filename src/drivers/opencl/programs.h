@@ -54,6 +54,7 @@ class Programs {
   explicit Programs(const Context& context)
       : context_(context), geometry_(Geometry::of(context.device())) {}
 
+  const Context& context() const { return context_; }
   const Geometry& geometry() const { return geometry_; }
   bool is_built(ProgramId id) const { return built_[id.index()].load() != nullptr; }
   cl::Owned<cl::Kernel> create_kernel(ProgramId id);

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <tuple>
 
 #include "core/text.h"
 #include "drivers/opencl/blas.h"
 #include "drivers/opencl/compilation.h"
 #include "drivers/opencl/launcher.h"
+#include "drivers/opencl/sub_buffers.h"
 
 namespace devhal::detail::opencl {
 namespace {
@@ -16,9 +18,11 @@ using Kind = CopyEnd::Kind;
 using SharedEvent = std::shared_ptr<Event>;
 
 /// Queues a copy within one context, or between it and the host.
-SharedEvent queue_copy(cl::Queue queue, CopyEnd to, CopyEnd from, std::size_t bytes) {
+SharedEvent queue_copy(DeviceMemory& memory, cl::Queue queue, CopyEnd to, CopyEnd from,
+                       std::size_t bytes) {
+  const SubBuffers sub_buffers(memory, to, from, bytes);
   const Address target = to.address, source = from.address;
-  return Event::of(queue, [&](const cl::Calls& cl, cl::Event* made) {
+  const auto command = [&](const cl::Calls& cl, cl::Event* made) {
     if (from.kind != Kind::device) {
       cl->clEnqueueWriteBuffer(queue, buffer_of(target), 0, target.offset, bytes, source.pointer(),
                                0, nullptr, made);
@@ -29,7 +33,14 @@ SharedEvent queue_copy(cl::Queue queue, CopyEnd to, CopyEnd from, std::size_t by
       cl->clEnqueueCopyBuffer(queue, buffer_of(source), buffer_of(target), source.offset,
                               target.offset, bytes, 0, nullptr, made);
     }
-  });
+  };
+  try {
+    return Event::of(queue, command);
+  } catch (const FatalDeviceError&) {
+    // The flush failed, but the copy is queued, and the error lets the host free its memory.
+    if (to.kind != Kind::device || from.kind != Kind::device) cl::Calls()->clFinish.attempt(queue);
+    throw;
+  }
 }
 
 /// A marker after all of a queue's commands or, if one is given, after an event.
@@ -56,13 +67,29 @@ class CommandQueue final : public Queue {
   void launch_in(Workspace workspace, const Kernel& kernel) override {
     std::optional<Compilation> compilation;
     if (blas::suits(kernel) || !Launcher::is_ready(device_.programs, kernel)) compilation.emplace();
-    const OnCommand queued = [this](const SharedEvent& work) { note(work); };
+    bool begun = false;
+    const OnCommand queued = [&](const SharedEvent& work) {
+      begun = true;
+      note(work);
+    };
+    const auto cover_what_is_queued = [&] {
+      ignoring_errors([&] { note(queue_marker(queue_.get())); });
+    };
     try {
       const bool by_blas = workspace.bytes != 0 && blas::suits(kernel) &&
-                           blas::multiply(device_.context, queue_.get(), workspace, kernel, queued);
-      if (!by_blas) launcher_.launch(workspace, kernel, queued);
+                           blas::multiply(device_.memory, queue_.get(), workspace, kernel, queued);
+      if (!by_blas) {
+        Kernel confined = kernel;
+        const SubBuffers sub_buffers(device_.memory, confined, workspace);
+        launcher_.launch(workspace, confined, queued);
+      }
+    } catch (const OutOfMemoryError& error) {
+      cover_what_is_queued();
+      // That error invites the runtime to call again, and an op in place must not run twice.
+      if (begun && std::ranges::count(kernel.in, kernel.out) != 0) throw DeviceError(error.what());
+      throw;
     } catch (...) {
-      ignoring_errors([&] { note(queue_marker(queue_.get())); });  // Some of it may be queued.
+      cover_what_is_queued();
       throw;
     }
     if (compilation) compilation->lasts_until(last_work_);
@@ -75,7 +102,7 @@ class CommandQueue final : public Queue {
     if (from.kind == Kind::device && from.device_id != device_.context.id()) {
       return copy_from_peer(to, from, bytes);
     }
-    note(queue_copy(queue_.get(), to, from, bytes));
+    note(queue_copy(device_.memory, queue_.get(), to, from, bytes));
   }
 
   bool idle() override {
@@ -156,17 +183,27 @@ class CommandQueue final : public Queue {
   /// Contexts share nothing, so the bytes pass through the host. The runtime has waited for them.
   void copy_from_peer(CopyEnd to, CopyEnd from, std::size_t bytes) {
     constexpr std::size_t kPieceBytes = std::size_t{4} << 20;
-    const cl::Queue peer = OpenDevice::of(from.device_id).context.service_queue();
-    const auto buffer = std::make_unique_for_overwrite<std::byte[]>(std::min(bytes, kPieceBytes));
+    OpenDevice& peer = OpenDevice::of(from.device_id);
+    auto buffer = std::make_unique_for_overwrite<std::byte[]>(std::min(bytes, kPieceBytes));
     const CopyEnd host{address_of(buffer.get()), Kind::pageable};
+    // If a command is not seen to end, it may yet use the buffer, which is then never freed.
+    const auto complete = [&](auto&&... copy) {
+      try {
+        block_until_complete(*queue_copy(copy...));
+      } catch (const FatalDeviceError&) {
+        std::ignore = buffer.release();
+        throw;
+      }
+    };
     for (std::size_t done = 0; done < bytes; done += kPieceBytes) {
       const std::size_t piece = std::min(bytes - done, kPieceBytes);
       try {
-        block_until_complete(*queue_copy(peer, host, {from.address + done}, piece));
+        complete(peer.memory, peer.context.service_queue(), host, CopyEnd{from.address + done},
+                 piece);
       } catch (const FatalDeviceError& fault) {
         throw DeviceError(concat("opencl:", from.device_id, " has failed: ", fault.what()));
       }
-      block_until_complete(*queue_copy(queue_.get(), {to.address + done}, host, piece));
+      complete(device_.memory, queue_.get(), CopyEnd{to.address + done}, host, piece);
     }
   }
 

@@ -12,6 +12,19 @@ inline std::int64_t position(Address address, DType dtype) {
   return static_cast<std::int64_t>(address.offset / itemsize(dtype));
 }
 
+/// The elements from an input's first to its last.
+inline std::int64_t input_span(const Kernel& kernel, int input) {
+  std::int64_t span = 1;
+  if (kernel.op == Op::sum) span = kernel.m * kernel.k * kernel.n;
+  if (kernel.op == Op::matmul) span = kernel.k * (input == 0 ? kernel.m : kernel.n);
+  for (const Axis& axis : kernel.axes) span += (axis.extent - 1) * axis.stride[input];
+  return span;
+}
+
+inline std::int64_t output_span(const Kernel& kernel) {
+  return kernel.steps() * (kernel.op >= Op::sum ? kernel.m * kernel.n : 1);
+}
+
 /// Calls `visit(step, inputs)` for each step of some axes, with the positions of the two inputs.
 template <class Visit>
 void for_each_step(const Kernel& kernel, std::span<const Axis> axes, Visit visit) {

@@ -1,5 +1,7 @@
 """Native handles and DLPack, with PyOpenCL as the other library."""
 
+import time
+
 import numpy as np
 import pyopencl as cl
 import pytest
@@ -189,6 +191,19 @@ def test_a_strided_or_misaligned_import_is_copied(context, offset, strides):
     tensor = devhal.from_dlpack(capsule_of(counting(context), [2, 3], offset, strides))
     source = np.arange(64, dtype=np.int32)
     assert_holds(tensor, np.ndarray((2, 3), np.int32, source, offset, [4 * s for s in strides]))
+
+
+def test_no_sub_buffer_keeps_a_released_segment_or_a_dropped_import_alive(context):
+    devhal.empty_cache()  # So that the tensor gets a segment of its own.
+    imported, own = counting(context), devhal.ones(20 << 20, devhal.uint8)
+    segment = cl.Buffer.from_int_ptr(own.native_memory()[0])
+    assert_holds(devhal.from_dlpack(capsule_of(imported, [64]), copy=False) + own[0], range(1, 65))
+    del own
+    devhal.synchronize()
+    devhal.empty_cache()
+    deadline = time.monotonic() + PATIENCE / 4  # A driver lets go a moment after the last command.
+    while (imported.reference_count, segment.reference_count) != (1, 1):
+        assert time.monotonic() < deadline
 
 
 def test_memory_that_the_device_cannot_use_is_refused(context):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from opencl_support import run_strictly
+from opencl_support import STRICT, run_strictly
 
 
 def test_a_device_without_float64_holds_and_copies_it_but_refuses_to_compute():
@@ -14,6 +14,119 @@ def test_a_device_without_float64_holds_and_copies_it_but_refuses_to_compute():
             with pytest.raises(devhal.DeviceError, match="of float64 cannot run on .*cl_khr_fp64"):
                 op()
         assert (devhal.ones(2) / 4).asnumpy().tolist() == [0.25] * 2
+    """)
+
+
+def test_the_advice_for_a_float64_that_the_user_never_wrote_works():
+    run_strictly("""
+        devhal.set_device("OpenCL", 1)
+        whole, narrow = devhal.Tensor([1, 2]), devhal.ones(2)
+        for op in (lambda x: x / 2, lambda x: x * 0.5, lambda x: x + narrow, devhal.ops.exp):
+            with pytest.raises(devhal.DeviceError, match="int64 to float64.*cast them to float32"):
+                op(whole)
+            assert op(devhal.ops.cast(whole, devhal.float32)).asnumpy().dtype == np.float32
+        with pytest.raises(devhal.DeviceError, match="float32 to float64.*on the CPU first"):
+            narrow + devhal.ones(2, devhal.float64)
+    """)
+
+
+UNDEFINED_USES = """
+        from opencl_support import NativeGate, queue_of
+        undefined = ctypes.c_int.in_dll(layer, "strict_undefined_uses")
+"""
+
+
+def test_streams_that_run_at_once_never_write_a_memory_object_that_another_uses():
+    program = """
+        shared, rows = devhal.ones(1 << 16), devhal.zeros((2, 1 << 16))
+        host = devhal.zeros((2, 1 << 16), device="cpu_pinned")
+        def step(index):
+            row = rows[index]
+            row.copy_(host[index])
+            row += shared
+            row[1:9] = row[9:17] + devhal.ops.sum(row)
+            row[20:23] = row[24:27]
+            host[index].copy_(row)
+        step(0)  # Compiles it.
+        devhal.synchronize()
+        held, free = devhal.Stream(), devhal.Stream()
+        with NativeGate(queue_of(held)):
+            for index, stream in enumerate([held, free]):
+                with stream:
+                    step(index)
+            free.synchronize(timeout=30)
+        assert host[1][:3].asnumpy().tolist() == [1, 65537, 65537]
+        assert undefined.value == 0
+    """
+    run_strictly(UNDEFINED_USES + program, STRICT_WATCHES_SHARING="1")
+
+
+def test_clblasts_scratch_is_no_part_of_a_memory_object_that_holds_an_operand():
+    program = """
+        x = devhal.ones((256, 256))
+        (x @ x).asnumpy()
+        assert devhal.memory_reserved() == 2 << 20  # One segment has it all.
+        assert undefined.value == 0
+    """
+    run_strictly(UNDEFINED_USES + program, STRICT_WATCHES_SHARING="1", DEVHAL_CLBLAST=STRICT)
+
+
+@pytest.mark.parametrize(
+    ("failures", "copy"),
+    [(1, "x.to('opencl:1')"), (99, "x.to('opencl:1')"), (1, "x"), (1, "devhal.Tensor(np.ones(N))")],
+)
+def test_host_memory_outlasts_a_copy_whose_flush_failed(failures, copy):
+    program = f"""
+        N = 1 << 20
+        x = devhal.ones(N)
+        kept = [devhal.empty(N, devhal.float64, device=f"opencl:{{id}}") for id in (0, 1)]
+        devhal.synchronize()
+        del kept  # So that no new segment's first write meets the failure.
+        ctypes.c_int.in_dll(layer, "strict_failing_flushes").value = {failures}
+        with pytest.raises(devhal.DeviceError, match="clFlush gave CL_OUT_OF_RESOURCES"):
+            {copy}.asnumpy()
+        assert not layer.strict_stranded_copy_dangles()
+    """
+    run_strictly(program, MALLOC_MMAP_THRESHOLD_="65536")
+
+
+CALLS_THAT_NEED_MEMORY = ["clBuildProgram", "clEnqueueNDRangeKernel", "CLBlastSgemmWithTempBuffer"]
+
+
+def run_on_a_full_device(call, program, tmp_path):
+    setup = """
+        x = devhal.Tensor(np.ones((256, 256), np.float32))
+        held = [devhal.empty(50 << 20, devhal.uint8) for _ in range(5)]
+    """
+    run_strictly(
+        setup + program,
+        STRICT_NEEDS_MEMORY_IN=call,
+        DEVHAL_CLBLAST=STRICT,
+        DEVHAL_OPENCL_CACHE=str(tmp_path),
+    )
+
+
+@pytest.mark.parametrize("call", CALLS_THAT_NEED_MEMORY)
+def test_a_call_that_lacks_memory_says_so_and_works_once_there_is_some(call, tmp_path):
+    program = f"""
+        with pytest.raises(devhal.DeviceError, match="out of memory.*{call} gave"):
+            (x @ x, -x)[{int(call.startswith("cl"))}].asnumpy()
+        del held
+        devhal.empty_cache()
+        x @ x
+        assert (-x).asnumpy().max() == -1
+    """
+    run_on_a_full_device(call, program, tmp_path)
+
+
+def test_a_request_that_cannot_fit_asks_the_driver_only_a_few_times():
+    run_strictly("""
+        held = [devhal.empty(50 << 20, devhal.uint8) for _ in range(5)]
+        created = ctypes.c_int.in_dll(layer, "strict_buffers_created")
+        created.value = 0
+        with pytest.raises(devhal.OutOfMemoryError):
+            devhal.empty(50 << 20, devhal.uint8)
+        assert 0 < created.value <= 6
     """)
 
 

@@ -55,11 +55,17 @@ std::string describe(Result result) {
   }
 }
 
+bool is_lack_of_memory(Result result) {
+  return result == Result::allocation_failure || result == Result::out_of_resources ||
+         result == Result::out_of_host_memory;
+}
+
 void throw_failure(const char* call, Result result) {
   const std::string what = concat(call, " gave ", describe(result));
-  if (result == Result::allocation_failure) {
-    throw DeviceError(
-        concat("the device is out of memory; call empty_cache(), or set a lower memory_limit (",
+  if (is_lack_of_memory(result)) {
+    throw_out_of_memory(
+        concat("the device is out of memory or of another resource; free some "
+               "memory, or set a lower memory_limit (",
                what, ")"));
   }
   if (result == Result::device_not_available) {

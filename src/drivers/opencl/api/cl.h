@@ -114,7 +114,9 @@ DEVHAL_CL_CONSTANTS(DEVHAL_CL_DEFINE)
   X(CL_INVALID_WORK_GROUP_SIZE, -54)                   \
   X(CL_INVALID_OPERATION, -59)
 
-/// Throws DeviceError.
+/// Drivers say that in several ways.
+bool is_lack_of_memory(Result result);
+/// Throws OutOfMemoryError for a lack of memory, and otherwise DeviceError.
 [[noreturn]] void throw_failure(const char* call, Result result);
 /// "CL_OUT_OF_RESOURCES (-5)"
 std::string describe(Result result);
@@ -142,6 +144,7 @@ struct Maker {
   X(clGetCommandQueueInfo, Queue, Uint, Size, void*, Size*)                                     \
   X(clRetainCommandQueue, Queue)                                                                \
   X(clReleaseCommandQueue, Queue)                                                               \
+  X(clFinish, Queue)                                                                            \
   X(clFlush, Queue)                                                                             \
   X(clGetMemObjectInfo, Memory, Uint, Size, void*, Size*)                                       \
   X(clReleaseMemObject, Memory)                                                                 \

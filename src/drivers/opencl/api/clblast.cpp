@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "devhal/error.h"
+#include "drivers/common/signals.h"
 
 namespace devhal::detail::opencl::clblast {
 namespace {
@@ -15,6 +16,7 @@ Api bind(const Library& library) {
 std::optional<Api> load() {
   const std::string chosen = environment("DEVHAL_CLBLAST");
   if (lower_case(chosen) == "none") return {};
+  const SignalGuard signals;
   std::string why;
   const std::optional<Library> library =
       Library::open(chosen.empty() ? "libclblast.so.1" : chosen, &why);
@@ -33,7 +35,9 @@ const Api* api() {
 }
 
 void throw_failure(const char* call, Result result) {
-  throw DeviceError(concat(call, " gave ", cl::describe(static_cast<cl::Result>(result)),
+  const auto status = static_cast<cl::Result>(result);  // CLBlast passes OpenCL's codes on.
+  if (cl::is_lack_of_memory(status)) cl::throw_failure(call, status);
+  throw DeviceError(concat(call, " gave ", cl::describe(status),
                            "; with DEVHAL_CLBLAST=none, devhal uses its own kernel"));
 }
 
