@@ -17,6 +17,24 @@ def test_so_it_does_in_the_kernels_for_gpus():
     run_strictly("import opencl_support; opencl_support.check_work_that_spans_many_groups()")
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_each_form_of_kernel_at_a_size_that_a_simulator_can_run(dtype):
+    def both(*shape):
+        array = whole_numbers((shape[0] + 1, *shape[1:]), dtype, len(shape))
+        return array[1:], devhal.Tensor(array)[1:]
+
+    (a, x), (b, y) = both(3, 5, 71), both(5, 1)
+    assert_holds(ops.relu(x - y), np.maximum(a - b, 0))
+    x *= x
+    assert_holds(x, a * a)
+    for shape in [(3, 70, 1), (1, 2100, 1), (2, 5, 7), (1, 130, 7)]:
+        a, x = both(*shape)
+        assert_holds(ops.sum(x, axis=1), a.sum(axis=1))
+    for m, k, n in [(33, 17, 35), (2, 70, 3)]:
+        (a, x), (b, y) = both(2, m, k), both(n, k)
+        assert_holds(ops.matmul(x, y, transpose_b=True), a @ b.T)
+
+
 def test_every_float16_survives_a_round_trip_and_every_tie_rounds_to_even():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     widened = halves.astype(np.float32)
