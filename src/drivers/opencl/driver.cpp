@@ -60,6 +60,7 @@ class OpenclBackend final : public Backend, Planner {
   explicit OpenclBackend(OpenDevice& device) : device_(device), info_(device.context.device()) {}
 
   bool synchronous() const override { return false; }
+  bool computes_on_host() const override { return info_.is_cpu; }
   bool is_quick(const Kernel& kernel) const override {
     return !blas::suits(kernel) && Launcher::is_ready(device_.programs, kernel);
   }

@@ -149,6 +149,8 @@ class CommandQueue final : public Queue {
     shared_ = true;
     return address_of(queue_.get()).flat();
   }
+  /// Our reference keeps the handle from naming another queue.
+  std::uint64_t identity() const override { return address_of(queue_.get()).flat(); }
 
  private:
   /// Blocks while about a thousand commands are unfinished, as CUDA does. OpenCL sets no bound, and

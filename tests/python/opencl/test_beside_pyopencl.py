@@ -98,6 +98,12 @@ def test_a_borrowed_queue_runs_ops_takes_times_and_outlives_its_owner(context, p
     assert_holds(y, [6] * 4)
 
 
+def test_one_queue_is_one_stream(context):
+    queue, own = cl.CommandQueue(context), devhal.Stream()
+    assert devhal.Stream.from_native(queue.int_ptr) == devhal.Stream.from_native(queue.int_ptr)
+    assert devhal.Stream.from_native(own.native_handle) == own
+
+
 def test_what_is_not_an_in_order_queue_of_the_device_is_refused(context):
     foreign = cl.CommandQueue(cl.Context(context.devices))
     other, text, buffer = devhal.Stream(device="opencl:1"), np.zeros(99), counting(context)

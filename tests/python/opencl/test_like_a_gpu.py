@@ -119,6 +119,29 @@ def test_a_call_that_lacks_memory_says_so_and_works_once_there_is_some(call, tmp
     run_on_a_full_device(call, program, tmp_path)
 
 
+@pytest.mark.parametrize("call", CALLS_THAT_NEED_MEMORY)
+def test_a_call_that_lacks_memory_gets_what_is_idle_in_the_pool(call, tmp_path):
+    program = """
+        del held
+        x @ x
+        assert (-x).asnumpy().max() == -1
+        assert devhal.memory_reserved() < 50 << 20
+    """
+    run_on_a_full_device(call, program, tmp_path)
+
+
+def test_an_op_in_place_is_not_repeated_if_only_its_second_launch_lacked_memory(tmp_path):
+    program = """
+        y, z = (devhal.Tensor(np.ones(shape, np.float32)) for shape in [(2,) * 10, (1, 2) * 5])
+        del held
+        ctypes.c_int.in_dll(layer, "strict_calls_without_memory").value = 1
+        with pytest.raises(devhal.DeviceError, match="out of memory"):
+            y += z
+            y.asnumpy()
+    """
+    run_on_a_full_device("clEnqueueNDRangeKernel", program, tmp_path)
+
+
 def test_a_request_that_cannot_fit_asks_the_driver_only_a_few_times():
     run_strictly("""
         held = [devhal.empty(50 << 20, devhal.uint8) for _ in range(5)]
