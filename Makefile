@@ -15,15 +15,15 @@ BIN := $(VENV)/bin
 
 .PHONY: help install demo test test-cpp test-python test-package asan tsan lint format bench bench-pool clean
 .PHONY: lint-quick tidy test-cuda cuda-headers gpu-kit gpu-check
-.PHONY: test-ascend ascend-check
-.PHONY: opencl-packages test-opencl bench-opencl
+.PHONY: test-ascend test-ascend-headers ascend-check
+.PHONY: opencl-packages test-opencl test-opencl-others bench-opencl
 .PHONY: library symbols julia test-julia test-peers bench-numpy bench-shared
 .PHONY: serve bench-serve
 .PHONY: test-perfetto bench-tools browser-packages test-viewer bench-viewer pictures
 .NOTPARALLEL:
 
 help: ## List the targets
-	@sed -n 's/^\([a-z -]*\):.*## \(.*\)/\1|\2/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "  %-14s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z -]*\):.*## \(.*\)/\1|\2/p' $(MAKEFILE_LIST) | awk -F'|' '{printf "  %-20s %s\n", $$1, $$2}'
 
 $(VENV)/.made:
 	scripts/make-venv $(PYTHON) $(VENV)
@@ -70,14 +70,21 @@ test-cuda: test-cpp install $(VENV)/.has-test
 test-ascend: test-cpp install $(VENV)/.has-test
 	scripts/on-standin ascend build/release $(BIN)/python -m pytest -q
 
+test-ascend-headers: $(VENV)/.made ## Check our Ascend declarations against Huawei's headers
+	scripts/check-ascend-headers $(BIN)/python
+
 opencl-packages: $(VENV)/.has-opencl
 	scripts/need-packages pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers libclblast-dev
 
 test-opencl: opencl-packages test-cpp install $(VENV)/.has-test ## Test OpenCL, on two devices of PoCL
 	cmake --preset release --log-level=WARNING $(CMAKE_ARGS)
 	cmake --build --preset release --target opencl_declarations strict_opencl
-	scripts/on-pocl build/release tests/drivers/opencl/run-suites build/release
-	scripts/on-pocl build/release $(BIN)/python -m pytest -q
+	scripts/on-opencl pocl build/release tests/drivers/opencl/run-suites build/release
+	scripts/on-opencl pocl build/release $(BIN)/python -m pytest -q
+
+test-opencl-others: test-opencl ## Test on Intel's OpenCL, from conda-forge, and under Oclgrind
+	scripts/need-packages oclgrind
+	tests/drivers/opencl/run-foreign build/release $(BIN)/python
 
 TOOLKIT = $(wildcard $(addsuffix /include/cublas_api.h,$(CUDA_HOME) $(CUDA_PATH) /usr/local/cuda))
 

@@ -5,6 +5,7 @@
 #include "drivers/ascend/ops.h"
 #include "drivers/ascend/queue.h"
 #include "drivers/ascend/startup.h"
+#include "drivers/common/signals.h"
 
 namespace devhal::detail::ascend {
 namespace {
@@ -83,6 +84,7 @@ class AscendDriver final : public Driver {
   }
 
   std::unique_ptr<Backend> open(int id) override {
+    const SignalGuard signals(reinterpret_cast<const void*>(acl::api().aclInit.attempt));
     start(settings_);
     return std::make_unique<AscendBackend>(Chip::open(id));
   }

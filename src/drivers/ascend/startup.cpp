@@ -28,7 +28,7 @@ std::string prepare_dump_folder(const std::string& path) {
   } catch (const std::system_error& error) {
     return error.what();
   }
-  struct stat status {};
+  struct stat status{};
   if (lstat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) return path + ": a link";
   if (status.st_uid != geteuid()) return path + ": owned by another user";
   if ((status.st_mode & ACCESSPERMS) != S_IRWXU) return path + ": its mode is not 0700";
@@ -112,8 +112,7 @@ void refuse_after_fork() {
   if (!spoiled_by_fork()) return;
   throw DeviceError(
       "aclInit was called before this process was forked, so AscendCL cannot work in the child; "
-      "fork "
-      "before the first use of an Ascend device, or start processes with the 'spawn' method");
+      "fork before the first use of an Ascend device, or start processes with the 'spawn' method");
 }
 
 }  // namespace devhal::detail::ascend

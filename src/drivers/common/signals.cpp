@@ -69,7 +69,10 @@ struct Guards {
           now.sa_handler != kept.sa_handler && owner != nullptr && is_vendors[owner->path];
       const bool granted = kept.sa_handler == SIG_DFL &&
                            std::ranges::count(open, number, &SignalGuard::Scope::needed) != 0;
-      if (!taken || granted) {
+      // NVRTC puts a handler back with `signal`, which loses its flags and its mask.
+      const bool altered =
+          !open.empty() && now.sa_handler == kept.sa_handler && now.sa_flags != kept.sa_flags;
+      if ((!taken && !altered) || (taken && granted)) {
         kept = now;
         continue;
       }

@@ -10,9 +10,10 @@ namespace devhal::detail {
 /// between Julia and the faults that it relies on.
 ///
 /// Only handlers whose code lies in a vendor's library are taken out, so one that another thread of
-/// the program installs meanwhile stays, unless the vendor then overwrites it. A library is a
-/// vendor's if a guard saw it being loaded. Guards may nest, and overlap on any threads; none waits
-/// for another. Each costs some 130 system calls, so keep them off paths that run often.
+/// the program installs meanwhile stays, unless the vendor then overwrites it. One that stays gets
+/// back its flags. A library is a vendor's if a guard saw it being loaded. Guards may nest, and
+/// overlap on any threads; none waits for another. Each costs some 130 system calls, so keep them
+/// off paths that run often.
 class SignalGuard {
  public:
   /// For loading and starting a vendor's library. Whatever is loaded meanwhile is the vendor's.

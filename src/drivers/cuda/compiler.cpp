@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "devhal/error.h"
 #include "drivers/common/kernel_source.h"
+#include "drivers/common/signals.h"
 #include "drivers/cuda/api/toolkit.h"
 
 namespace devhal::detail::cuda {
@@ -84,6 +85,7 @@ std::string Compiler::compile(const std::string& definitions, int capability) co
   const std::unique_ptr<nvrtc::Program, decltype(api_.nvrtcDestroyProgram.attempt)> destroy(
       &program, api_.nvrtcDestroyProgram.attempt);
 
+  const SignalGuard signals(reinterpret_cast<const void*>(api_.nvrtcCompileProgram.attempt));
   const std::string option = "--gpu-architecture=" + architecture;
   const std::array options = {kStandard, option.c_str()};
   if (api_.nvrtcCompileProgram.attempt(program, options.size(), options.data()) !=

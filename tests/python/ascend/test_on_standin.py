@@ -327,3 +327,39 @@ def test_a_refused_dtype_queues_nothing_and_keeps_no_memory(allocated):
 def test_sharing_device_memory_is_refused_with_the_way_around():
     with pytest.raises(ValueError, match="cannot be shared.*copy it to cpu_shared"):
         devhal.ones(2).share_memory()
+
+
+def test_a_buffer_is_kept_for_its_borrowed_streams_work_and_outlives_the_stream():
+    run("""
+        import re
+        ASCEND = 7
+        api = ctypes.CDLL(re.search("/.*/libdevhal[.]so", open("/proc/self/maps").read()).group())
+        native, stream, buffer, late = (ctypes.c_void_p() for _ in range(4))
+        devhal.ones(1).asnumpy()
+        assert acl.aclrtCreateStreamWithConfig(ctypes.byref(native), 0, 0) == 0
+        assert api.devhal_stream_from_native(ASCEND, 0, native, ctypes.byref(stream)) == 0
+        for each in (buffer, late):
+            api.devhal_buffer_create(stream, ASCEND, 0, ctypes.c_size_t(512), ctypes.byref(each))
+        api.devhal_stream_free(stream)
+        with standin.gate(native.value):
+            api.devhal_buffer_free(buffer)
+            with pytest.raises(TimeoutError):
+                devhal.synchronize(timeout=0.02)
+            assert devhal.memory_stats()["total_eager_free_memory"] > 0
+        devhal.synchronize()
+        assert acl.aclrtDestroyStream(native) == 0
+        api.devhal_buffer_free(late)
+        devhal.synchronize()
+        assert devhal.memory_stats()["total_eager_free_memory"] == 0
+    """)
+
+
+def test_large_requests_take_a_few_calls_whether_they_fit_or_not():
+    run("""
+        devhal.ones(1).asnumpy()
+        standin.reset_calls()
+        kept = devhal.empty(2 << 30, devhal.uint8)
+        with pytest.raises(devhal.OutOfMemoryError):
+            devhal.empty(7 << 30, devhal.uint8)
+        assert sum(standin.calls().values()) <= 30, standin.calls()
+    """)

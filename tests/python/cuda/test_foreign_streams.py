@@ -14,7 +14,11 @@ from support import PATIENCE, Gate, assert_holds
 SIZE = 4096
 GPU, PINNED = 2, 3
 api = ctypes.CDLL(re.search("/.*/libdevhal[.]so", Path("/proc/self/maps").read_text()).group())
-on_standin = (lambda test: test) if ON_STANDIN else (lambda test: None)
+
+
+def on_standin(test):
+    """Leaves a test out on a real GPU."""
+    return test if ON_STANDIN else None
 
 
 @pytest.fixture(autouse=True)

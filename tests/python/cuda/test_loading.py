@@ -209,6 +209,30 @@ def test_the_real_nvrtcs_code_loads(tmp_path):
     assert [b"\x7fELF" in file.read_bytes() for file in tmp_path.iterdir()] == [True, True]
 
 
+def test_the_real_nvrtc_leaves_the_programs_signal_handlers_and_their_flags(tmp_path):
+    run(
+        """
+        import ctypes, signal
+
+        def handlers():
+            actions = [(ctypes.c_uint64 * 19)() for _ in range(2)]
+            for number, action in zip((signal.SIGINT, signal.SIGTERM), actions):
+                ctypes.CDLL(None).sigaction(number, None, action)
+            return [(action[0], action[17] & 0xFFFFFFFF) for action in actions]
+
+        signal.signal(signal.SIGTERM, print)
+        before, x = handlers(), devhal.Tensor([1.0])
+        for step in (lambda: x + x, lambda: x * x, lambda: -x):  # They compile at once.
+            with devhal.Stream():
+                step()
+        devhal.synchronize()
+        assert handlers() == before
+        """,
+        DEVHAL_CUDA_PATH=(STANDIN_FOLDER / "toolkit").read_text(),
+        DEVHAL_CUDA_CACHE=str(tmp_path),
+    )
+
+
 def test_an_nvrtc_that_another_library_loaded_gets_the_builtins_beside_it(tmp_path):
     """NVRTC 13 looks for them only where the system's loader does, and a wheel is not there."""
     folders = (STANDIN_FOLDER / "toolkit").read_text().split(":")

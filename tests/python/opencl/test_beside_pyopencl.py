@@ -224,3 +224,15 @@ def test_memory_that_the_device_cannot_use_is_refused(context):
     ]:
         with pytest.raises(BufferError, match=words):
             devhal.from_dlpack(capsule)
+
+
+def test_an_export_with_no_stream_is_a_wait_to_the_race_checker():
+    x = devhal.ones(8)
+    devhal.configure(hazards="check")
+    try:
+        with devhal.Stream():
+            x += x
+            x.__dlpack__()
+        assert (x + x).asnumpy().tolist() == [4] * 8
+    finally:
+        devhal.configure(hazards=None)

@@ -6,6 +6,7 @@
 #include "core/driver.h"
 #include "core/text.h"
 #include "drivers/common/calls.h"
+#include "drivers/common/signals.h"
 
 namespace devhal::detail::ascend::acl {
 namespace {
@@ -38,6 +39,7 @@ Library find_library() {
 }
 
 Api load() {
+  const SignalGuard signals;
   const Library library = find_library();
   Api api;
   DEVHAL_ACL_FUNCTIONS(DEVHAL_BIND_FUNCTION)

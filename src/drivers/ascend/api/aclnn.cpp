@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "devhal/error.h"
+#include "drivers/common/signals.h"
 
 namespace devhal::detail::ascend::aclnn {
 namespace {
@@ -28,6 +29,7 @@ std::vector<Library> operator_libraries() {
 }
 
 Api load() {
+  const SignalGuard signals;
   Api api;
   const Library library = require("libnnopbase.so");
   DEVHAL_ACLNN_FUNCTIONS(DEVHAL_BIND_FUNCTION)

@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "drivers/common/calls.h"
 #include "drivers/common/fork_watch.h"
+#include "drivers/common/signals.h"
 
 namespace devhal::detail::cuda::cu {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 constexpr int kOldestVersion = 12000;
 
 Api load() {
+  const SignalGuard signals;
   // Plain libcuda.so may be the toolkit's stub, which only serves the linker.
   std::string why;
   const std::optional<Library> found = Library::open("libcuda.so.1", &why);
@@ -77,6 +79,7 @@ void initialize() {
   const bool inherited = spoiled_by_fork();
   if (!inherited) {
     ForkWatch<Api>::start();  // First, since another thread may fork during the call.
+    const SignalGuard signals(reinterpret_cast<const void*>(init.attempt));
     outcome = init.attempt(0);
   }
   if (const Result result = outcome; result != Result::success) throw_failure(init.name, result);

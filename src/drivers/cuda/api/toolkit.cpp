@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "devhal/error.h"
+#include "drivers/common/signals.h"
 
 namespace devhal::detail::cuda {
 namespace {
@@ -98,6 +99,7 @@ std::vector<std::string> toolkit_folders() {
 }  // namespace
 
 Library open_toolkit_library(const ToolkitLibrary& wanted, int driver_version) {
+  const SignalGuard signals;
   Search search(wanted, driver_version);
   if (const std::string chosen = environment("DEVHAL_CUDA_PATH"); !chosen.empty()) {
     if (std::optional<Library> library = search.in(split(chosen, ':'))) return *library;
