@@ -159,7 +159,7 @@ TEST_F(StorageTest, AFreeOnAnotherThreadNeitherWaitsNorExposesTheAllocatingStrea
 
 TEST_F(StorageTest, DirectFreeWaitsForEveryStreamAndLeavesTheRestOfTheCache) {
   const Handle cached = storage->Alloc(7 * kMiB, ctx);
-  const Handle direct = storage->Alloc(32 * kMiB, ctx);
+  const Handle direct = storage->Alloc(30 * kMiB, ctx);
   storage->Free(cached);
   const std::size_t before = stats(ctx).reserved;
   const devhal::Stream stream;
