@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "replay/simulated_memory.h"
+#include "tools/replay/simulated_memory.h"
 
 namespace devhal::bench {
 

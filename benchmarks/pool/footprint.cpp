@@ -4,8 +4,8 @@
 
 #include "counted_memory.h"
 #include "devhal/error.h"
-#include "replay/replay.h"
 #include "tables.h"
+#include "tools/replay/replay.h"
 #include "torch_model.h"
 #include "workloads.h"
 

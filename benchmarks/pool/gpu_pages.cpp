@@ -3,8 +3,8 @@
 #include <cstdio>
 
 #include "counted_memory.h"
-#include "replay/replay.h"
 #include "tables.h"
+#include "tools/replay/replay.h"
 #include "workloads.h"
 
 namespace devhal::bench {

@@ -13,7 +13,7 @@
 
 #include "devhal/buffer.h"
 #include "drivers/cpu/memory/host_memory.h"
-#include "memory/pool.h"
+#include "pool/pool.h"
 #include "tables.h"
 
 namespace devhal::bench {

@@ -12,8 +12,8 @@
 #include <stdexcept>
 
 #include "drivers/cpu/memory/cgroup.h"
-#include "replay/replay.h"
 #include "tables.h"
+#include "tools/replay/replay.h"
 #include "workloads.h"
 
 namespace devhal::bench {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "replay/trace.h"
+#include "tools/replay/trace.h"
 
 namespace devhal::bench {
 

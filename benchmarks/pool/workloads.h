@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "replay/trace.h"
+#include "tools/replay/trace.h"
 
 namespace devhal::bench {
 

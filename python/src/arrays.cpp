@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "arguments.h"
-#include "core/half.h"
+#include "base/half.h"
 #include "devhal/detail/exchange.h"
 #include "devhal/error.h"
 #include "dtypes.h"

@@ -9,7 +9,7 @@
 
 #include "arguments.h"
 #include "devhal/settings.h"
-#include "replay/replay.h"
+#include "tools/replay/replay.h"
 
 namespace devhal::python {
 

@@ -13,8 +13,8 @@
 #include <vector>
 
 #include "api/buffer_table.h"
-#include "core/last_error.h"
-#include "core/text.h"
+#include "base/last_error.h"
+#include "base/text.h"
 #include "runtime/internals.h"
 #include "runtime/registry.h"
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/error.h"
 #include "devhal/memory.h"
 #include "devhal/mxnet/base.h"

@@ -3,15 +3,15 @@
 #include <utility>
 
 #include "api/buffer_table.h"
-#include "core/fork.h"
-#include "core/text.h"
+#include "base/fork.h"
+#include "base/text.h"
 #include "devhal/mxnet/storage.h"
 #include "runtime/internals.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
-#include "runtime/shared/sharing.h"
-#include "runtime/stream_state.h"
-#include "runtime/work.h"
+#include "sharing/sharing.h"
+#include "stream/stream_state.h"
+#include "stream/work.h"
 
 namespace mxnet {
 namespace {

@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/spin.h"
 #include "core/address.h"
 #include "core/history.h"
-#include "core/spin.h"
 
 namespace devhal::detail {
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "core/spin.h"
+#include "base/spin.h"
 #include "devhal/detail/small_vector.h"
 
 namespace devhal::detail {

@@ -1,14 +1,14 @@
 #include "devhal/buffer.h"
 
-#include "core/text.h"
+#include "base/text.h"
+#include "exchange/imports.h"
 #include "runtime/exports.h"
-#include "runtime/imports.h"
 #include "runtime/internals.h"
 #include "runtime/native_memory.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
-#include "runtime/shared/sharing.h"
-#include "runtime/stream_state.h"
+#include "sharing/sharing.h"
+#include "stream/stream_state.h"
 
 namespace devhal {
 namespace detail {

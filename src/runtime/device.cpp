@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "drivers/table.h"
-#include "runtime/device_state.h"
-#include "runtime/poison.h"
 #include "runtime/registry.h"
-#include "runtime/stream_state.h"
+#include "stream/device_state.h"
+#include "stream/poison.h"
+#include "stream/stream_state.h"
 
 namespace devhal {
 

@@ -2,7 +2,7 @@
 #include <array>
 #include <charconv>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/device.h"
 #include "devhal/error.h"
 

@@ -2,11 +2,11 @@
 
 #include <mutex>
 
-#include "core/fork.h"
-#include "core/text.h"
+#include "base/fork.h"
+#include "base/text.h"
 #include "devhal/stream.h"
 #include "runtime/internals.h"
-#include "runtime/submit.h"
+#include "stream/submit.h"
 
 namespace devhal {
 namespace detail {

@@ -4,10 +4,10 @@
 
 #include <cstdlib>
 
-#include "runtime/device_state.h"
-#include "runtime/failures.h"
 #include "runtime/registry.h"
-#include "runtime/stream_state.h"
+#include "stream/device_state.h"
+#include "stream/failures.h"
+#include "stream/stream_state.h"
 
 namespace devhal::detail {
 namespace {

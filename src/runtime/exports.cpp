@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/fork.h"
+#include "base/fork.h"
 #include "runtime/selection.h"
 
 namespace devhal::detail {

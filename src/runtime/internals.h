@@ -2,11 +2,11 @@
 
 #include <vector>
 
+#include "core/layouts.h"
+#include "core/use.h"
 #include "devhal/buffer.h"
 #include "devhal/stream.h"
-#include "runtime/device_state.h"
-#include "runtime/layouts.h"
-#include "runtime/use.h"
+#include "stream/device_state.h"
 
 namespace devhal::detail {
 

@@ -3,9 +3,9 @@
 #include <array>
 #include <cstdio>
 
-#include "runtime/device_state.h"
 #include "runtime/registry.h"
-#include "runtime/shared/sharing.h"
+#include "sharing/sharing.h"
+#include "stream/device_state.h"
 
 namespace devhal {
 

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/error.h"
 
 namespace devhal::detail {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "devhal/device.h"
-#include "memory/pool_settings.h"
+#include "pool/pool_settings.h"
 
 namespace devhal::detail {
 

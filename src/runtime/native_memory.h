@@ -1,7 +1,7 @@
 #pragma once
 
 #include "devhal/buffer.h"
-#include "runtime/device_state.h"
+#include "stream/device_state.h"
 
 namespace devhal::detail {
 

@@ -10,14 +10,14 @@
 #include <map>
 #include <memory>
 
-#include "core/files.h"
-#include "core/last_error.h"
-#include "core/text.h"
+#include "base/files.h"
+#include "base/last_error.h"
+#include "base/text.h"
 #include "drivers/table.h"
-#include "runtime/dump/store.h"
-#include "runtime/op_cache.h"
 #include "runtime/settings.h"
-#include "runtime/wait.h"
+#include "stream/op_cache.h"
+#include "stream/wait.h"
+#include "tools/dump/store.h"
 
 namespace devhal {
 namespace detail {

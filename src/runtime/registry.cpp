@@ -4,16 +4,16 @@
 #include <map>
 #include <mutex>
 
-#include "core/fork.h"
-#include "core/text.h"
+#include "base/fork.h"
+#include "base/text.h"
 #include "drivers/table.h"
-#include "runtime/device_state.h"
 #include "runtime/exit.h"
 #include "runtime/fork.h"
 #include "runtime/op_settings.h"
 #include "runtime/settings.h"
-#include "runtime/shared/sharing.h"
-#include "runtime/stream_state.h"
+#include "sharing/sharing.h"
+#include "stream/device_state.h"
+#include "stream/stream_state.h"
 
 namespace devhal::detail {
 namespace {

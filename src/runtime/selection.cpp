@@ -11,7 +11,7 @@
 #include "runtime/internals.h"
 #include "runtime/registry.h"
 #include "runtime/settings.h"
-#include "runtime/wait.h"
+#include "stream/wait.h"
 
 namespace devhal {
 namespace detail {

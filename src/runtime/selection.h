@@ -2,7 +2,7 @@
 
 #include "devhal/detail/frontend.h"
 #include "runtime/internals.h"
-#include "runtime/wait.h"
+#include "stream/wait.h"
 
 namespace devhal::detail {
 

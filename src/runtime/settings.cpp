@@ -5,15 +5,15 @@
 #include <cstdlib>
 #include <map>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "drivers/table.h"
-#include "runtime/device_state.h"
 #include "runtime/mxnet_settings.h"
 #include "runtime/op_settings.h"
-#include "runtime/races/checker.h"
 #include "runtime/registry.h"
-#include "runtime/snapshot/snapshot.h"
-#include "runtime/wait.h"
+#include "stream/device_state.h"
+#include "stream/wait.h"
+#include "tools/races/checker.h"
+#include "tools/snapshot/snapshot.h"
 
 namespace devhal {
 namespace detail {

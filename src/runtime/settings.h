@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "devhal/settings.h"
-#include "memory/pool.h"
+#include "pool/pool.h"
 
 namespace devhal::detail {
 

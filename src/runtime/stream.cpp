@@ -4,11 +4,11 @@
 
 #include <utility>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "runtime/internals.h"
 #include "runtime/registry.h"
-#include "runtime/submit.h"
-#include "runtime/work.h"
+#include "stream/submit.h"
+#include "stream/work.h"
 
 namespace devhal {
 

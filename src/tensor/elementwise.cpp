@@ -2,9 +2,9 @@
 #include <array>
 #include <vector>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "runtime/selection.h"
-#include "runtime/work.h"
+#include "stream/work.h"
 #include "tensor/internals.h"
 #include "tensor/promotion.h"
 

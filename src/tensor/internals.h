@@ -2,7 +2,7 @@
 
 #include "devhal/ops.h"
 #include "runtime/internals.h"
-#include "runtime/stream_state.h"
+#include "stream/stream_state.h"
 #include "tensor/shapes.h"
 
 namespace devhal::detail {

@@ -1,7 +1,7 @@
 #include <array>
 
-#include "core/text.h"
-#include "runtime/work.h"
+#include "base/text.h"
+#include "stream/work.h"
 #include "tensor/internals.h"
 #include "tensor/promotion.h"
 

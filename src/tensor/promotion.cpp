@@ -6,8 +6,8 @@
 #include <limits>
 #include <utility>
 
-#include "core/half.h"
-#include "core/text.h"
+#include "base/half.h"
+#include "base/text.h"
 #include "devhal/error.h"
 
 namespace devhal::detail {

@@ -7,7 +7,7 @@
 
 #include "core/kernel.h"
 #include "devhal/tensor.h"
-#include "runtime/op_cache.h"
+#include "stream/op_cache.h"
 
 namespace devhal::detail {
 

@@ -1,8 +1,8 @@
 #include <array>
 #include <bitset>
 
-#include "core/text.h"
-#include "runtime/work.h"
+#include "base/text.h"
+#include "stream/work.h"
 #include "tensor/internals.h"
 
 namespace devhal {

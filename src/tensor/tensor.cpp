@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "runtime/native_memory.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"

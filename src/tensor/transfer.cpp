@@ -1,9 +1,9 @@
 // Copies between tensors, between devices, and to the host.
 
-#include "core/text.h"
+#include "base/text.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
-#include "runtime/work.h"
+#include "stream/work.h"
 #include "tensor/internals.h"
 
 namespace devhal {

@@ -2,8 +2,8 @@
 #include <map>
 #include <string>
 
+#include "base/text.h"
 #include "conformance/rig.h"
-#include "core/text.h"
 #include "drivers/table.h"
 
 namespace devhal::test {

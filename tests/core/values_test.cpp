@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "core/files.h"
-#include "core/half.h"
-#include "core/text.h"
+#include "base/files.h"
+#include "base/half.h"
+#include "base/text.h"
 #include "devhal/detail/small_vector.h"
 #include "devhal/error.h"
 

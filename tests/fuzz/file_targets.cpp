@@ -9,10 +9,10 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "drivers/cpu/memory/cgroup.h"
 #include "fuzz/target.h"
-#include "replay/replay.h"
+#include "tools/replay/replay.h"
 
 namespace devhal::fuzz {
 namespace {

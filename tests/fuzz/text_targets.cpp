@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/buffer.h"
 #include "devhal/memory.h"
 #include "devhal/mxnet/base.h"

@@ -1,6 +1,6 @@
 #include "soak/model.h"
 
-#include "core/text.h"
+#include "base/text.h"
 #include "soak/report.h"
 
 namespace soak {

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <limits>
 
-#include "core/half.h"
+#include "base/half.h"
 
 namespace devhal::test {
 namespace {

@@ -1,7 +1,7 @@
 #include <array>
 
 #include "api/c/boundary.h"
-#include "core/text.h"
+#include "base/text.h"
 
 using namespace devhal;
 using namespace devhal::detail;

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "api/c/boundary.h"
-#include "core/text.h"
-#include "runtime/submit.h"
+#include "base/text.h"
+#include "stream/submit.h"
 #include "tensor/internals.h"
 
 using namespace devhal;

@@ -1,6 +1,6 @@
 #include "drivers/ascend/driver.h"
 
-#include "core/last_error.h"
+#include "base/last_error.h"
 #include "drivers/ascend/copy.h"
 #include "drivers/ascend/ops.h"
 #include "drivers/ascend/queue.h"

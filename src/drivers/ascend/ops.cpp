@@ -1,6 +1,6 @@
 #include "drivers/ascend/ops.h"
 
-#include "core/text.h"
+#include "base/text.h"
 #include "drivers/ascend/routes.h"
 
 namespace devhal::detail::ascend {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "core/driver.h"
-#include "core/text.h"
 
 namespace devhal::detail::ascend {
 namespace {

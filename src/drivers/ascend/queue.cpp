@@ -1,6 +1,6 @@
 #include "drivers/ascend/queue.h"
 
-#include "core/text.h"
+#include "base/text.h"
 #include "drivers/ascend/copy.h"
 #include "drivers/ascend/ops.h"
 

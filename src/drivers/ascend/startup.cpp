@@ -8,8 +8,8 @@
 #include <mutex>
 #include <system_error>
 
-#include "core/files.h"
-#include "core/text.h"
+#include "base/files.h"
+#include "base/text.h"
 #include "drivers/ascend/api/acl.h"
 #include "drivers/common/fork_watch.h"
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "core/last_error.h"
+#include "base/last_error.h"
 
 namespace devhal::detail {
 

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "core/files.h"
+#include "base/files.h"
 #include "drivers/common/library.h"
 
 namespace devhal::detail {

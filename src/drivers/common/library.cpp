@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/detail/site_folders.h"
 #include "devhal/error.h"
 

@@ -10,7 +10,7 @@
 #include <mutex>
 #include <vector>
 
-#include "core/fork.h"
+#include "base/fork.h"
 #include "drivers/common/calls.h"
 
 namespace devhal::detail {

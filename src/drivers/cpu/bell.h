@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <thread>
 
-#include "core/spin.h"
+#include "base/spin.h"
 
 namespace devhal::detail::cpu {
 

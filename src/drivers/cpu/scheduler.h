@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/spin.h"
+#include "base/spin.h"
 #include "drivers/cpu/bell.h"
 #include "drivers/cpu/compute_pool.h"
 

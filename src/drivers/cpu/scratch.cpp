@@ -6,8 +6,8 @@
 #include <atomic>
 #include <new>
 
-#include "core/spin.h"
-#include "core/text.h"
+#include "base/spin.h"
+#include "base/text.h"
 #include "devhal/error.h"
 
 namespace devhal::detail::cpu {

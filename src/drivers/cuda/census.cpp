@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <set>
 
-#include "core/last_error.h"
-#include "core/text.h"
+#include "base/last_error.h"
+#include "base/text.h"
 #include "drivers/common/fork_watch.h"
 #include "drivers/cuda/api/nvml.h"
 

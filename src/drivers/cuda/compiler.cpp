@@ -4,7 +4,7 @@
 #include <array>
 #include <memory>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/error.h"
 #include "drivers/common/kernel_source.h"
 #include "drivers/common/signals.h"

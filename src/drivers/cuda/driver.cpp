@@ -1,7 +1,7 @@
 #include "drivers/cuda/driver.h"
 
-#include "core/last_error.h"
-#include "core/text.h"
+#include "base/last_error.h"
+#include "base/text.h"
 #include "drivers/cuda/census.h"
 #include "drivers/cuda/queue.h"
 

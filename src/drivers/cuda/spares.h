@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/spin.h"
+#include "base/spin.h"
 #include "drivers/cuda/api/driver.h"
 
 namespace devhal::detail::cuda {

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <cstdio>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/error.h"
 #include "drivers/common/signals.h"
 

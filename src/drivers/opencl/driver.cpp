@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "drivers/opencl/blas.h"
 #include "drivers/opencl/compilation.h"
 #include "drivers/opencl/launcher.h"

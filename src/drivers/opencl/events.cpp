@@ -1,6 +1,6 @@
 #include "drivers/opencl/events.h"
 
-#include "core/text.h"
+#include "base/text.h"
 
 namespace devhal::detail::opencl {
 

@@ -1,6 +1,6 @@
 #include "drivers/opencl/memory.h"
 
-#include "core/text.h"
+#include "base/text.h"
 #include "drivers/cpu/memory/system.h"
 #include "drivers/opencl/events.h"
 

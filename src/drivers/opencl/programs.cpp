@@ -1,6 +1,6 @@
 #include "drivers/opencl/programs.h"
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/error.h"
 #include "drivers/common/kernel_source.h"
 

@@ -5,7 +5,7 @@
 #include <thread>
 #include <tuple>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "drivers/opencl/blas.h"
 #include "drivers/opencl/compilation.h"
 #include "drivers/opencl/launcher.h"

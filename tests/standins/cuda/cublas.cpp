@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/half.h"
+#include "base/half.h"
 #include "standins/common/memory.h"
 
 using namespace standin;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.h"
 #include "core/driver.h"
-#include "core/text.h"
 #include "drivers/common/calls.h"
 #include "drivers/common/signals.h"
 

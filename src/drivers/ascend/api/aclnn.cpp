@@ -1,6 +1,6 @@
 #include "drivers/ascend/api/aclnn.h"
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/error.h"
 #include "drivers/common/signals.h"
 

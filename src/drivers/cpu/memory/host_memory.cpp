@@ -10,7 +10,7 @@
 #include <fstream>
 #include <iterator>
 
-#include "core/sanitizer.h"
+#include "base/sanitizer.h"
 #include "drivers/cpu/memory/cgroup.h"
 #include "drivers/cpu/memory/system.h"
 

@@ -1,6 +1,6 @@
 #include "drivers/cuda/api/cublas.h"
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/error.h"
 #include "drivers/common/calls.h"
 #include "drivers/cuda/api/toolkit.h"

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
+#include "base/text.h"
 #include "core/driver.h"
-#include "core/text.h"
 #include "drivers/common/calls.h"
 #include "drivers/common/fork_watch.h"
 #include "drivers/common/signals.h"

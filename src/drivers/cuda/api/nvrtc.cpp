@@ -1,6 +1,6 @@
 #include "drivers/cuda/api/nvrtc.h"
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/error.h"
 
 namespace devhal::detail::cuda::nvrtc {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/error.h"
 #include "drivers/common/signals.h"
 

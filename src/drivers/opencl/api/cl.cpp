@@ -1,6 +1,6 @@
 #include "drivers/opencl/api/cl.h"
 
-#include "core/text.h"
+#include "base/text.h"
 #include "devhal/error.h"
 #include "drivers/common/fork_watch.h"
 

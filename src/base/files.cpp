@@ -1,0 +1,155 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <system_error>
+
+namespace devhal::detail {
+namespace {
+
+[[noreturn]] void fail(const std::string& path, int error = errno) {
+  throw std::system_error(error, std::generic_category(), path);
+}
+
+/// Returns errno, or 0.
+int write_all(int file, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return errno;
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return 0;
+}
+
+/// The length of the UTF-8 character that `text` begins with, or 0 if that is not one.
+std::size_t character_length(std::string_view text) {
+  const auto byte = [&](std::size_t at) {
+    return at < text.size() ? static_cast<unsigned char>(text[at]) : 0;
+  };
+  const int first = byte(0);
+  if (first < 0x80) return 1;
+  if (first < 0xC2 || first > 0xF4) return 0;
+  // Overlong forms, surrogates and what is beyond U+10FFFF show in the second byte.
+  const int least = first == 0xE0 ? 0xA0 : first == 0xF0 ? 0x90 : 0x80;
+  const int most = first == 0xED ? 0x9F : first == 0xF4 ? 0x8F : 0xBF;
+  if (byte(1) < least || byte(1) > most) return 0;
+  const std::size_t length = first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
+  for (std::size_t at = 2; at < length; ++at) {
+    if ((byte(at) & 0xC0) != 0x80) return 0;
+  }
+  return length;
+}
+
+}  // namespace
+
+std::string cache_folder() {
+  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", ""}, {"HOME", "/.cache"}}) {
+    const char* path = std::getenv(variable);
+    if (path != nullptr && path[0] == '/') return std::string(path) + below + "/devhal";
+  }
+  return "";
+}
+
+void make_folders(const std::string& path) {
+  for (std::size_t end = 0; end != path.npos;) {
+    end = path.find('/', end + 1);
+    const std::string folder = path.substr(0, end);
+    if (mkdir(folder.c_str(), S_IRWXU) == 0) continue;
+    const int error = errno;
+    struct stat status{};
+    if (stat(folder.c_str(), &status) != 0) fail(folder, error);
+    if (!S_ISDIR(status.st_mode)) fail(folder, ENOTDIR);
+  }
+}
+
+std::string make_unique_folder(const std::string& prefix) {
+  std::string path = prefix + "XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) fail(path);
+  return path;
+}
+
+void write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+  // Passing the limit on a file's size would end the process with a signal.
+  std::size_t size = 0;
+  for (const std::string_view part : parts) size += part.size();
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+    fail(path, EFBIG);
+  }
+
+  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  if (file < 0) fail(path);
+  int error = 0;
+  for (const std::string_view part : parts) {
+    if (error == 0) error = write_all(file, part);
+  }
+  if (close(file) != 0 && error == 0) error = errno;
+  if (error == 0) return;
+  unlink(path.c_str());
+  fail(path, error);
+}
+
+std::string replaceable_file(const std::string& path) {
+  if (path.empty() || path.find('\0') != path.npos) fail(path, path.empty() ? ENOENT : EINVAL);
+  std::string absolute = path;
+  if (path[0] != '/') {
+    const std::unique_ptr<char, decltype(&std::free)> folder(getcwd(nullptr, 0), std::free);
+    if (!folder) fail(path);
+    absolute = folder.get() + ("/" + path);
+  }
+  struct stat status{};
+  const bool exists = stat(absolute.c_str(), &status) == 0;
+  if (!exists && errno != ENOENT) fail(path);
+  if (exists && S_ISDIR(status.st_mode)) fail(path, EISDIR);
+  const bool in_place = exists && lstat(absolute.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
+  const std::string written = in_place ? absolute : absolute.substr(0, absolute.rfind('/') + 1);
+  if (access(written.c_str(), W_OK) != 0) fail(path);
+  return absolute;
+}
+
+void replace_file(const std::string& path, std::string_view contents) {
+  if (struct stat status{}; lstat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    const int file =
+        open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (file < 0) fail(path);
+    const int error = write_all(file, contents);
+    if (close(file) != 0 || error != 0) fail(path, error != 0 ? error : errno);
+    return;
+  }
+  const std::string draft = path + ".part" + std::to_string(gettid());
+  unlink(draft.c_str());
+  try {
+    write_file(draft, {contents});
+  } catch (const std::system_error& error) {
+    fail(path, error.code().value());
+  }
+  if (std::rename(draft.c_str(), path.c_str()) == 0) return;
+  const int error = errno;
+  unlink(draft.c_str());
+  fail(path, error);
+}
+
+std::string json_string(std::string_view text) {
+  std::string json = "\"";
+  while (!text.empty()) {
+    const auto byte = static_cast<unsigned char>(text[0]);
+    const std::size_t length = character_length(text);
+    if (length == 0 || byte < ' ') {
+      json += length == 0 ? R"(\\x)" : R"(\u00)";
+      json += {"0123456789abcdef"[byte / 16], "0123456789abcdef"[byte % 16]};
+    } else {
+      if (byte == '"' || byte == '\\') json += '\\';
+      json += text.substr(0, length);
+    }
+    text.remove_prefix(length == 0 ? 1 : length);
+  }
+  return json + '"';
+}
+
+}  // namespace devhal::detail

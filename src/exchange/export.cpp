@@ -1,0 +1,107 @@
+// Handing tensors to other libraries.
+
+#include <array>
+
+#include "base/text.h"
+#include "devhal/detail/exchange.h"
+#include "runtime/exports.h"
+#include "runtime/selection.h"
+#include "stream/work.h"
+#include "tensor/internals.h"
+
+namespace devhal::detail {
+namespace {
+
+constexpr const char* kOp = "exporting a tensor";
+constexpr std::intptr_t kPerThreadStream = 2;
+
+/// One wrapper for each device, since the legacy stream is never destroyed.
+const Stream& legacy_stream(Device device) {
+  struct Wrapper {
+    Stream stream;
+    Wrapper* next;
+  };
+  static std::atomic<Wrapper*> wrappers{nullptr};
+  for (const Wrapper* known = wrappers; known != nullptr; known = known->next) {
+    if (known->stream.device() == device) return known->stream;
+  }
+  auto* added = new Wrapper{Stream::from_native(kLegacyStream, device), wrappers};
+  while (!wrappers.compare_exchange_weak(added->next, added)) {
+  }
+  return added->stream;
+}
+
+/// The numbers that name default streams are CUDA's.
+bool has_legacy_stream(Device device) { return device.type() == DeviceType::gpu; }
+
+Stream consumer_stream(Device device, std::intptr_t handle) {
+  if (!has_legacy_stream(device))
+    return Stream::from_native(static_cast<std::uintptr_t>(handle), device);
+  // CUDA orders every thread's own default stream with the legacy one, in both directions.
+  if (handle == kLegacyStream || handle == kPerThreadStream) return legacy_stream(device);
+  if (handle <= 0) {
+    throw ValueError(concat("exporting a tensor: ", handle, " does not name a CUDA stream; ",
+                            "pass 1 for the default stream, or -1 to order nothing"));
+  }
+  return Stream::from_native(static_cast<std::uintptr_t>(handle), device);
+}
+
+/// The protocols put a consumer after the current stream, so to the race checker it works there.
+void order_before(StreamState& consumer, const Tensor& tensor) {
+  if (tensor.size() == 0) return;
+  const std::array uses{reading(tensor), writing(tensor)};
+  StreamState& current = selected_state(TensorInternals::device(tensor));
+  races::check(current, kOp, uses);
+  begin_access(consumer, kOp, uses);
+  races::stream_waits(consumer, races::mark(uses[1]));
+}
+
+}  // namespace
+
+void note_export(const Tensor& tensor) {
+  if (tensor.size() != 0) remember_export(*TensorInternals::block(tensor));
+}
+
+void* export_to_host(const Tensor& tensor) {
+  if (!tensor.device().is_host()) {
+    throw ValueError(concat("memory on ", tensor.device().str(),
+                            " cannot be shared with the host; asnumpy() makes a copy"));
+  }
+  if (tensor.size() != 0) {
+    access_on_host(selected_state(TensorInternals::device(tensor)), kOp,
+                   std::array{reading(tensor), writing(tensor)});
+  }
+  note_export(tensor);
+  return tensor.data();
+}
+
+void export_to_legacy_stream(const Tensor& tensor) {
+  if (tensor.size() == 0) return;
+  const Stream& legacy = legacy_stream(tensor.device());
+  order_before(Internals::state(legacy), tensor);
+  remember_export(*TensorInternals::block(tensor), &legacy);
+}
+
+Export::Export(Tensor tensor, std::intptr_t stream) : tensor_(std::move(tensor)) {
+  const Device device = tensor_.device();
+  if (stream == kNoStream) {
+    // The consumer orders its own work.
+  } else if (device.is_host()) {
+    export_to_host(tensor_);
+  } else if (stream == kLegacyStream && !has_legacy_stream(device)) {
+    StreamState& current = selected_state(TensorInternals::device(tensor_));
+    order_before(current, tensor_);
+    const races::Mark mark = races::mark(current);
+    host_wait(kOp, current.frontier(), mark);
+  } else {
+    consumer_ = consumer_stream(device, stream);
+    order_before(Internals::state(*consumer_), tensor_);
+  }
+  note_export(tensor_);
+}
+
+Export::~Export() {
+  if (consumer_ && tensor_.size() != 0) fence_use(writing(tensor_), *consumer_);
+}
+
+}  // namespace devhal::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <memory>
+
+#include "pool/arena.h"
+
+namespace devhal::detail {
+
+/// A pool's arenas. There is one, which packs best, until threads keep meeting at its lock; then
+/// they move apart. Locking this object locks every arena, and only then may it be iterated.
+class Arenas {
+ public:
+  static constexpr std::size_t kMost = 8;
+
+  explicit Arenas(bool poisons);
+
+  /// Locks and returns the calling thread's arena.
+  Arena& enter() {
+    Arena& arena = count_.load(std::memory_order_acquire) == 1 ? *arenas_[0] : of_this_thread();
+    if (!arena.lock.try_lock()) [[unlikely]]
+      return enter_contended(arena);
+    arena.last_thread = __builtin_thread_pointer();
+    return arena;
+  }
+
+  void lock() noexcept;
+  void unlock() noexcept;
+
+  std::size_t size() const { return count_.load(std::memory_order_acquire); }
+  const std::unique_ptr<Arena>* begin() const { return arenas_.data(); }
+  const std::unique_ptr<Arena>* end() const { return begin() + size(); }
+
+  /// Moves the calling thread to another arena. The caller holds no lock.
+  void spread();
+
+ private:
+  Arena& of_this_thread() const;
+  Arena& enter_contended(Arena& arena);
+
+  std::atomic<std::size_t> count_{1};  ///< Rises under the first arena's lock.
+  std::array<std::unique_ptr<Arena>, kMost> arenas_;
+  std::size_t moves_ = 0;
+  const bool poisons_;
+};
+
+}  // namespace devhal::detail

@@ -1,0 +1,104 @@
+#include "pool/ledger.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/text.h"
+
+namespace devhal::detail {
+
+std::size_t Ledger::allocated() const {
+  std::size_t bytes = 0;
+  for (const auto& arena : arenas_) bytes += arena->allocated;
+  return bytes;
+}
+
+std::size_t Ledger::pending() const {
+  std::size_t bytes = 0;
+  for (const auto& arena : arenas_) {
+    for (const Heap& heap : arena->heaps()) bytes += heap.pending_bytes();
+  }
+  return bytes;
+}
+
+std::size_t Ledger::demand() const {
+  std::size_t bytes = 0;
+  for (const auto& arena : arenas_) bytes += arena->demand;
+  return bytes;
+}
+
+void Ledger::forget_demand() {
+  for (const auto& arena : arenas_) arena->demand = arena->allocated;
+}
+
+void Ledger::add_live(const Block& block) {
+  Arena& arena = *block.arena;
+  arena.allocated += charge_of(block.bytes);
+  arena.demand = std::max(arena.demand, arena.allocated);
+  peak_allocated_ = std::max(peak_allocated_, allocated());
+  share_headroom();
+}
+
+void Ledger::add_reserved(Address address, std::size_t bytes) {
+  reserved_ += bytes;
+  peak_reserved_ = std::max(peak_reserved_, reserved_);
+  recorder_.reserved(address, bytes);
+}
+
+void Ledger::remove_reserved(Address address, std::size_t bytes) {
+  reserved_ -= bytes;
+  recorder_.released(address, bytes);
+}
+
+void Ledger::reset_peak_allocated() {
+  peak_allocated_ = allocated();
+  share_headroom();
+}
+
+/// An arena that its threads have left gets none.
+void Ledger::share_headroom() {
+  std::size_t busy = 0;
+  for (const auto& arena : arenas_) busy += arena->last_thread != nullptr ? 1 : 0;
+  const std::size_t share = (peak_allocated_ - allocated()) / std::max<std::size_t>(busy, 1);
+  for (const auto& arena : arenas_) {
+    arena->ceiling = arena->allocated + (arena->last_thread != nullptr ? share : 0);
+  }
+}
+
+MemoryStats Ledger::stats() const {
+  return {.allocated = allocated(),
+          .pending = pending(),
+          .idle = idle(),
+          .reserved = reserved_,
+          .peak_allocated = peak_allocated_,
+          .peak_reserved = peak_reserved_};
+}
+
+std::vector<MemorySegment> Ledger::segments() const {
+  std::vector<MemorySegment> segments;
+  for (const Extent& each : segments_of(arenas_))
+    segments.push_back({each.address.flat(), each.bytes});
+  return segments;
+}
+
+std::string Ledger::describe() const {
+  constexpr std::size_t kShown = 5;
+  std::vector<std::size_t> sizes;
+  for (const auto& arena : arenas_) {
+    for (const Block& block : arena->blocks()) {
+      if (block.state == BlockState::used) sizes.push_back(block.bytes);
+    }
+  }
+  std::string text = concat(format_bytes(allocated()), " live in ", sizes.size(),
+                            sizes.size() == 1 ? " block, " : " blocks, ", format_bytes(pending()),
+                            " pending, ", format_bytes(idle()), " cached.");
+  const auto shown = sizes.begin() + static_cast<std::ptrdiff_t>(std::min(kShown, sizes.size()));
+  std::partial_sort(sizes.begin(), shown, sizes.end(), std::greater());
+  for (auto size = sizes.begin(); size != shown; ++size) {
+    text += concat(size == sizes.begin() ? " Largest live blocks: " : " ", format_bytes(*size),
+                   size + 1 == shown ? "." : ",");
+  }
+  return text;
+}
+
+}  // namespace devhal::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "devhal/memory.h"
+#include "pool/arenas.h"
+#include "pool/recorder.h"
+
+namespace devhal::detail {
+
+/// A pool's statistics. The caller has locked all the arenas.
+///
+/// The peak is exact without a shared counter: the arenas' ceilings add up to it at most, so it
+/// can only have risen when an arena would pass its own.
+class Ledger {
+ public:
+  Ledger(Arenas& arenas, Recorder& recorder) : arenas_(arenas), recorder_(recorder) {}
+
+  std::size_t allocated() const;
+  std::size_t pending() const;
+  std::size_t reserved() const { return reserved_; }
+  std::size_t idle() const { return reserved_ - allocated() - pending(); }
+  /// The sum of each arena's most allocated bytes since `forget_demand`. Users cannot reset it.
+  std::size_t demand() const;
+
+  /// Counts a block that has just been taken.
+  void add_live(const Block& block);
+  void add_reserved(Address address, std::size_t bytes);
+  void remove_reserved(Address address, std::size_t bytes);
+
+  void reset_peak_allocated();
+  void reset_peak_reserved() { peak_reserved_ = reserved_; }
+  void forget_demand();
+
+  // These three need the quick lists flushed.
+  MemoryStats stats() const;
+  std::vector<MemorySegment> segments() const;
+  /// The state of the pool in words, with its largest live blocks.
+  std::string describe() const;
+
+  /// Throws std::logic_error if an invariant of the pool is broken.
+  void validate() const;
+
+ private:
+  void share_headroom();
+
+  Arenas& arenas_;
+  Recorder& recorder_;
+  std::size_t reserved_ = 0;
+  std::size_t peak_reserved_ = 0;
+  std::size_t peak_allocated_ = 0;
+};
+
+/// What a block of `bytes` adds to `allocated`.
+constexpr std::size_t charge_of(std::size_t bytes) { return align_up(bytes, kGrain); }
+
+}  // namespace devhal::detail

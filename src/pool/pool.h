@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "core/allocation.h"
+#include "core/memory_source.h"
+#include "core/point.h"
+#include "devhal/memory.h"
+#include "devhal/settings.h"
+#include "pool/pool_settings.h"
+
+namespace devhal::detail {
+
+struct Survey;
+
+/// What a pool needs from the layers above. Each may be empty. None is called under a lock that
+/// `Pool::free` takes.
+struct PoolHooks {
+  /// Frees garbage, and other pools' idle memory, as the last step before out-of-memory.
+  std::function<void()> collect_garbage;
+  /// Runs a step that may stall (a driver call, a contended mutex) with the front end's own lock,
+  /// such as Python's, released.
+  std::function<void(const std::function<void()>&)> run_blocking;
+  /// Held while the pool grows or releases: `mxnet::Storage::GetMutex`.
+  std::mutex* growth_mutex = nullptr;
+  /// Blocks until one of the points is complete, as `Timeline::await` does for one. Without it the
+  /// pool awaits the first.
+  std::function<void(const Clock&)> await_any = {};
+  /// Whether the calling thread may wait for queued work.
+  std::function<bool()> may_wait = {};
+  /// While a timeline is traced: the statistics have changed enough to be read again.
+  std::function<void()> changed = {};
+  /// Where the running call came from, for a recording.
+  std::uint32_t (*call_site)() noexcept = nullptr;
+  /// Writes the file `oom_snapshot` for an error, and returns what to add to its message.
+  std::function<std::string(const std::string& path, const std::string& error)> snapshot = {};
+  /// Whether the driver may wait for the device when it takes memory back. Only then does `free`
+  /// use `run_blocking`.
+  bool release_may_stall = false;
+};
+
+/// Whether a new block may still be in use by queued work.
+enum class Readiness : std::uint8_t {
+  in_order,  ///< It may: its history names that work, and its first access will wait.
+  now,       ///< It may not, because the host fills it or hands out its address.
+};
+
+/// A stream's way into a pool, which lets it take again what it freed. It lives as long as the
+/// pool.
+class StreamCache {
+ public:
+  explicit StreamCache(Timeline& stream) : stream_(&stream) {}
+  Timeline* stream() const { return stream_; }
+
+ private:
+  Timeline* stream_;
+};
+
+/// One device's memory. Any thread may call.
+class Pool {
+ public:
+  /// `name` is the device's, for messages. Reserves nothing yet.
+  Pool(std::string name, MemorySource& source, const PoolSettings& settings, PoolHooks hooks = {});
+  ~Pool();
+
+  StreamCache& make_cache(Timeline& stream);
+
+  /// A block of `bytes` (not 0) for use on the cache's stream, or on any if `cache` is null.
+  /// Throws OutOfMemoryError, or whatever a wait throws.
+  Allocation* allocate(std::size_t bytes, StreamCache* cache, Readiness readiness);
+  /// Takes back a block whose history holds its last uses. Never waits for queued work itself.
+  /// Past a limit, or with the kind `none`, it gives memory to the driver, which may stall.
+  void free(Allocation* block) noexcept;
+
+  /// Throws ValueError, and changes nothing, if the settings cannot be applied.
+  void configure(const PoolSettings& settings);
+  void empty_cache();
+  /// Gives back the idle memory under these bytes, which were freed a moment ago.
+  void release(Address address, std::size_t bytes);
+
+  /// Gives the driver nothing back any more. A failed device's work counts as complete, but some
+  /// may still be running.
+  void keep_all();
+
+  MemoryStats stats();
+  std::vector<MemorySegment> segments();
+  /// It waits for any driver call that the pool is making.
+  Survey survey();
+  void reset_peak_allocated();
+  void reset_peak_reserved();
+
+  // For a fork. With both locks held, in this order, no other call is half done.
+  std::mutex& growth_lock();
+  void lock_blocks();
+  void unlock_blocks();
+  /// No other call may be in progress.
+  void visit_live(const std::function<void(Allocation&)>& visit);
+  /// Forgets all its memory without a word to the driver. Live blocks may still be freed.
+  void restart(MemorySource& source);
+
+  /// Throws std::logic_error if an invariant is broken. No other call may be in progress.
+  void validate();
+  /// How many blocks its searches and sweeps have looked at.
+  std::size_t visits();
+  /// Gives the calling thread another arena, as contention would.
+  void spread();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace devhal::detail

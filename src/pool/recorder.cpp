@@ -1,0 +1,217 @@
+#include "pool/recorder.h"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <mutex>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/fork.h"
+#include "base/spin.h"
+#include "pool/ledger.h"
+
+namespace devhal::detail {
+namespace {
+
+using Op = MemoryEvent::Op;
+
+/// Guards every recorder's log. It comes after the arenas' locks.
+constinit SpinLock logs_lock;
+const HeldAcrossFork held_across_fork(logs_lock);
+
+std::int64_t now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+struct HashAddress {
+  std::size_t operator()(Address address) const noexcept { return address.flat() / kGrain; }
+};
+
+/// What each site holds now, and what it held at the peak. A new peak copies nothing: a site saves
+/// its share when it first changes after one.
+class Shares {
+ public:
+  void add(const Extent& block) {
+    MemoryPeak::Share& share = changing(block.site);
+    share.bytes += charge_of(block.bytes);
+    ++share.blocks;
+    live_ += charge_of(block.bytes);
+  }
+
+  void remove(const Extent& block) {
+    MemoryPeak::Share& share = changing(block.site);
+    share.bytes -= charge_of(block.bytes);
+    --share.blocks;
+    live_ -= charge_of(block.bytes);
+  }
+
+  void note_if_peak(std::int64_t time, std::uint64_t events) {
+    if (live_ <= peak_.bytes) return;
+    peak_.time = time;
+    peak_.events = events;
+    peak_.bytes = live_;
+  }
+
+  MemoryPeak peak() const {
+    MemoryPeak peak = peak_;
+    for (const auto& [site, entry] : by_site_) {
+      const MemoryPeak::Share& share = entry.saved_at == peak_.bytes ? entry.saved : entry.current;
+      if (share.blocks != 0) peak.shares.push_back({site, share.bytes, share.blocks});
+    }
+    std::ranges::sort(peak.shares, [](const auto& a, const auto& b) {
+      return a.bytes != b.bytes ? a.bytes > b.bytes : a.site < b.site;
+    });
+    return peak;
+  }
+
+ private:
+  struct Entry {
+    MemoryPeak::Share current{};
+    MemoryPeak::Share saved{};
+    std::size_t saved_at = 0;  ///< The height of the peak that `saved` belongs to.
+  };
+
+  MemoryPeak::Share& changing(std::uint32_t site) {
+    Entry& entry = by_site_[site];
+    if (entry.saved_at != peak_.bytes) entry = {entry.current, entry.current, peak_.bytes};
+    return entry.current;
+  }
+
+  std::unordered_map<std::uint32_t, Entry> by_site_;
+  std::size_t live_ = 0;
+  MemoryPeak peak_;
+};
+
+}  // namespace
+
+class Recorder::Log {
+ public:
+  explicit Log(const std::vector<Extent>& blocks) {
+    for (const Extent& block : blocks) {
+      live_[block.address] = block;
+      shares_.add(block);
+    }
+    shares_.note_if_peak(began_, 0);
+  }
+
+  void set_limit(std::size_t events) {
+    limit_ = events;
+    for (; events_.size() > limit_; ++dropped_) events_.pop_front();
+  }
+
+  void append(Op op, const Extent& extent, std::uint32_t caller) {
+    events_.push_back({now(), extent, caller, op});
+    set_limit(limit_);
+  }
+
+  void allocate(const Extent& block) {
+    if (const auto [entry, added] = live_.try_emplace(block.address, block); !added) {
+      free(block.address, 0);  // Another thread was taking or freeing it as the recording began.
+      live_[block.address] = block;
+    }
+    append(Op::alloc, block, block.site);
+    shares_.add(block);
+    shares_.note_if_peak(events_.back().time, dropped_ + events_.size());
+  }
+
+  void free(Address address, std::uint32_t caller) {
+    const auto entry = live_.extract(address);
+    if (!entry) return;
+    append(Op::free, entry.mapped(), caller);
+    shares_.remove(entry.mapped());
+  }
+
+  /// Its own blocks, rather than the pool's, since other threads may be between the two. It drops
+  /// those that the pool lacks: their frees were under way as the recording began.
+  std::vector<Extent> blocks(const std::vector<Extent>& in_pool) {
+    std::unordered_set<Address, HashAddress> addresses;
+    for (const Extent& block : in_pool) addresses.insert(block.address);
+    std::vector<Extent> blocks;
+    blocks.reserve(live_.size());
+    for (const auto& [address, block] : live_) blocks.push_back(block);
+    std::erase_if(blocks, [&](const Extent& block) {
+      const bool gone = !addresses.contains(block.address);
+      if (gone) free(block.address, 0);
+      return gone;
+    });
+    sort_by_address(blocks);
+    return blocks;
+  }
+
+  Recording recording() const {
+    return {began_, limit_, dropped_, {events_.begin(), events_.end()}, shares_.peak()};
+  }
+
+ private:
+  const std::int64_t began_ = now();
+  std::size_t limit_ = 0;
+  std::uint64_t dropped_ = 0;
+  std::deque<MemoryEvent> events_;
+  std::unordered_map<Address, Extent, HashAddress> live_;
+  Shares shares_;
+};
+
+Recorder::Recorder(std::uint32_t (*call_site)() noexcept) : call_site_(call_site) {}
+
+Recorder::~Recorder() = default;
+
+template <class Change>
+void Recorder::change(Change change) noexcept {
+  const std::lock_guard lock(logs_lock);
+  try {
+    if (log_) change(*log_);
+  } catch (const std::exception&) {
+    on_ = false;
+    log_.reset();
+  }
+}
+
+void Recorder::set_limit(std::size_t events, const Arenas& arenas) noexcept {
+  if (events == 0 && !on()) return;
+  const std::lock_guard lock(logs_lock);
+  try {
+    if (events == 0) {
+      log_.reset();
+    } else {
+      if (!log_) log_ = std::make_unique<Log>(occupancy_of(arenas).blocks);
+      log_->set_limit(events);
+    }
+  } catch (const std::exception&) {
+    log_.reset();
+  }
+  on_ = log_ != nullptr;
+}
+
+Survey Recorder::survey(const Arenas& arenas) {
+  Survey survey{.stats = {}, .now = occupancy_of(arenas), .recording = {}};
+  const std::lock_guard lock(logs_lock);
+  if (log_) {
+    survey.now.blocks = log_->blocks(survey.now.blocks);
+    survey.recording = log_->recording();
+  }
+  return survey;
+}
+
+void Recorder::allocated(Address address, std::size_t bytes) noexcept {
+  change([block = Extent{address, bytes, site()}](Log& log) { log.allocate(block); });
+}
+
+void Recorder::freed(Address address) noexcept {
+  change([&, caller = site()](Log& log) { log.free(address, caller); });
+}
+
+void Recorder::ran_out(std::size_t bytes) noexcept {
+  if (!on()) return;
+  change([&, caller = site()](Log& log) { log.append(Op::out_of_memory, {{}, bytes}, caller); });
+}
+
+void Recorder::reserved(Address address, std::size_t bytes) noexcept {
+  if (on() && bytes != 0) change([&](Log& log) { log.append(Op::reserve, {address, bytes}, 0); });
+}
+
+void Recorder::released(Address address, std::size_t bytes) noexcept {
+  if (on() && bytes != 0) change([&](Log& log) { log.append(Op::release, {address, bytes}, 0); });
+}
+
+}  // namespace devhal::detail

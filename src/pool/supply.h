@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "pool/arenas.h"
+#include "pool/backing.h"
+#include "pool/ledger.h"
+#include "pool/policy.h"
+
+namespace devhal::detail {
+
+struct Request {
+  std::size_t bytes;
+  Placement placement;
+  Arena* arena;
+  Timeline* stream;      ///< Whose pending work is as good as complete. May be null.
+  bool may_inherit;      ///< The block may come with any stream's pending work.
+  bool may_wait = true;  ///< If not, the run-ahead bound does not hold it back.
+};
+
+/// Feeds the heaps when they have no block for a request, and takes idle memory back. One thread
+/// at a time, with no arena locked: it locks them itself, but never across a driver call.
+class Supply {
+ public:
+  /// A live block, or else points after any of which another attempt may succeed, or neither.
+  struct Outcome {
+    Block* block = nullptr;
+    Clock wait = {};
+  };
+
+  /// The limit in `settings` is a number of bytes, never the default.
+  Supply(Arenas& arenas, Ledger& ledger, Backing& backing, const PoolSettings& settings)
+      : arenas_(arenas), ledger_(ledger), backing_(backing), settings_(settings) {}
+
+  Outcome attempt(const Request& request);
+  /// The size of the segment that a block of `size` may have to itself, or 0. Any lock serves.
+  std::size_t size_alone(std::size_t size) const {
+    if (size < kSmallestAlone || settings_.kind != PoolKind::remap || !backing_.has_costly_pages())
+      return 0;
+    return own_segment_size(size, backing_.traits().page_size);
+  }
+  /// Gives idle memory to the driver until `bytes` have gone, or none is left. Returns the bytes.
+  std::size_t release(std::size_t bytes);
+  void release_at(Address address, std::size_t bytes);
+  /// Releases all that is idle, with the address ranges that become empty.
+  void release_all();
+  /// Releases everything, in use or not.
+  void dismantle() noexcept;
+
+  /// Brings the heaps up to date with what is known to be complete. The arenas are locked.
+  void tidy() noexcept;
+  /// False if `release` would find nothing. The arenas are locked.
+  bool may_release() const;
+
+ private:
+  enum class Growth : std::uint8_t {
+    none,     ///< Idle pages must cover it.
+    thrifty,  ///< Only by what they cannot cover.
+    freely,   ///< Also to let a workload settle.
+  };
+  struct Refill;
+
+  Block* grow(const Request& request, Growth growth);
+  Block* add_own_segment(const Request& request);
+  void make_room_for_pages(const Request& request);
+  Block* refill(const Request& request, Growth growth, bool& lacks_addresses);
+  bool plan(const Request& request, const Gap& gap, Growth growth, Refill& refill);
+  void carry_out(Refill& refill);
+  void commit(const Refill& refill);
+  bool add_range(const Request& request);
+  Block* add_segment(const Request& request, std::size_t size);
+  void make_room_for_segment(const Request& request, std::size_t size);
+  std::size_t release_segments(std::size_t bytes);
+  template <class Claim>
+  std::size_t give_back(Claim claim);
+  void release_empty_ranges();
+
+  Block* take_own(const Request& request);
+  Block* take_any(const Request& request);
+  void tidy_and_watch(Clock& points);
+  bool may_run_ahead(const Request& request) const;
+  Block* finish(Block* block, const Request& request);
+  std::size_t headroom() const;
+  void measure_ceiling();
+  /// Notes that the driver refused so many more bytes, so that this attempt does not ask again.
+  void lower_ceiling(std::size_t refused);
+
+  template <class Visit>
+  void for_each_heap(Visit visit) const {
+    for (const auto& arena : arenas_) {
+      for (Heap& heap : arena->heaps()) visit(heap);
+    }
+  }
+
+  Arenas& arenas_;
+  Ledger& ledger_;
+  Backing& backing_;
+  const PoolSettings& settings_;
+  Settling settling_;
+  std::size_t ceiling_ = 0;  ///< What the limit and the device let this attempt reserve.
+};
+
+}  // namespace devhal::detail

@@ -1,0 +1,133 @@
+// The life of a shared block, and sending it.
+
+#include "base/last_error.h"
+#include "runtime/exports.h"
+#include "runtime/internals.h"
+#include "runtime/registry.h"
+#include "runtime/selection.h"
+#include "sharing/fork.h"
+#include "sharing/holdings.h"
+#include "sharing/sharing.h"
+
+namespace devhal::detail {
+namespace {
+
+/// Looks for blocks that have come back, with an effort in proportion to the request.
+void take_back(Holdings& state, std::size_t bytes) {
+  Freed freed;
+  const std::lock_guard lock(state.mutex);
+  state.sweeps_since_allocation = 0;
+  state.finish_some(state.lent, 2 + bytes / 4096, freed);
+}
+
+BlockRef publish(Holdings& state, DeviceState& device, Allocation& backing) {
+  const std::lock_guard lock(state.mutex);
+  const std::shared_ptr<Mapping>& mapping = state.own_segments.at(backing.address.handle);
+  const Device where = device.device();
+  const ipc::Entry entry = state.own->ledger.publish(
+      {mapping->segment, mapping->bytes, backing.address.offset, backing.bytes,
+       where.is_host() ? 0 : static_cast<std::uint64_t>(where.type())});
+  SharedBlock& block = state.new_block(*state.own, entry, device);
+  block.address = backing.address;
+  block.bytes = backing.bytes;
+  block.history = backing.history;
+  block.mapping = mapping;
+  block.backing = &backing;
+  block.references = 1;
+  return BlockRef(&block);
+}
+
+BlockRef allocate_from(Pool& pool, DeviceState& device, std::size_t bytes, StreamCache* cache,
+                       Readiness readiness) {
+  Allocation* backing = pool.allocate(bytes, cache, readiness);
+  try {
+    return publish(holdings(), device, *backing);
+  } catch (...) {
+    pool.free(backing);
+    throw;
+  }
+}
+
+Ticket ticket_for(const SharedBlock& block) {
+  if (block.store == nullptr) {
+    throw DeviceError(
+        "this process can use the shared memory that it inherited but not send it, because at the "
+        "fork too many processes used it, or the parent had closed its descriptor or had too many "
+        "open files; send it from the parent");
+  }
+  return {block.store->name, block.store->ledger.id_of(block.entry)};
+}
+
+}  // namespace
+
+BlockRef allocate_shared(DeviceState& device, std::size_t bytes, StreamCache* cache,
+                         Readiness readiness) {
+  return device.checked([&] {
+    Pool& pool = shared_pool(device);
+    take_back(holdings(), bytes);
+    try {
+      const QuietErrors quiet;
+      return allocate_from(pool, device, bytes, cache, readiness);
+    } catch (const OutOfMemoryError&) {
+      collect_shared();
+      if (!device.device().is_host()) device.release_idle_memory();
+      return allocate_from(pool, device, bytes, cache, readiness);
+    }
+  });
+}
+
+void release_shared(Allocation* allocation) noexcept {
+  auto& block = static_cast<SharedBlock&>(*allocation);
+  Holdings& state = holdings();
+  StreamState& current = selected_state(*block.device);
+  const Unlocked unlocked(accelerator_is_open);
+  Freed freed;
+  const std::lock_guard lock(state.mutex);
+  if (block.raw_stream != nullptr) fence_raw_uses(block, current);
+  if (--block.references != 0) return;
+  if (block.exported) forget_export(block);
+  if (block.store == nullptr) return;
+  const bool own = block.backing != nullptr;
+  if (own) block.store->ledger.drop(block.entry);
+  if (!block.listed && !state.try_finish(block, freed)) {
+    block.listed = true;
+    (own ? state.lent : state.draining).push_back(&block);
+  }
+  need_janitor(!own && block.listed);
+}
+
+Ticket ticket_of(const Allocation& block) {
+  return ticket_for(static_cast<const SharedBlock&>(block));
+}
+
+Ticket send_shared(Allocation& allocation, bool with_receipt) {
+  auto& block = static_cast<SharedBlock&>(allocation);
+  Ticket ticket = ticket_for(block);
+  const std::lock_guard lock(holdings().mutex);
+  Store& store = *block.store;
+  store.ensure_keeper();
+  if (Mapping& mapping = *block.mapping; block.backing && mapping.driver && !mapping.sent) {
+    store.deposit(mapping);
+    mapping.sent = true;
+  }
+  if (with_receipt) {
+    ticket.receipt = store.ledger.send_once(block.entry);
+  } else {
+    store.ledger.send(block.entry);
+  }
+  need_janitor();
+  return ticket;
+}
+
+void collect_shared() {
+  const Unlocked unlocked(accelerator_is_open);
+  release_guests();
+  Holdings& state = holdings();
+  Freed freed;
+  const std::lock_guard lock(state.mutex);
+  if (state.own != nullptr) state.own->ledger.sweep_seats();
+  state.finish_some(state.lent, SIZE_MAX, freed);
+  state.finish_some(state.draining, SIZE_MAX, freed);
+}
+
+}  // namespace devhal::detail

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "pool/pool.h"
+#include "runtime/settings.h"
+#include "sharing/ipc/ledger.h"
+
+// All that this process holds of shared memory, its own and others'.
+
+namespace devhal::detail {
+
+/// A segment as this process sees it.
+struct Mapping {
+  Mapping(std::uint64_t place, std::uintptr_t start, std::size_t size, InterProcessMemory* source)
+      : segment(place), handle(start), bytes(size), driver(source) {}
+  ~Mapping();
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+
+  const std::uint64_t segment;
+  std::uintptr_t handle;  ///< 0 leaves the memory alone.
+  const std::size_t bytes;
+  InterProcessMemory* const driver;  ///< Null for host memory.
+  bool sent = false;                 ///< So the keeper needs a descriptor, if it is a device's.
+  int idle_sweeps = 0;
+};
+
+struct Freed;
+struct Store;
+
+/// A shared block. Like a pool's records, it is recycled but never deleted.
+struct SharedBlock : Allocation {
+  Store* store = nullptr;  ///< Null in a child that has it as a guest.
+  ipc::Entry entry = 0;
+  std::shared_ptr<Mapping> mapping;
+  Allocation* backing = nullptr;  ///< The pool's block, in the owner.
+  bool listed = false;            ///< Among those that are lent or draining.
+};
+
+/// One owner's shared memory.
+struct Store {
+  /// Makes this process's own.
+  Store();
+  /// Takes a seat in another's.
+  Store(std::int32_t ledger_name, ipc::Descriptor file);
+
+  /// Starts a keeper if there is none, and if this process is the one to do it.
+  void ensure_keeper();
+  /// Gives the keeper a segment of device memory.
+  void deposit(const Mapping& mapping) const;
+
+  const std::chrono::seconds handle_lifetime = handle_lifetime_from_environment();
+  std::int32_t name = 0;
+  ipc::Ledger ledger;
+  /// Held beside the keeper's, so that callers wait for its successor rather than fail.
+  ipc::Descriptor listener;
+  /// Receivers keep unused ones for a while: the owner reuses its memory, and mapping is slow.
+  std::map<std::uint64_t, std::shared_ptr<Mapping>> segments;
+  std::unordered_map<ipc::Entry, SharedBlock*> blocks;
+  /// For the next child's seat, since a fork has no way to fail for want of a descriptor.
+  ipc::Descriptor spare_file = ledger.file().reopen();
+  std::optional<ipc::Ledger::Seat> childs_seat;  ///< During a fork.
+};
+
+/// Under `mutex`, nothing calls a pool, waits for queued work or takes the front end's lock.
+/// Drivers are called under it, so that lock is released first once an accelerator is open.
+struct Holdings {
+  SharedBlock& new_block(Store& store, ipc::Entry entry, DeviceState& device);
+  /// Lets go of a block with no references, if others and queued work allow. Its backing, if any,
+  /// is added to `freed`.
+  bool try_finish(SharedBlock& block, Freed& freed);
+  /// Tries to finish listed blocks, until `patience` of them have refused.
+  void finish_some(std::deque<SharedBlock*>& list, std::size_t patience, Freed& freed);
+
+  std::mutex mutex;
+  Store* own = nullptr;
+  std::unordered_map<std::uintptr_t, std::shared_ptr<Mapping>> own_segments;  ///< By handle.
+  std::map<std::int32_t, std::unique_ptr<Store>> stores;
+  std::vector<std::unique_ptr<Store>> hosts;  ///< Where it is a guest, in an ancestor's seat.
+  std::map<DeviceState*, Pool*> pools;
+
+  std::deque<SharedBlock*> lent;      ///< Its own, which only other processes still use.
+  std::deque<SharedBlock*> draining;  ///< Others', which only its queued work still uses.
+  /// A record stays with one device, since queued work may read that after the block is gone.
+  std::map<const DeviceState*, std::vector<SharedBlock*>> spare;
+  int sweeps_since_allocation = 0;
+  int heir = 0;  ///< Not 0 once a normal exit has begun.
+};
+
+Holdings& holdings();
+
+/// Blocks to give back to their pools when it is destroyed. Declare it before the lock.
+struct Freed {
+  Freed() = default;
+  ~Freed();
+  Freed(const Freed&) = delete;
+  Freed& operator=(const Freed&) = delete;
+
+  struct Item {
+    Pool* pool;
+    Allocation* block;
+  };
+  SmallVector<Item, 8> items;
+};
+
+/// Makes sure of the thread that tidies up in the background. The caller holds the mutex.
+void need_janitor(bool at_once = false) noexcept;
+/// In a child, which has no such thread.
+void forget_janitor() noexcept;
+
+/// The pool for a device's shared blocks. The caller does not hold the mutex.
+Pool& shared_pool(DeviceState& device);
+/// Throws ValueError if the device's driver cannot share memory.
+InterProcessMemory& require_inter_process(DeviceState& device);
+
+}  // namespace devhal::detail

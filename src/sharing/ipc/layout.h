@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "base/spin.h"
+#include "sharing/ipc/ledger.h"
+
+// A ledger's file: a header, the receipts, the tiles, and then the host memory of its blocks. It is
+// sparse, and all zeros is a valid state. Any change here needs a new `kMagic`.
+
+namespace devhal::detail::ipc {
+
+inline constexpr std::uint64_t kMagic = 0x64657668'616c0002;
+inline constexpr std::uint32_t kSeats = 1024;
+inline constexpr std::uint32_t kOwnerSeat = 0;
+/// Byte N of the file is locked by the process in seat N, and this one by the keeper.
+inline constexpr std::size_t kKeeperByte = kSeats;
+
+enum class Phase : std::uint32_t {
+  free,
+  taken,
+  deserted,  ///< Its process is gone, but handles that it sent are in flight.
+};
+
+struct Ledger::Header {
+  /// Written only under the seat's lock.
+  struct Seat {
+    std::atomic<Phase> phase;
+    std::atomic<std::int32_t> heir;  ///< After a normal exit, the process to wait for.
+    std::atomic<std::int64_t> grace_ms;
+    std::atomic<std::int64_t> deadline_ms;
+    std::atomic<std::uint64_t> flights;  ///< At the last sweep.
+  };
+
+  std::uint64_t magic;
+  std::uint32_t scrambler;  ///< Odd.
+  std::atomic<std::uint32_t> slots_used;
+  std::atomic<std::uint32_t> seats_used;
+  std::atomic<bool> orphaned;
+  alignas(kCacheLine) std::atomic<std::uint64_t> drops;
+  alignas(kCacheLine) std::atomic<std::uint64_t> receipts_issued;
+  std::atomic<std::uint32_t> receipt_cursor;
+  std::atomic<std::uint32_t> receipts_used;  ///< A power of two.
+  alignas(kCacheLine) std::array<Seat, kSeats> seats;
+};
+
+/// One process's stake in one block: `kHeld`, plus `kFlight` for each handle sent and not received.
+inline constexpr std::uint16_t kHeld = 1;
+inline constexpr std::uint16_t kFlight = 2;
+
+/// A slot's state is its entry while it is live, above a count that each new holder advances.
+inline constexpr std::uint64_t kLive = std::uint64_t{1} << 63;
+constexpr std::uint64_t live_state(Entry entry) { return kLive | std::uint64_t{entry} << 32; }
+constexpr bool names(std::uint64_t state, Entry entry) {
+  return state >> 32 == live_state(entry) >> 32;
+}
+
+struct Ledger::Record {
+  std::atomic<std::uint64_t> state;
+  Extent extent;
+};
+
+struct Ledger::Tile {
+  std::array<Record, kTileSlots> records;
+  std::array<std::array<std::atomic<std::uint16_t>, kTileSlots>, kSeats> stakes;
+};
+
+/// A multiple of every page size.
+inline constexpr std::size_t kHeaderBytes = std::size_t{64} << 10;
+static_assert(sizeof(Ledger::Header) <= kHeaderBytes && sizeof(Ledger::Tile) % kHeaderBytes == 0);
+
+/// A receipt is a serial number, above its place in the table, above its sender's seat. That place
+/// holds it while its handle is in flight, and otherwise 0.
+inline constexpr std::uint32_t kReceipts = 1 << 20;
+inline constexpr std::uint32_t kFirstReceipts = 512;
+
+inline constexpr std::size_t kTilesStart = kHeaderBytes + kReceipts * sizeof(Receipt);
+inline constexpr std::uint64_t kDataStart =
+    kTilesStart + kSlots / kTileSlots * sizeof(Ledger::Tile);
+
+}  // namespace devhal::detail::ipc

@@ -1,0 +1,41 @@
+#include "stream/drains.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+#include "stream/device_state.h"
+
+namespace devhal::detail {
+
+void Drains::demand(std::uint64_t drain) noexcept {
+  const std::lock_guard lock(mutex_);
+  demanded_ = std::max(demanded_, drain);
+  if (has_thread_ || finished(drain)) return;
+  try {
+    std::thread([this] { work(); }).detach();
+    has_thread_ = true;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next poll demands again.
+  }
+}
+
+void Drains::work() {
+  using namespace std::chrono_literals;
+  pthread_setname_np(pthread_self(), "devhal-drain");
+  std::unique_lock lock(mutex_);
+  while (!finished(demanded_) && !device_.failed()) {
+    lock.unlock();
+    const std::uint64_t drain = ++begun_;
+    bool drained = false;
+    device_.guard([&] { drained = device_.backend().drain(); });
+    if (!drained) ++refusals_;
+    if (drained) finished_ = drain;
+    if (!drained) std::this_thread::sleep_for(1ms);
+    lock.lock();
+  }
+  has_thread_ = false;
+}
+
+}  // namespace devhal::detail

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+#include "base/spin.h"
+#include "devhal/detail/frontend.h"
+#include "tools/timeline/blocked.h"
+
+namespace devhal::detail {
+
+inline constinit std::atomic<const Frontend*> installed_frontend{nullptr};
+
+/// The installed front end, or null.
+inline const Frontend* frontend() { return installed_frontend.load(std::memory_order_acquire); }
+
+inline constinit thread_local bool is_stream_thread = false;
+
+[[noreturn]] void refuse_on_stream_thread(const char* action);
+/// Throws DeviceError on a stream's thread, where submitting or waiting could deadlock.
+inline void require_host_thread(const char* action) {
+  if (is_stream_thread) [[unlikely]]
+    refuse_on_stream_thread(action);
+}
+
+/// Releases the front end's lock, if this thread holds it, until the end of the scope. Declare it
+/// before any other lock's guard: taking the front end's lock back under another could deadlock.
+class Unlocked {
+ public:
+  explicit Unlocked(bool wanted = true) {
+    if (wanted) unlock();
+  }
+  ~Unlocked() {
+    if (token_ != nullptr) relock();
+  }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+
+ private:
+  void unlock() noexcept;
+  void relock() noexcept;
+
+  void* token_ = nullptr;
+};
+
+/// Lets threads sleep until a counter reaches a number, at the cost of one load to its writer.
+class Signal {
+ public:
+  void publish(std::atomic<std::uint64_t>& counter, std::uint64_t value) {
+    counter.store(value);
+    if (value >= wanted_.load()) [[unlikely]]
+      wake();
+  }
+  /// May return early.
+  void sleep(const std::atomic<std::uint64_t>& counter, std::uint64_t target,
+             std::chrono::nanoseconds limit);
+
+ private:
+  void wake();
+
+  std::atomic<std::uint64_t> wanted_{UINT64_MAX};  ///< The least target of any sleeper.
+  std::atomic<std::uint32_t> wakeups_{0};
+};
+
+/// Paces a loop that expects something soon: pauses at first, then yields the core.
+class Spinner {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  /// Passes a moment. False once `budget` has gone by since the first call.
+  bool spin(std::chrono::nanoseconds budget);
+
+ private:
+  unsigned rounds_ = 0;
+  Time start_;
+};
+
+/// One wait, perhaps for several things in turn: its time limit, and how it passes the time.
+class Wait {
+ public:
+  enum class Kind : std::uint8_t {
+    spinning,  ///< A user's: spins briefly, then sleeps. Answers interrupts.
+    sleeping,  ///< A user's that sleeps at once.
+    internal,  ///< The runtime's own: never throws, and leaves the front end's lock alone.
+  };
+
+  /// A trace shows a user's wait as `action`. Throws ValueError for a negative or NaN timeout.
+  explicit Wait(Kind kind, Timeout timeout = {}, const char* action = "a wait");
+
+  /// Tells a trace what the wait is for.
+  void set_cause(Point point) { blocked_.set_cause(point); }
+
+  /// Returns false if time runs out first.
+  bool until_reached(const std::atomic<std::uint64_t>& counter, std::uint64_t target,
+                     Signal& signal);
+
+  /// Whether the work that is waited for needs the waiting thread's core.
+  enum class Core : std::uint8_t { shared, spare };
+
+  /// The same for something that can only be polled.
+  template <class Ready>
+  bool until(Ready ready, Core core = Core::shared) {
+    while (!ready()) {
+      if (!nap(core)) return false;
+    }
+    return true;
+  }
+
+  bool is_internal() const { return kind_ == Kind::internal; }
+  double timeout() const { return timeout_.value_or(0); }
+
+ private:
+  bool spin(std::chrono::nanoseconds budget);
+  /// Answers interrupts. Returns how long the next sleep may be: 0 or less if time is up.
+  std::chrono::nanoseconds allowance();
+  bool nap(Core core);
+  void begin();
+
+  Kind kind_;
+  Timeout timeout_;
+  bool begun_ = false;
+  Spinner spinner_;
+  Spinner::Time start_;
+  Spinner::Time last_check_;
+  trace::Blocked blocked_;
+  std::optional<Unlocked> unlocked_;
+};
+
+}  // namespace devhal::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tools/races/vector_clock.h"
+
+namespace devhal::detail {
+class DeviceState;
+}
+
+namespace devhal::detail::races {
+
+/// A stream, to the checker. Whether a new stream gets an old one's counters depends on timing, so
+/// the checker numbers streams and their accesses itself.
+struct Lane {
+  struct Tenant {
+    std::uint64_t after;  ///< The lane's count when the stream got it.
+    std::string label;
+  };
+
+  std::uint32_t index = 0;
+  VectorClock clock;
+  std::uint64_t merged_host = 0;  ///< The version of the host's clock that it last took in.
+  const DeviceState* device = nullptr;
+  std::uintptr_t native = 0;  ///< Wrappers of one native stream share a lane.
+  int users = 0;
+  std::deque<Tenant> tenants;  ///< The latest few.
+
+  /// The thread that has made accesses here and has not itself waited for them, or 0.
+  std::uint32_t open_to = 0;
+
+  void note_access(std::uint32_t thread) {
+    constexpr std::uint32_t kSeveral = UINT32_MAX;
+    open_to = open_to == 0 || open_to == thread ? thread : kSeveral;
+  }
+  /// The stream that made an access.
+  std::string label_at(std::uint64_t count) const;
+};
+
+/// Keeps clocks as short as the number of streams that matter: a dropped stream's lane goes to a
+/// new one, provided that its first user has waited for all that the old one did, or that no thread
+/// can race with that any more.
+class Lanes {
+ public:
+  Lane& join(const DeviceState& device, std::uintptr_t native, bool borrowed, std::string label,
+             const VectorClock& host, const VectorClock& waited_by_any);
+  void leave(Lane& lane);
+  /// `host` is all that a thread has now waited for.
+  void note_wait(std::uint32_t thread, const VectorClock& host);
+
+  const Lane& operator[](std::uint32_t index) const { return *all_[index]; }
+  /// All that was ever queued on a device.
+  VectorClock everything_on(const DeviceState& device) const;
+
+ private:
+  std::vector<std::unique_ptr<Lane>> all_;
+  std::vector<Lane*> vacant_;
+};
+
+}  // namespace devhal::detail::races

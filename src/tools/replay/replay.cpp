@@ -1,0 +1,46 @@
+#include "tools/replay/replay.h"
+
+#include <chrono>
+
+#include "drivers/cpu/memory/host_memory.h"
+#include "pool/block.h"
+#include "tools/replay/simulated_memory.h"
+
+namespace devhal::detail {
+
+void play(const Trace& trace, Pool& pool, bool touches, const Progress& progress) {
+  constexpr std::size_t kReportEvery = 4096;  // Pages written, or calls.
+  std::size_t played = 0;
+  std::size_t effort = 0;
+  const auto allocate = [&](std::size_t bytes) {
+    Allocation* block = pool.allocate(bytes, nullptr, Readiness::now);
+    if (touches) touch(block->address.pointer(), bytes);
+    ++played;
+    effort += 1 + (touches ? bytes / 4096 : 0);
+    if (effort >= kReportEvery && progress) {
+      effort = 0;
+      progress(played);
+    }
+    return block;
+  };
+  play(trace, allocate, [&](Allocation* block) {
+    pool.free(block);
+    ++played;
+  });
+}
+
+ReplayResult replay(const Trace& trace, const Settings& settings, bool simulated,
+                    const Progress& progress) {
+  const auto memory =
+      simulated ? make_simulated_memory({}, kLargestBlock, true) : cpu::make_host_memory();
+  Pool pool(simulated ? "the simulated device" : "the host", *memory,
+            {.kind = settings.pool.value_or(PoolKind::remap),
+             .memory_limit = settings.memory_limit.value_or(Settings::kDefaultLimit),
+             .cache_limit = settings.cache_limit.value_or(Settings::kDefaultLimit)});
+  const auto start = std::chrono::steady_clock::now();
+  play(trace, pool, !simulated, progress);
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  return {pool.stats().peak_reserved, time.count()};
+}
+
+}  // namespace devhal::detail

@@ -1,0 +1,144 @@
+#include "tools/snapshot/json.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <ctime>
+#include <string_view>
+#include <unordered_map>
+
+#include "base/files.h"
+#include "base/text_builder.h"
+#include "tools/sites/call_site.h"
+
+namespace devhal::detail {
+namespace {
+
+constexpr int kVersion = 1;
+constexpr std::array<std::string_view, 5> kOps = {R"("alloc")", R"("free")", R"("reserve")",
+                                                  R"("release")", R"("out_of_memory")"};
+
+class Writer : TextBuilder {
+ public:
+  std::string write(const std::vector<std::pair<Device, Survey>>& surveys,
+                    const std::string& error) && {
+    const std::int64_t now =
+        std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+    origin_ = now;
+    for (const auto& [device, survey] : surveys) {
+      if (survey.recording) origin_ = std::min(origin_, survey.recording->began);
+    }
+    put(R"({"format": "devhal-snapshot", "version": )", kVersion, R"(, "time": )",
+        std::time(nullptr), R"(, "pid": )", getpid(), R"(, "duration": )", now - origin_,
+        ",\n\"error\": ", error.empty() ? "null" : json_string(error), ",\n\"devices\": ");
+    list(surveys, [&](const auto& entry) { put_device(entry.first, entry.second); });
+    put(",\n\"sites\": ");
+    list(sites_, [&](Site site) { put_site(site); });
+    put("}\n");
+    return std::move(text_);
+  }
+
+ private:
+  template <class Item, class PutItem>
+  void list(const std::vector<Item>& items, PutItem put_item) {
+    text_ += '[';
+    for (const Item& item : items) {
+      if (&item != items.data()) text_ += ',';
+      put_item(item);
+    }
+    text_ += ']';
+  }
+
+  /// The site's place in this snapshot's list.
+  std::size_t number(Site site) {
+    const auto [entry, added] = numbers_.try_emplace(site, sites_.size());
+    if (added) sites_.push_back(site);
+    return entry->second;
+  }
+
+  void put_site(Site site) {
+    if (site == 0) return put("null");
+    const SiteInfo info = site_info(site);
+    put("\n{\"file\": ", json_string(info.file), R"(, "line": )", info.line, R"(, "function": )",
+        json_string(info.function), "}");
+  }
+
+  void put_device(Device device, const Survey& survey) {
+    const MemoryStats& stats = survey.stats;
+    put("\n{\"device\": ", json_string(device.str()), R"(, "stats": {"allocated": )",
+        stats.allocated, R"(, "pending": )", stats.pending, R"(, "idle": )", stats.idle,
+        R"(, "reserved": )", stats.reserved, R"(, "peak_allocated": )", stats.peak_allocated,
+        R"(, "peak_reserved": )", stats.peak_reserved, R"(, "limit": )", stats.limit, "},");
+    put_occupancy(survey.now);
+    put(",\n\"history\": ");
+    if (survey.recording) {
+      put_recording(*survey.recording, survey.now);
+    } else {
+      put("null");
+    }
+    put("}");
+  }
+
+  void put_occupancy(const Occupancy& occupancy) {
+    const auto open_extent = [&](const Extent& extent) {
+      put("\n{\"base\": ", extent.address.handle, R"(, "offset": )", extent.address.offset,
+          R"(, "bytes": )", extent.bytes);
+    };
+    put("\n\"segments\": ");
+    list(occupancy.segments, [&](const Extent& segment) {
+      open_extent(segment);
+      put("}");
+    });
+    put(",\n\"blocks\": ");
+    list(occupancy.blocks, [&](const Extent& block) {
+      open_extent(block);
+      put(R"(, "site": )", number(block.site), "}");
+    });
+  }
+
+  void put_recording(const Recording& recording, const Occupancy& now) {
+    const MemoryPeak& peak = recording.peak;
+    put(R"({"began": )", recording.began - origin_, R"(, "limit": )", recording.limit,
+        R"(, "dropped": )", recording.dropped,
+        ",\n\"peak\": {\"time\": ", std::max(peak.time, recording.began) - origin_,
+        R"(, "events": )", peak.events, R"(, "bytes": )", peak.bytes, R"(, "sites": )");
+    list(peak.shares, [&](const MemoryPeak::Share& share) {
+      put("\n{\"site\": ", number(share.site), R"(, "bytes": )", share.bytes, R"(, "blocks": )",
+          share.blocks, "}");
+    });
+    put("},\n\"start\": {");
+    put_occupancy(undo(recording.events, now));
+    put("},\n\"events\": {");
+    put_events(recording.events);
+    put("}}");
+  }
+
+  void put_events(const std::vector<MemoryEvent>& events) {
+    const auto column = [&](std::string_view opening, auto cell) {
+      put(opening);
+      list(events, [&](const MemoryEvent& event) { put(cell(event)); });
+    };
+    using Event = const MemoryEvent&;
+    column("\n\"op\": ", [](Event event) { return kOps[static_cast<std::size_t>(event.op)]; });
+    column(",\n\"time\": ", [&](Event event) { return event.time - origin_; });
+    column(",\n\"base\": ", [](Event event) { return event.extent.address.handle; });
+    column(",\n\"offset\": ", [](Event event) { return event.extent.address.offset; });
+    column(",\n\"bytes\": ", [](Event event) { return event.extent.bytes; });
+    column(",\n\"site\": ", [&](Event event) { return number(event.caller); });
+  }
+
+  std::int64_t origin_ = 0;
+  std::vector<Site> sites_{0};
+  std::unordered_map<Site, std::size_t> numbers_{{0, 0}};
+};
+
+}  // namespace
+
+std::string snapshot_json(const std::vector<std::pair<Device, Survey>>& surveys,
+                          const std::string& error) {
+  return Writer().write(surveys, error);
+}
+
+}  // namespace devhal::detail

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "devhal/device.h"
+#include "pool/survey.h"
+
+namespace devhal::detail {
+
+/// A snapshot in the format of docs/snapshots.md. `error` is empty unless one caused it.
+std::string snapshot_json(const std::vector<std::pair<Device, Survey>>& surveys,
+                          const std::string& error);
+
+}  // namespace devhal::detail

@@ -1,0 +1,155 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <map>
+#include <random>
+#include <set>
+#include <thread>
+#include <vector>
+
+#include "pool/ledger.h"
+#include "pool/pool.h"
+#include "pool/survey.h"
+#include "tools/replay/simulated_memory.h"
+
+namespace devhal::detail {
+namespace {
+
+using Op = MemoryEvent::Op;
+
+thread_local std::uint32_t site = 0;
+
+/// An occupancy as plain sets, on which events are played forwards.
+struct Model {
+  explicit Model(const Occupancy& occupancy) {
+    for (const Extent& segment : occupancy.segments) apply(Op::reserve, segment);
+    for (const Extent& block : occupancy.blocks) apply(Op::alloc, block);
+  }
+
+  void apply(Op op, const Extent& extent) {
+    const std::uintptr_t address = extent.address.flat();
+    if (op == Op::alloc) {
+      EXPECT_TRUE(blocks.emplace(address, std::pair(extent.bytes, extent.site)).second);
+    } else if (op == Op::free) {
+      EXPECT_EQ(blocks.erase(address), 1U);
+    } else {
+      for (const std::uintptr_t edge : {address, address + extent.bytes}) {
+        const int step = (edge == address) == (op == Op::reserve) ? 1 : -1;
+        edges[edge] += step;
+        if (edges[edge] == 0) edges.erase(edge);
+      }
+    }
+  }
+
+  friend bool operator==(const Model&, const Model&) = default;
+
+  std::map<std::uintptr_t, std::pair<std::size_t, std::uint32_t>> blocks;
+  std::map<std::uintptr_t, int> edges;  ///< 1 where reserved memory begins, and -1 where it ends.
+};
+
+void expect_events_lead_to_the_present(const Survey& survey) {
+  const std::vector<MemoryEvent>& events = survey.recording->events;
+  Model model(undo(events, survey.now));
+  for (const MemoryEvent& event : events) model.apply(event.op, event.extent);
+  EXPECT_TRUE(model == Model(survey.now));
+  EXPECT_TRUE(std::ranges::is_sorted(events, {}, &MemoryEvent::time));
+}
+
+class RecorderTest : public testing::Test {
+ protected:
+  /// Allocates or frees one block.
+  void step(std::vector<Allocation*>& live, std::mt19937& random) {
+    site = 1 + random() % 5;
+    if (live.size() > random() % 40) {
+      std::swap(live[random() % live.size()], live.back());
+      pool_.free(live.back());
+      live.pop_back();
+    } else {
+      const std::size_t bytes = 1 + random() % (std::size_t{1} << (8 + random() % 17));
+      live.push_back(pool_.allocate(bytes, nullptr, Readiness::now));
+    }
+  }
+
+  std::unique_ptr<MemorySource> memory_ = make_simulated_memory({}, std::size_t{64} << 30, true);
+  Pool pool_{
+      "test", *memory_, {}, {.collect_garbage = {}, .run_blocking = {}, .call_site = []() noexcept {
+                               return site;
+                             }}};
+};
+
+TEST_F(RecorderTest, AShortRecordingStillKnowsItsStartAndItsPeak) {
+  constexpr std::size_t kLimit = 50;
+  std::mt19937 random(1);
+  std::vector<Allocation*> live;
+  for (const PoolKind kind : {PoolKind::remap, PoolKind::segment, PoolKind::none}) {
+    pool_.configure({.kind = kind});
+    pool_.configure({.kind = kind, .history = kLimit});
+    std::map<std::uint64_t, Model> seen;  // By the number of events so far.
+    std::map<std::uint32_t, std::size_t> at_peak;
+    std::size_t peak = 0;
+    int starts_compared = 0;
+    for (int round = 0; round < 400; ++round) {
+      const Survey survey = pool_.survey();
+      const Recording& recording = *survey.recording;
+      ASSERT_EQ(survey.now.blocks.size(), live.size());
+      ASSERT_LE(recording.events.size(), kLimit);
+      seen.emplace(recording.dropped + recording.events.size(), survey.now);
+      if (const auto start = seen.find(recording.dropped); start != seen.end()) {
+        ASSERT_TRUE(start->second == Model(undo(recording.events, survey.now)));
+        starts_compared += recording.dropped != 0 ? 1 : 0;
+      }
+
+      if (survey.stats.allocated > peak) {
+        peak = survey.stats.allocated;
+        at_peak.clear();
+        for (const Extent& block : survey.now.blocks) at_peak[block.site] += charge_of(block.bytes);
+      }
+      std::map<std::uint32_t, std::size_t> shares;
+      for (const MemoryPeak::Share& share : recording.peak.shares) shares[share.site] = share.bytes;
+      ASSERT_EQ(recording.peak.bytes, peak);
+      ASSERT_EQ(shares, at_peak);
+
+      if (round % 50 == 49) {
+        pool_.empty_cache();
+      } else {
+        step(live, random);
+      }
+    }
+    EXPECT_GT(starts_compared, 100);
+  }
+}
+
+TEST_F(RecorderTest, RecordingsThatBeginWhileThreadsAllocateAreConsistent) {
+  std::array<std::vector<Allocation*>, 3> live;
+  for (std::size_t round = 0; round < 30; ++round) {
+    pool_.configure({});
+    std::atomic<int> steps{0};
+    std::vector<std::jthread> threads;
+    threads.reserve(live.size());
+    for (std::vector<Allocation*>& blocks : live) {
+      threads.emplace_back(
+          [&, seed = round * live.size() + threads.size()](const std::stop_token& stop) {
+            for (std::mt19937 random(seed); !stop.stop_requested(); ++steps) step(blocks, random);
+          });
+    }
+    while (steps < 100) std::this_thread::yield();
+    pool_.configure({.history = 200});
+    if (round % 2 == 0) expect_events_lead_to_the_present(pool_.survey());
+    threads.clear();
+
+    std::set<std::uintptr_t> expected;
+    for (const std::vector<Allocation*>& blocks : live) {
+      for (const Allocation* block : blocks) expected.insert(block->address.flat());
+    }
+    const Survey survey = pool_.survey();
+    std::set<std::uintptr_t> recorded;
+    for (const Extent& block : survey.now.blocks) recorded.insert(block.address.flat());
+    ASSERT_EQ(recorded, expected);
+    expect_events_lead_to_the_present(survey);
+  }
+}
+
+}  // namespace
+}  // namespace devhal::detail
