@@ -91,11 +91,10 @@ double time_pool(const Mix& mix, std::size_t live, int threads, bool share = tru
   Pool first("the host", *memory, {});
   Pool second("the host", *memory, {});
   const std::array pools{&first, share ? &first : &second};
-  const std::array caches{&pools[0]->make_cache(streams[0]), &pools[1]->make_cache(streams[1])};
   return time_pairs(
       mix, live, threads, kRounds,
       [&](std::size_t thread, std::size_t bytes) {
-        return pools[thread]->allocate(bytes, caches[thread], Readiness::in_order);
+        return pools[thread]->allocate(bytes, &streams[thread], Readiness::in_order);
       },
       [&](std::size_t thread, Allocation* block) { pools[thread]->free(block); });
 }

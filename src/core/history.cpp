@@ -6,9 +6,9 @@
 namespace devhal::detail {
 
 void History::coarsen() {
-  SmallVector<Use, 2> merged;
-  for (const Use& use : uses_) {
-    Use* kin = std::find_if(merged.begin(), merged.end(), [&](const Use& other) {
+  SmallVector<Entry, 2> merged;
+  for (const Entry& use : uses_) {
+    Entry* kin = std::find_if(merged.begin(), merged.end(), [&](const Entry& other) {
       return other.point.timeline == use.point.timeline && other.access == use.access;
     });
     if (kin == merged.end()) {

@@ -26,7 +26,7 @@ enum class Access : std::uint8_t { read, write };
 /// The unsettled reads and writes of one allocation. Not thread-safe.
 class History {
  public:
-  struct Use {
+  struct Entry {
     Point point;
     ByteRange range;
     Access access;
@@ -36,13 +36,13 @@ class History {
   static constexpr std::size_t kMostUses = 2048;
 
   bool empty() const { return uses_.empty(); }
-  const Use* begin() const { return uses_.begin(); }
-  const Use* end() const { return uses_.end(); }
+  const Entry* begin() const { return uses_.begin(); }
+  const Entry* end() const { return uses_.end(); }
   void clear() { uses_.clear(); }
 
   /// Adds to `waits` the points that an access on `timeline` must run after.
   void collect(const Timeline* timeline, ByteRange range, Access access, Clock& waits) const {
-    for (const Use& use : uses_) {
+    for (const Entry& use : uses_) {
       if (use.point.timeline == timeline) continue;
       if (access == Access::read && use.access == Access::read) continue;
       if (use.range.overlaps(range) && !use.point.settled()) waits.advance(use.point);
@@ -52,7 +52,7 @@ class History {
   /// Whether an access on `timeline` would be its first since another stream's conflicting one,
   /// complete or not.
   bool changes_hands(const Timeline* timeline, ByteRange range, Access access) const {
-    for (const Use* use = end(); use != begin();) {
+    for (const Entry* use = end(); use != begin();) {
       --use;
       if (!use->range.overlaps(range)) continue;
       if (use->point.timeline == timeline) return false;
@@ -64,7 +64,7 @@ class History {
   /// Notes an access that runs after all that `collect` named for it.
   void record(Point point, ByteRange range, Access access) {
     if (range.empty()) return;
-    uses_.erase_if([&](const Use& old) {
+    uses_.erase_if([&](const Entry& old) {
       const bool same = old.point.timeline == point.timeline;
       const bool implied = access == Access::write || (same && old.access == Access::read);
       return (implied && range.contains(old.range)) || old.point.settled();
@@ -76,7 +76,7 @@ class History {
 
   /// Makes every later access to `range` run after `point`, whatever else is noted here.
   void fence(Point point, ByteRange range = kAllBytes) {
-    uses_.erase_if([&](const Use& old) {
+    uses_.erase_if([&](const Entry& old) {
       return old.point.timeline == point.timeline && old.point.seq <= point.seq &&
              range.contains(old.range);
     });
@@ -86,7 +86,7 @@ class History {
   /// The uses that are not known to be complete.
   Clock pending() const {
     Clock clock;
-    for (const Use& use : uses_) {
+    for (const Entry& use : uses_) {
       if (!use.point.complete()) clock.advance(use.point);
     }
     return clock;
@@ -95,7 +95,7 @@ class History {
  private:
   void coarsen();
 
-  SmallVector<Use, 2> uses_;
+  SmallVector<Entry, 2> uses_;
 };
 
 }  // namespace devhal::detail

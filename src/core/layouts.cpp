@@ -2,7 +2,7 @@
 
 namespace devhal::detail {
 
-Layouts layouts_of(const Kernel& kernel) {
+Layouts layouts_of(const BuiltinOp& kernel) {
   Layouts layouts;
   const auto end_with = [&](std::int64_t rows, std::int64_t columns, bool transposed) {
     layouts.back().shape.push_back(transposed ? columns : rows);

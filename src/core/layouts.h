@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 
 namespace devhal::detail {
 
@@ -17,7 +17,7 @@ struct Layout {
 using Layouts = std::vector<Layout>;
 
 /// The inputs that are in memory, then the output, with the axes as the kernel has merged them.
-Layouts layouts_of(const Kernel& kernel);
+Layouts layouts_of(const BuiltinOp& kernel);
 
 /// Those of the body of some work, if it has a `layouts` function.
 template <class Body>

@@ -80,10 +80,10 @@ void gather_on_host(void* to, const void* lowest, const Walk& walk) {
                            static_cast<const std::byte*>(lowest) + walk.before, walk.axes);
 }
 
-/// Whether the walk is within what `Kernel` allows.
+/// Whether the walk is within what `BuiltinOp` allows.
 bool suits_kernel(const Walk& walk) {
   return walk.before == 0 && walk.axes.back().extent > 1 && walk.span <= INT32_MAX &&
-         walk.axes.size() <= Kernel::kMostAxes;
+         walk.axes.size() <= BuiltinOp::kMostAxes;
 }
 
 /// Complete on return, since the producer may go on to overwrite its array.
@@ -99,7 +99,7 @@ Tensor copy_of(const Tensor& bytes, const Walk& walk, const ForeignArray& array)
     submit_copy(stream, kOp, writing(copy), reading(bytes));
     host_wait(kOp, latest(stream), races::mark(stream));
   } else if (suits_kernel(walk)) {
-    Kernel kernel;
+    BuiltinOp kernel;
     kernel.dtype = kernel.input_dtype = DType::uint8;
     kernel.out = writing(copy).address();
     kernel.in[0] = reading(bytes).address();

@@ -1,4 +1,4 @@
-devhal_layer(pool SOURCES arena.cpp arenas.cpp backing.cpp heap.cpp heap_pages.cpp ledger.cpp
+devhal_layer(pool SOURCES arena.cpp arenas.cpp backing.cpp heap.cpp heap_pages.cpp stats.cpp
                             policy.cpp pool.cpp supply.cpp supply_pages.cpp
                             supply_release.cpp supply_segments.cpp validate.cpp
                             recorder.cpp survey.cpp

@@ -2,7 +2,7 @@
 
 namespace devhal::detail {
 
-Block* Arena::take(Shelf shelf, std::size_t size, Timeline* stream) {
+Block* Arena::take(HeapKind heap_kind, std::size_t size, Timeline* stream) {
   if (size <= kLargestQuick) {
     // A block that is pending elsewhere must not hide those beneath it.
     for (Block*& list = quick_[size / kGrain]; list != nullptr;) {
@@ -12,11 +12,11 @@ Block* Arena::take(Shelf shelf, std::size_t size, Timeline* stream) {
       busy->heap->put(busy);
     }
   }
-  if (Block* block = heap(shelf).take(size, stream)) return block;
+  if (Block* block = heap(heap_kind).take(size, stream)) return block;
   flush();
-  if (Block* block = heap(shelf).take_thoroughly(size, stream)) return block;
-  const bool may_lodge = shelf == Shelf::large && size >= kSmallestLodger;
-  return may_lodge ? heap(Shelf::small).take(size, stream) : nullptr;
+  if (Block* block = heap(heap_kind).take_thoroughly(size, stream)) return block;
+  const bool may_lodge = heap_kind == HeapKind::large && size >= kSmallestLodger;
+  return may_lodge ? heap(HeapKind::small).take(size, stream) : nullptr;
 }
 
 void Arena::flush() noexcept {

@@ -10,7 +10,7 @@
 namespace devhal::detail {
 
 /// Which of an arena's heaps serves a request.
-enum class Shelf : std::uint8_t {
+enum class HeapKind : std::uint8_t {
   small,  ///< Apart from the large, since one live byte pins a page.
   large,
   whole,       ///< One block to a segment: for the kinds that never split, and `own_segment_size`.
@@ -39,7 +39,7 @@ class alignas(kCacheLine) Arena {
     Block* block = list;
     if (block == nullptr) return nullptr;
     std::uint64_t last_use = 0;
-    for (const History::Use& use : block->history) {
+    for (const History::Entry& use : block->history) {
       if (use.point.complete()) continue;
       if (use.point.timeline != stream) return nullptr;
       last_use = std::max(last_use, use.point.seq);
@@ -57,15 +57,15 @@ class alignas(kCacheLine) Arena {
     has_quick_ = true;
   }
 
-  /// Looks everywhere in the shelf for a block that only `stream` can still be using.
-  Block* take(Shelf shelf, std::size_t size, Timeline* stream);
+  /// Looks everywhere in one heap for a block that only `stream` can still be using.
+  Block* take(HeapKind heap_kind, std::size_t size, Timeline* stream);
   /// Returns the quick lists' blocks to their heaps.
   void flush() noexcept;
 
-  Heap& heap(Shelf shelf) { return heaps_[static_cast<std::size_t>(shelf)]; }
+  Heap& heap(HeapKind heap_kind) { return heaps_[static_cast<std::size_t>(heap_kind)]; }
   std::array<Heap, 4>& heaps() { return heaps_; }
   bool reuses(const Heap* heap) const {
-    return heap != &heaps_[static_cast<std::size_t>(Shelf::single_use)];
+    return heap != &heaps_[static_cast<std::size_t>(HeapKind::single_use)];
   }
   const std::deque<Block>& blocks() const { return store_.records(); }
 

@@ -7,20 +7,20 @@ namespace {
 
 constexpr int kCollisionsBeforeMoving = 64;
 
-struct Seat {
+struct Assignment {
   const Arenas* pool;  ///< Where the thread last moved. It uses the first arena of other pools.
   std::size_t arena;
   int collisions;
 };
 
-thread_local Seat seat{};
+thread_local Assignment assignment{};
 
 }  // namespace
 
 Arenas::Arenas(bool poisons) : poisons_(poisons) { arenas_[0] = std::make_unique<Arena>(poisons); }
 
 Arena& Arenas::of_this_thread() const {
-  const Seat& own = seat;
+  const Assignment& own = assignment;
   return *arenas_[own.pool == this && own.arena < size() ? own.arena : 0];
 }
 
@@ -30,7 +30,7 @@ Arena& Arenas::enter_contended(Arena& arena) {
   // Moving would not help against a thread that only frees.
   const bool shared = arena.last_thread != self;
   arena.last_thread = self;
-  if (!shared || ++seat.collisions < kCollisionsBeforeMoving) return arena;
+  if (!shared || ++assignment.collisions < kCollisionsBeforeMoving) return arena;
   arena.last_thread = nullptr;
   arena.lock.unlock();
   spread();
@@ -47,7 +47,7 @@ void Arenas::spread() {
     count_.store(next + 1, std::memory_order_release);
   }
   ++moves_;
-  seat = {this, next, 0};
+  assignment = {this, next, 0};
 }
 
 void Arenas::lock() noexcept {

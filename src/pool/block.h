@@ -48,7 +48,7 @@ struct Block : Allocation {
 
   /// Whether no work but that of `stream` (which may be null) can still be using it.
   bool ready_for(const Timeline* stream) const {
-    for (const History::Use& use : history) {
+    for (const History::Entry& use : history) {
       if (use.point.timeline != stream && !use.point.complete()) return false;
     }
     return true;

@@ -31,15 +31,15 @@ std::size_t run_ahead_bound(std::size_t allocated) { return std::max(kLeastRunAh
 
 std::size_t range_size(Placement placement, std::size_t limit, std::size_t page) {
   // Addresses cost nothing, but a process may open many devices, and can add ranges later.
-  const std::size_t usual = placement.shelf == Shelf::small ? 4 * kGiB : 32 * kGiB;
+  const std::size_t usual = placement.heap_kind == HeapKind::small ? 4 * kGiB : 32 * kGiB;
   const std::size_t useful = 2 * std::min(limit, kLargestBlock / 2);
   return align_up(std::min(std::max(usual, 4 * placement.size), useful), page);
 }
 
 std::size_t segment_size(Placement placement, std::size_t page) {
-  if (placement.shelf == Shelf::whole) return placement.size;
+  if (placement.heap_kind == HeapKind::whole) return placement.size;
   // Middling blocks share a segment, or its rounding would waste up to half of each.
-  const bool middling = placement.shelf == Shelf::large && placement.size < 8 * kMiB;
+  const bool middling = placement.heap_kind == HeapKind::large && placement.size < 8 * kMiB;
   return align_up(middling ? 16 * kMiB : placement.size, page);
 }
 

@@ -15,7 +15,7 @@ inline constexpr std::size_t kSmallestAlone = 32 * kMiB;
 
 /// Where a request goes, and how much it takes there.
 struct Placement {
-  Shelf shelf;
+  HeapKind heap_kind;
   std::size_t size;
 };
 
@@ -24,9 +24,9 @@ std::size_t mxnet_size(PoolKind kind, const MxnetRules& rules, std::size_t bytes
 /// `bytes` includes the driver's padding.
 inline Placement place(const PoolSettings& settings, std::size_t bytes) {
   if (settings.kind == PoolKind::remap || settings.kind == PoolKind::segment) [[likely]] {
-    return {bytes <= kLargestSmall ? Shelf::small : Shelf::large, align_up(bytes, kGrain)};
+    return {bytes <= kLargestSmall ? HeapKind::small : HeapKind::large, align_up(bytes, kGrain)};
   }
-  return {Shelf::whole, align_up(mxnet_size(settings.kind, settings.mxnet, bytes), kGrain)};
+  return {HeapKind::whole, align_up(mxnet_size(settings.kind, settings.mxnet, bytes), kGrain)};
 }
 
 /// The pending bytes beyond which a pool waits for them rather than grow.

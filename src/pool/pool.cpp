@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <deque>
 #include <utility>
 
 #include "base/last_error.h"
@@ -24,8 +23,8 @@ class Pool::State {
         arenas_(backing_.poisons()),
         padding_(backing_.traits().padding),
         recorder_(hooks.call_site),
-        ledger_(arenas_, recorder_),
-        supply_(arenas_, ledger_, backing_, settings_),
+        stats_(arenas_, recorder_),
+        supply_(arenas_, stats_, backing_, settings_),
         name_(std::move(name)),
         hooks_(std::move(hooks)),
         device_total_(backing_.info().total) {
@@ -33,9 +32,9 @@ class Pool::State {
   }
   ~State() { supply_.dismantle(); }
 
-  Block* allocate(std::size_t bytes, StreamCache* cache, Readiness readiness) {
+  Block* allocate(std::size_t bytes, Timeline* stream, Readiness readiness) {
     const bool in_order = readiness == Readiness::in_order;
-    Timeline* stream = in_order && cache != nullptr ? cache->stream() : nullptr;
+    if (!in_order) stream = nullptr;
     Arena& arena = arenas_.enter();
     if (bytes <= largest_quick_request_ && arena.allocated + charge_of(bytes) <= arena.ceiling) {
       if (Block* block = arena.take_quick(align_up(bytes + padding_, kGrain), stream)) [[likely]] {
@@ -63,19 +62,14 @@ class Pool::State {
       trim();
   }
 
-  StreamCache& make_cache(Timeline& stream) {
-    const std::lock_guard guard(arenas_);
-    return caches_.emplace_back(stream);
-  }
-
   void configure(const PoolSettings& settings) {
     poll();
     exclusively([&] {
       std::unique_lock guard(arenas_);
       if (settings.memory_limit != settings_.memory_limit &&
-          settings.memory_limit < ledger_.allocated()) {
+          settings.memory_limit < stats_.allocated()) {
         throw ValueError(concat("memory_limit: ", name_, " already has ",
-                                format_bytes(ledger_.allocated()), " in use, more than ",
+                                format_bytes(stats_.allocated()), " in use, more than ",
                                 format_bytes(settings.memory_limit), ". Free some first"));
       }
       const bool same_kind = settings.kind == settings_.kind;
@@ -96,19 +90,19 @@ class Pool::State {
     });
   }
 
-  /// Runs `read` on an up-to-date ledger.
+  /// Runs `read` on up-to-date statistics.
   template <class Read>
   auto observe(Read read) {
     if (poll()) {
       inspect([] {});
       trim();
     }
-    return inspect([&] { return read(ledger_); });
+    return inspect([&] { return read(stats_); });
   }
 
   MemoryStats stats() {
-    return observe([&](const Ledger& ledger) {
-      MemoryStats stats = ledger.stats();
+    return observe([&](const PoolStats& totals) {
+      MemoryStats stats = totals.stats();
       stats.limit = settings_.memory_limit;
       stats.page_size = backing_.traits().page_size;
       return stats;
@@ -120,7 +114,7 @@ class Pool::State {
     const std::lock_guard guard(growth_);
     return inspect([&] {
       Survey survey = recorder_.survey(arenas_);
-      survey.stats = ledger_.stats();
+      survey.stats = stats_.stats();
       survey.stats.limit = settings_.memory_limit;
       return survey;
     });
@@ -128,7 +122,7 @@ class Pool::State {
 
   void validate() {
     const std::lock_guard guard(arenas_);
-    ledger_.validate();
+    stats_.validate();
   }
 
   std::size_t visits() {
@@ -166,8 +160,8 @@ class Pool::State {
     if (settings.memory_limit == Settings::kDefaultLimit) settings_.memory_limit = device_total_;
     if (settings.kind == PoolKind::none) settings_.cache_limit = 0;
     trims_ = settings_.cache_limit != Settings::kDefaultLimit ||
-             ledger_.reserved() > settings_.memory_limit;
-    const bool quick = place(settings_, 1).shelf == Shelf::small && !backing_.poisons() &&
+             stats_.reserved() > settings_.memory_limit;
+    const bool quick = place(settings_, 1).heap_kind == HeapKind::small && !backing_.poisons() &&
                        padding_ < Arena::kLargestQuick;
     largest_quick_block_ = quick ? Arena::kLargestQuick : 0;
     largest_quick_request_ = quick ? Arena::kLargestQuick - padding_ : 0;
@@ -181,8 +175,8 @@ class Pool::State {
     if (bytes <= kLargestBlock && settings_.kind != PoolKind::none) {
       const Placement placement = place(settings_, bytes + padding_);
       if (const std::size_t alone = supply_.size_alone(placement.size)) [[unlikely]]
-        block = arena.heap(Shelf::whole).take(alone, stream);
-      if (block == nullptr) block = arena.take(placement.shelf, placement.size, stream);
+        block = arena.heap(HeapKind::whole).take(alone, stream);
+      if (block == nullptr) block = arena.take(placement.heap_kind, placement.size, stream);
     }
     if (block == nullptr) [[unlikely]] {
       guard.unlock();
@@ -194,7 +188,7 @@ class Pool::State {
       } else {
         guard.unlock();
         const std::lock_guard all(arenas_);
-        ledger_.add_live(*block);
+        stats_.add_live(*block);
       }
     }
     if (backing_.poisons()) allow_access(block->address.flat(), bytes + padding_);
@@ -246,9 +240,9 @@ class Pool::State {
                       ", but its driver allows no block over ", format_bytes(most),
                       ". Split the data");
       }
-      const bool limited = bytes > limit - std::min(limit, ledger_.reserved() + kGrain);
+      const bool limited = bytes > limit - std::min(limit, stats_.reserved() + kGrain);
       return concat(
-          name_, " is out of memory: asked for ", format_bytes(bytes), " with ", ledger_.describe(),
+          name_, " is out of memory: asked for ", format_bytes(bytes), " with ", stats_.describe(),
           " The limit is ", format_bytes(limit),
           limited ? "" : concat(", but the device has ", format_bytes(device.free), " free"),
           limited && limit < device_total_ ? ". Free some memory, or raise memory_limit"
@@ -301,8 +295,8 @@ class Pool::State {
     const auto over = [](std::size_t bytes, std::size_t limit) {
       return bytes - std::min(bytes, limit);
     };
-    return std::max(over(ledger_.idle(), settings_.cache_limit),
-                    over(ledger_.reserved(), settings_.memory_limit));
+    return std::max(over(stats_.idle(), settings_.cache_limit),
+                    over(stats_.reserved(), settings_.memory_limit));
   }
 
   /// The excess, or 0 if none of it can go. Every free may call this, so it makes no full sweep.
@@ -354,10 +348,9 @@ class Pool::State {
   bool trims_ = false;
   PoolSettings settings_;
 
-  alignas(kCacheLine) Ledger ledger_;
+  alignas(kCacheLine) PoolStats stats_;
   Supply supply_;
   std::mutex growth_;
-  std::deque<StreamCache> caches_;
   const std::string name_;
   const PoolHooks hooks_;
   const std::size_t device_total_;
@@ -368,11 +361,9 @@ Pool::Pool(std::string name, MemorySource& source, const PoolSettings& settings,
 
 Pool::~Pool() = default;
 
-StreamCache& Pool::make_cache(Timeline& stream) { return state_->make_cache(stream); }
-
-Allocation* Pool::allocate(std::size_t bytes, StreamCache* cache, Readiness readiness) {
+Allocation* Pool::allocate(std::size_t bytes, Timeline* stream, Readiness readiness) {
   State& state = *state_;
-  Allocation* block = state.allocate(bytes, cache, readiness);
+  Allocation* block = state.allocate(bytes, stream, readiness);
   if (state.recorder().on()) [[unlikely]]
     state.recorder().allocated(block->address, bytes);
   if (tracing()) [[unlikely]]
@@ -405,17 +396,17 @@ void Pool::keep_all() { state_->keep_all(); }
 MemoryStats Pool::stats() { return state_->stats(); }
 
 std::vector<MemorySegment> Pool::segments() {
-  return state_->observe([](const Ledger& ledger) { return ledger.segments(); });
+  return state_->observe([](const PoolStats& totals) { return totals.segments(); });
 }
 
 Survey Pool::survey() { return state_->survey(); }
 
 void Pool::reset_peak_allocated() {
-  state_->observe([](Ledger& ledger) { ledger.reset_peak_allocated(); });
+  state_->observe([](PoolStats& totals) { totals.reset_peak_allocated(); });
 }
 
 void Pool::reset_peak_reserved() {
-  state_->observe([](Ledger& ledger) { ledger.reset_peak_reserved(); });
+  state_->observe([](PoolStats& totals) { totals.reset_peak_reserved(); });
 }
 
 std::mutex& Pool::growth_lock() { return state_->growth_lock(); }

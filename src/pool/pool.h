@@ -51,17 +51,6 @@ enum class Readiness : std::uint8_t {
   now,       ///< It may not, because the host fills it or hands out its address.
 };
 
-/// A stream's way into a pool, which lets it take again what it freed. It lives as long as the
-/// pool.
-class StreamCache {
- public:
-  explicit StreamCache(Timeline& stream) : stream_(&stream) {}
-  Timeline* stream() const { return stream_; }
-
- private:
-  Timeline* stream_;
-};
-
 /// One device's memory. Any thread may call.
 class Pool {
  public:
@@ -69,11 +58,9 @@ class Pool {
   Pool(std::string name, MemorySource& source, const PoolSettings& settings, PoolHooks hooks = {});
   ~Pool();
 
-  StreamCache& make_cache(Timeline& stream);
-
-  /// A block of `bytes` (not 0) for use on the cache's stream, or on any if `cache` is null.
+  /// A block of `bytes` (not 0) for use on `stream`, or on any if that is null.
   /// Throws OutOfMemoryError, or whatever a wait throws.
-  Allocation* allocate(std::size_t bytes, StreamCache* cache, Readiness readiness);
+  Allocation* allocate(std::size_t bytes, Timeline* stream, Readiness readiness);
   /// Takes back a block whose history holds its last uses. Never waits for queued work itself.
   /// Past a limit, or with the kind `none`, it gives memory to the driver, which may stall.
   void free(Allocation* block) noexcept;

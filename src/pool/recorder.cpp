@@ -9,7 +9,7 @@
 
 #include "base/fork.h"
 #include "base/spin.h"
-#include "pool/ledger.h"
+#include "pool/stats.h"
 
 namespace devhal::detail {
 namespace {
@@ -32,14 +32,14 @@ struct HashAddress {
 /// its share when it first changes after one.
 class Shares {
  public:
-  void add(const Extent& block) {
+  void add(const Span& block) {
     MemoryPeak::Share& share = changing(block.site);
     share.bytes += charge_of(block.bytes);
     ++share.blocks;
     live_ += charge_of(block.bytes);
   }
 
-  void remove(const Extent& block) {
+  void remove(const Span& block) {
     MemoryPeak::Share& share = changing(block.site);
     share.bytes -= charge_of(block.bytes);
     --share.blocks;
@@ -87,8 +87,8 @@ class Shares {
 
 class Recorder::Log {
  public:
-  explicit Log(const std::vector<Extent>& blocks) {
-    for (const Extent& block : blocks) {
+  explicit Log(const std::vector<Span>& blocks) {
+    for (const Span& block : blocks) {
       live_[block.address] = block;
       shares_.add(block);
     }
@@ -100,12 +100,12 @@ class Recorder::Log {
     for (; events_.size() > limit_; ++dropped_) events_.pop_front();
   }
 
-  void append(Op op, const Extent& extent, std::uint32_t caller) {
-    events_.push_back({now(), extent, caller, op});
+  void append(Op op, const Span& span, std::uint32_t caller) {
+    events_.push_back({now(), span, caller, op});
     set_limit(limit_);
   }
 
-  void allocate(const Extent& block) {
+  void allocate(const Span& block) {
     if (const auto [entry, added] = live_.try_emplace(block.address, block); !added) {
       free(block.address, 0);  // Another thread was taking or freeing it as the recording began.
       live_[block.address] = block;
@@ -124,13 +124,13 @@ class Recorder::Log {
 
   /// Its own blocks, rather than the pool's, since other threads may be between the two. It drops
   /// those that the pool lacks: their frees were under way as the recording began.
-  std::vector<Extent> blocks(const std::vector<Extent>& in_pool) {
+  std::vector<Span> blocks(const std::vector<Span>& in_pool) {
     std::unordered_set<Address, HashAddress> addresses;
-    for (const Extent& block : in_pool) addresses.insert(block.address);
-    std::vector<Extent> blocks;
+    for (const Span& block : in_pool) addresses.insert(block.address);
+    std::vector<Span> blocks;
     blocks.reserve(live_.size());
     for (const auto& [address, block] : live_) blocks.push_back(block);
-    std::erase_if(blocks, [&](const Extent& block) {
+    std::erase_if(blocks, [&](const Span& block) {
       const bool gone = !addresses.contains(block.address);
       if (gone) free(block.address, 0);
       return gone;
@@ -139,7 +139,7 @@ class Recorder::Log {
     return blocks;
   }
 
-  Recording recording() const {
+  PoolRecording recording() const {
     return {began_, limit_, dropped_, {events_.begin(), events_.end()}, shares_.peak()};
   }
 
@@ -148,7 +148,7 @@ class Recorder::Log {
   std::size_t limit_ = 0;
   std::uint64_t dropped_ = 0;
   std::deque<MemoryEvent> events_;
-  std::unordered_map<Address, Extent, HashAddress> live_;
+  std::unordered_map<Address, Span, HashAddress> live_;
   Shares shares_;
 };
 
@@ -194,7 +194,7 @@ Survey Recorder::survey(const Arenas& arenas) {
 }
 
 void Recorder::allocated(Address address, std::size_t bytes) noexcept {
-  change([block = Extent{address, bytes, site()}](Log& log) { log.allocate(block); });
+  change([block = Span{address, bytes, site()}](Log& log) { log.allocate(block); });
 }
 
 void Recorder::freed(Address address) noexcept {

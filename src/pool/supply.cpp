@@ -15,7 +15,7 @@ Supply::Outcome Supply::attempt(const Request& request) {
     const std::lock_guard guard(arenas_);
     tidy_and_watch(points);
     if (Block* block = take_own(request)) return {block};
-    live = ledger_.allocated() + charge_of(request.bytes);
+    live = stats_.allocated() + charge_of(request.bytes);
     may_grow = !request.may_wait || may_run_ahead(request);
   }
   if (live > settings_.memory_limit) return {};
@@ -29,7 +29,7 @@ Supply::Outcome Supply::attempt(const Request& request) {
     const std::lock_guard guard(arenas_);
     tidy_and_watch(points);
     if (Block* block = take_any(request)) return {block};
-    if (ledger_.pending() == 0) points.clear();
+    if (stats_.pending() == 0) points.clear();
   }
   if (request.may_wait && !points.empty()) return {.wait = points};
   if (Block* block = grow(request, Growth::thrifty)) return {block};
@@ -37,7 +37,7 @@ Supply::Outcome Supply::attempt(const Request& request) {
   // is never split, since a small block in it would pin it all.
   release(SIZE_MAX);
   Request exact = request;
-  exact.placement = {Shelf::whole, align_up(request.bytes + backing_.traits().padding, kGrain)};
+  exact.placement = {HeapKind::whole, align_up(request.bytes + backing_.traits().padding, kGrain)};
   return {add_segment(exact, exact.placement.size), points};
 }
 
@@ -75,10 +75,10 @@ Block* Supply::grow(const Request& request, Growth growth) {
 Block* Supply::take_own(const Request& request) {
   if (settings_.kind == PoolKind::none) return nullptr;
   if (const std::size_t alone = size_alone(request.placement.size)) {
-    Block* block = request.arena->heap(Shelf::whole).take_thoroughly(alone, request.stream);
+    Block* block = request.arena->heap(HeapKind::whole).take_thoroughly(alone, request.stream);
     if (block != nullptr) return finish(block, request);
   }
-  Heap& heap = request.arena->heap(request.placement.shelf);
+  Heap& heap = request.arena->heap(request.placement.heap_kind);
   return finish(heap.take_thoroughly(request.placement.size, request.stream), request);
 }
 
@@ -101,33 +101,33 @@ Block* Supply::take_any(const Request& request) {
 
 /// A small request is not held up by large blocks: it adds too little to matter.
 bool Supply::may_run_ahead(const Request& request) const {
-  std::size_t pending = ledger_.pending();
-  if (request.placement.shelf == Shelf::small) {
+  std::size_t pending = stats_.pending();
+  if (request.placement.heap_kind == HeapKind::small) {
     pending = 0;
-    for (const auto& arena : arenas_) pending += arena->heap(Shelf::small).pending_bytes();
+    for (const auto& arena : arenas_) pending += arena->heap(HeapKind::small).pending_bytes();
   }
-  return pending <= run_ahead_bound(ledger_.allocated());
+  return pending <= run_ahead_bound(stats_.allocated());
 }
 
 Block* Supply::finish(Block* block, const Request& request) {
   if (block == nullptr) return nullptr;
   block->bytes = request.bytes;
-  ledger_.add_live(*block);
+  stats_.add_live(*block);
   return block;
 }
 
-std::size_t Supply::headroom() const { return ceiling_ - std::min(ceiling_, ledger_.reserved()); }
+std::size_t Supply::headroom() const { return ceiling_ - std::min(ceiling_, stats_.reserved()); }
 
 /// Finding the device's limit by mapping pages until it refuses would take thousands of calls.
 void Supply::measure_ceiling() {
   ceiling_ = settings_.memory_limit;
   if (settings_.kind == PoolKind::remap && backing_.has_pages() && backing_.traits().knows_free) {
-    ceiling_ = std::min(ceiling_, ledger_.reserved() + backing_.info().free);
+    ceiling_ = std::min(ceiling_, stats_.reserved() + backing_.info().free);
   }
 }
 
 void Supply::lower_ceiling(std::size_t refused) {
-  if (backing_.has_costly_pages()) ceiling_ = std::min(ceiling_, ledger_.reserved() + refused - 1);
+  if (backing_.has_costly_pages()) ceiling_ = std::min(ceiling_, stats_.reserved() + refused - 1);
 }
 
 }  // namespace devhal::detail

@@ -5,8 +5,8 @@
 
 #include "pool/arenas.h"
 #include "pool/backing.h"
-#include "pool/ledger.h"
 #include "pool/policy.h"
+#include "pool/stats.h"
 
 namespace devhal::detail {
 
@@ -30,8 +30,8 @@ class Supply {
   };
 
   /// The limit in `settings` is a number of bytes, never the default.
-  Supply(Arenas& arenas, Ledger& ledger, Backing& backing, const PoolSettings& settings)
-      : arenas_(arenas), ledger_(ledger), backing_(backing), settings_(settings) {}
+  Supply(Arenas& arenas, PoolStats& totals, Backing& backing, const PoolSettings& settings)
+      : arenas_(arenas), stats_(totals), backing_(backing), settings_(settings) {}
 
   Outcome attempt(const Request& request);
   /// The size of the segment that a block of `size` may have to itself, or 0. Any lock serves.
@@ -94,7 +94,7 @@ class Supply {
   }
 
   Arenas& arenas_;
-  Ledger& ledger_;
+  PoolStats& stats_;
   Backing& backing_;
   const PoolSettings& settings_;
   Settling settling_;

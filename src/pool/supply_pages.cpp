@@ -23,7 +23,7 @@ Block* Supply::refill(const Request& request, Growth growth, bool& lacks_address
   std::unique_lock guard(arenas_);
   lacks_addresses = false;
   if (Block* block = take_own(request)) return block;
-  const auto gap = request.arena->heap(request.placement.shelf)
+  const auto gap = request.arena->heap(request.placement.heap_kind)
                        .find_gap(request.placement.size, backing_.traits().page_size);
   lacks_addresses = !gap;
   if (!gap) return nullptr;
@@ -59,11 +59,11 @@ bool Supply::plan(const Request& request, const Gap& gap, Growth growth, Refill&
   refill.fresh = gap.pages - std::min(gap.pages, idle);
   if (refill.fresh > room) return false;
   if (growth == Growth::freely && refill.fresh != gap.pages) {
-    const std::size_t demand = std::max(ledger_.demand(), ledger_.allocated() + request.bytes);
+    const std::size_t demand = std::max(stats_.demand(), stats_.allocated() + request.bytes);
     const std::size_t budget =
-        settling_.budget(ledger_.allocated(), request.bytes, demand, backing_.has_costly_pages());
-    const std::size_t spare = align_down(budget - std::min(budget, ledger_.reserved()), page);
-    if (settings_.cache_limit >= ledger_.idle() + spare) {
+        settling_.budget(stats_.allocated(), request.bytes, demand, backing_.has_costly_pages());
+    const std::size_t spare = align_down(budget - std::min(budget, stats_.reserved()), page);
+    if (settings_.cache_limit >= stats_.idle() + spare) {
       refill.fresh = std::max(refill.fresh, std::min({spare, room, gap.pages}));
     }
   }
@@ -92,11 +92,11 @@ void Supply::commit(const Refill& refill) {
   for (Block* donor : refill.donors) {
     const std::size_t gone = std::min(moved, donor->size);
     moved -= gone;
-    ledger_.remove_reserved(donor->address, gone);
+    stats_.remove_reserved(donor->address, gone);
     donor->heap->settle(donor, gone, BlockState::unmapped, BlockState::idle);
   }
   if (Block* target = refill.target) {
-    ledger_.add_reserved(target->address, refill.mapped + refill.moved);
+    stats_.add_reserved(target->address, refill.mapped + refill.moved);
     target->heap->settle(target, refill.mapped + refill.moved, BlockState::idle,
                          BlockState::unmapped);
   }
@@ -112,9 +112,9 @@ void Supply::make_room_for_pages(const Request& request) {
   std::unique_lock guard(arenas_);
   std::size_t fresh = align_up(request.placement.size, page);
   for_each_heap([&](const Heap& heap) { fresh -= std::min(fresh, heap.idle_page_bytes(page)); });
-  const std::size_t demand = std::max(ledger_.demand(), ledger_.allocated() + request.bytes);
+  const std::size_t demand = std::max(stats_.demand(), stats_.allocated() + request.bytes);
   guard.unlock();
-  const std::size_t wanted = ledger_.reserved() + fresh;
+  const std::size_t wanted = stats_.reserved() + fresh;
   const std::size_t budget = std::min(own_segment_budget(demand), ceiling_);
   if (fresh != 0 && wanted > budget) release_segments(std::min(fresh, wanted - budget));
 }
@@ -131,7 +131,7 @@ bool Supply::add_range(const Request& request) {
   }
   if (base == 0) return false;
   const std::lock_guard guard(arenas_);
-  Heap& heap = request.arena->heap(request.placement.shelf);
+  Heap& heap = request.arena->heap(request.placement.heap_kind);
   heap.settle(heap.add({base, 0}, size, false), BlockState::unmapped);
   return true;
 }

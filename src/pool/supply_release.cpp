@@ -26,7 +26,7 @@ std::size_t Supply::give_back(Claim claim) {
   }
   guard.lock();
   for (Block* block : claimed) {
-    ledger_.remove_reserved(block->address, block->size);
+    stats_.remove_reserved(block->address, block->size);
     if (block->in_segment) {
       block->heap->remove(block);
     } else {
@@ -86,7 +86,7 @@ void Supply::release_all() {
   release_empty_ranges();
   settling_ = {};
   const std::lock_guard guard(arenas_);
-  ledger_.forget_demand();
+  stats_.forget_demand();
 }
 
 void Supply::dismantle() noexcept {

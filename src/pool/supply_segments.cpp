@@ -10,10 +10,10 @@ namespace devhal::detail {
 void Supply::make_room_for_segment(const Request& request, std::size_t size) {
   std::size_t budget = settings_.memory_limit;
   std::unique_lock guard(arenas_);
-  const std::size_t wanted = ledger_.reserved() + size;
-  const std::size_t demand = std::max(ledger_.demand(), ledger_.allocated() + size);
+  const std::size_t wanted = stats_.reserved() + size;
+  const std::size_t demand = std::max(stats_.demand(), stats_.allocated() + size);
   guard.unlock();
-  if (request.placement.shelf != Shelf::whole) {
+  if (request.placement.heap_kind != HeapKind::whole) {
     budget = std::min(budget, segment_budget(demand));
   } else if (settings_.kind != PoolKind::none && settings_.mxnet.reserve_percent > 0) {
     const MemoryInfo device = backing_.info();
@@ -27,18 +27,18 @@ Block* Supply::add_own_segment(const Request& request) {
   const std::size_t size = size_alone(request.placement.size);
   if (size == 0) return nullptr;
   std::unique_lock guard(arenas_);
-  const std::size_t allocated = ledger_.allocated();
-  const std::size_t demand = ledger_.demand();
+  const std::size_t allocated = stats_.allocated();
+  const std::size_t demand = stats_.demand();
   guard.unlock();
   // Under a low cache limit, pages would be unmapped again at the free.
   if (!earns_own_segment(size, allocated, demand) && settings_.cache_limit >= size) return nullptr;
-  const std::size_t wanted = ledger_.reserved() + size;
+  const std::size_t wanted = stats_.reserved() + size;
   const std::size_t budget =
       std::min(own_segment_budget(std::max(demand, allocated + size)), ceiling_);
   if (wanted > budget) release(std::min(size, wanted - budget));
   if (size > headroom()) return nullptr;
   Request alone = request;
-  alone.placement = {Shelf::whole, size};
+  alone.placement = {HeapKind::whole, size};
   Block* block = add_segment(alone, size);
   if (block == nullptr) lower_ceiling(size);
   return block;
@@ -52,9 +52,9 @@ Block* Supply::add_segment(const Request& request, std::size_t size) {
       backing_.allocate_segment(exact ? request.bytes + backing_.traits().padding : size);
   if (handle == 0) return nullptr;
   const std::lock_guard guard(arenas_);
-  Heap& heap = request.arena->heap(exact ? Shelf::single_use : request.placement.shelf);
+  Heap& heap = request.arena->heap(exact ? HeapKind::single_use : request.placement.heap_kind);
   Block* segment = heap.add({handle, 0}, size, true);
-  ledger_.add_reserved({handle, 0}, size);
+  stats_.add_reserved({handle, 0}, size);
   return finish(heap.use_start(segment, std::min(size, request.placement.size)), request);
 }
 

@@ -11,27 +11,27 @@ namespace devhal::detail {
 namespace {
 
 using Key = std::pair<std::uintptr_t, std::size_t>;
-using Extents = std::map<Key, Extent>;
+using Spans = std::map<Key, Span>;
 
 Key key_of(Address address) { return {address.handle, address.offset}; }
 
-Extents index(const std::vector<Extent>& extents) {
-  Extents map;
-  for (const Extent& extent : extents) map.emplace_hint(map.end(), key_of(extent.address), extent);
+Spans index(const std::vector<Span>& spans) {
+  Spans map;
+  for (const Span& span : spans) map.emplace_hint(map.end(), key_of(span.address), span);
   return map;
 }
 
-std::vector<Extent> list(const Extents& map) {
+std::vector<Span> list(const Spans& map) {
   const auto values = std::views::values(map);
   return {values.begin(), values.end()};
 }
 
-void add_stretch(Extents& segments, Extent added) {
+void add_stretch(Spans& segments, Span added) {
   if (const auto next = segments.extract(key_of(added.address + added.bytes))) {
     added.bytes += next.mapped().bytes;
   }
   const auto after = segments.lower_bound(key_of(added.address));
-  Extent* before = after == segments.begin() ? nullptr : &std::prev(after)->second;
+  Span* before = after == segments.begin() ? nullptr : &std::prev(after)->second;
   if (before != nullptr && before->address + before->bytes == added.address) {
     before->bytes += added.bytes;
   } else {
@@ -40,7 +40,7 @@ void add_stretch(Extents& segments, Extent added) {
 }
 
 /// One segment contains all of `removed`.
-void remove_stretch(Extents& segments, const Extent& removed) {
+void remove_stretch(Spans& segments, const Span& removed) {
   const auto around = std::prev(segments.upper_bound(key_of(removed.address)));
   const std::size_t before = removed.address.offset - around->second.address.offset;
   if (const std::size_t after = around->second.bytes - before - removed.bytes; after != 0) {
@@ -65,16 +65,16 @@ Occupancy occupancy_of(const Arenas& arenas) {
   return found;
 }
 
-std::vector<Extent> segments_of(const Arenas& arenas) {
+std::vector<Span> segments_of(const Arenas& arenas) {
   const auto backed = [](const Block* block) {
     return block != nullptr && block->state != BlockState::unmapped &&
            block->state != BlockState::spare;
   };
-  std::vector<Extent> segments;
+  std::vector<Span> segments;
   for (const auto& arena : arenas) {
     for (const Block& first : arena->blocks()) {
       if (!backed(&first) || backed(first.left)) continue;
-      Extent& segment = segments.emplace_back(Extent{first.address, 0});
+      Span& segment = segments.emplace_back(Span{first.address, 0});
       for (const Block* block = &first; backed(block); block = block->right) {
         segment.bytes += block->size;
       }
@@ -84,19 +84,19 @@ std::vector<Extent> segments_of(const Arenas& arenas) {
   return segments;
 }
 
-void sort_by_address(std::vector<Extent>& extents) {
-  std::ranges::sort(extents, {}, [](const Extent& extent) { return key_of(extent.address); });
+void sort_by_address(std::vector<Span>& spans) {
+  std::ranges::sort(spans, {}, [](const Span& span) { return key_of(span.address); });
 }
 
 Occupancy undo(const std::vector<MemoryEvent>& events, const Occupancy& after) {
   using enum MemoryEvent::Op;
-  Extents segments = index(after.segments);
-  Extents blocks = index(after.blocks);
+  Spans segments = index(after.segments);
+  Spans blocks = index(after.blocks);
   for (auto event = events.rbegin(); event != events.rend(); ++event) {
-    if (event->op == alloc) blocks.erase(key_of(event->extent.address));
-    if (event->op == free) blocks[key_of(event->extent.address)] = event->extent;
-    if (event->op == reserve) remove_stretch(segments, event->extent);
-    if (event->op == release) add_stretch(segments, event->extent);
+    if (event->op == alloc) blocks.erase(key_of(event->span.address));
+    if (event->op == free) blocks[key_of(event->span.address)] = event->span;
+    if (event->op == reserve) remove_stretch(segments, event->span);
+    if (event->op == release) add_stretch(segments, event->span);
   }
   return {list(segments), list(blocks)};
 }

@@ -13,7 +13,7 @@
 namespace devhal::detail {
 
 /// A live block, or a stretch of reserved memory.
-struct Extent {
+struct Span {
   Address address;
   std::size_t bytes = 0;
   std::uint32_t site = 0;  ///< The call site that allocated a block; 0 if it is not known.
@@ -21,15 +21,15 @@ struct Extent {
 
 /// Each list is in the order of addresses.
 struct Occupancy {
-  std::vector<Extent> segments;
-  std::vector<Extent> blocks;
+  std::vector<Span> segments;
+  std::vector<Span> blocks;
 };
 
 struct MemoryEvent {
   enum class Op : std::uint8_t { alloc, free, reserve, release, out_of_memory };
 
   std::int64_t time;  ///< Nanoseconds of the steady clock.
-  Extent extent;
+  Span span;
   std::uint32_t caller;  ///< The site of this call. For a free, that is not the block's.
   Op op;
 };
@@ -48,7 +48,7 @@ struct MemoryPeak {
   std::vector<Share> shares;
 };
 
-struct Recording {
+struct PoolRecording {
   std::int64_t began = 0;
   std::size_t limit = 0;
   std::uint64_t dropped = 0;  ///< Events before the first of `events`.
@@ -59,7 +59,7 @@ struct Recording {
 struct Survey {
   MemoryStats stats;
   Occupancy now;
-  std::optional<Recording> recording;  ///< Its events end in `now`.
+  std::optional<PoolRecording> recording;  ///< Its events end in `now`.
 };
 
 class Arenas;
@@ -67,8 +67,8 @@ class Arenas;
 /// The blocks have no sites. The arenas are locked and flushed, and no driver call is under way.
 Occupancy occupancy_of(const Arenas& arenas);
 /// The arenas are locked.
-std::vector<Extent> segments_of(const Arenas& arenas);
-void sort_by_address(std::vector<Extent>& extents);
+std::vector<Span> segments_of(const Arenas& arenas);
+void sort_by_address(std::vector<Span>& spans);
 
 /// The state from which `events` lead to `after`.
 Occupancy undo(const std::vector<MemoryEvent>& events, const Occupancy& after);

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "pool/arena.h"
-#include "pool/ledger.h"
+#include "pool/stats.h"
 
 namespace devhal::detail {
 namespace {
@@ -87,7 +87,7 @@ std::size_t Arena::validate() const {
   return backed;
 }
 
-void Ledger::validate() const {
+void PoolStats::validate() const {
   std::size_t backed = 0;
   std::size_t ceilings = 0;
   for (const auto& arena : arenas_) {

@@ -33,12 +33,12 @@ void fence_raw_uses(Allocation& block, StreamState& current) {
 
 BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream,
                   Readiness readiness) {
-  StreamCache* cache = &stream.device() == &device ? stream.cache() : nullptr;
+  Timeline* const user = &stream.device() == &device ? &stream : nullptr;
   if (device.device().type() == DeviceType::cpu_shared) [[unlikely]] {
-    return allocate_shared(device, bytes, cache, readiness);
+    return allocate_shared(device, bytes, user, readiness);
   }
   Allocation* block =
-      device.checked([&] { return device.pool().allocate(bytes, cache, readiness); });
+      device.checked([&] { return device.pool().allocate(bytes, user, readiness); });
   if (block->device != &device)
     block->device = &device;  // Its last owner's work may be reading it.
   block->raw_stream = nullptr;

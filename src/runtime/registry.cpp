@@ -121,23 +121,24 @@ std::vector<Point> work_in_flight() {
   return points;
 }
 
-std::pair<Driver*, Driver::Census> require_driver(DeviceType type) {
+std::pair<Driver*, Driver::DeviceCount> require_driver(DeviceType type) {
   const Device device = compute_device(type);
   Driver* driver = find_driver(device.type());
-  Driver::Census census = driver != nullptr ? driver->enumerate()
-                                            : Driver::Census{0, "this build has no driver for it"};
-  if (census.count == 0) {
-    throw ValueError(concat(device.target(), " is not available: ", census.note));
+  Driver::DeviceCount counted = driver != nullptr
+                                    ? driver->enumerate()
+                                    : Driver::DeviceCount{0, "this build has no driver for it"};
+  if (counted.count == 0) {
+    throw ValueError(concat(device.target(), " is not available: ", counted.note));
   }
-  return {driver, std::move(census)};
+  return {driver, std::move(counted)};
 }
 
 Driver& require_counted(Device device) {
-  const auto [driver, census] = require_driver(device.type());
-  if (device.id() >= census.count) {
-    throw ValueError(concat(device.str(), " does not exist: this machine has ", census.count, " ",
-                            device.target(), census.count == 1 ? " device" : " devices",
-                            census.note.empty() ? "" : " (" + census.note + ")"));
+  const auto [driver, counted] = require_driver(device.type());
+  if (device.id() >= counted.count) {
+    throw ValueError(concat(device.str(), " does not exist: this machine has ", counted.count, " ",
+                            device.target(), counted.count == 1 ? " device" : " devices",
+                            counted.note.empty() ? "" : " (" + counted.note + ")"));
   }
   return *driver;
 }

@@ -29,8 +29,8 @@ inline Device compute_device(Device device) {
   return device.is_host() && device.type() != DeviceType::cpu ? Device() : device;
 }
 
-/// The driver of a type that has devices, and its census. Throws ValueError otherwise.
-std::pair<Driver*, Driver::Census> require_driver(DeviceType type);
+/// The driver of a type that has devices, and their count. Throws ValueError otherwise.
+std::pair<Driver*, Driver::DeviceCount> require_driver(DeviceType type);
 /// The driver, if the device's id is below its count. Throws ValueError otherwise.
 Driver& require_counted(Device device);
 

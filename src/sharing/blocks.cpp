@@ -37,9 +37,9 @@ BlockRef publish(Holdings& state, DeviceState& device, Allocation& backing) {
   return BlockRef(&block);
 }
 
-BlockRef allocate_from(Pool& pool, DeviceState& device, std::size_t bytes, StreamCache* cache,
+BlockRef allocate_from(Pool& pool, DeviceState& device, std::size_t bytes, Timeline* stream,
                        Readiness readiness) {
-  Allocation* backing = pool.allocate(bytes, cache, readiness);
+  Allocation* backing = pool.allocate(bytes, stream, readiness);
   try {
     return publish(holdings(), device, *backing);
   } catch (...) {
@@ -60,18 +60,18 @@ Ticket ticket_for(const SharedBlock& block) {
 
 }  // namespace
 
-BlockRef allocate_shared(DeviceState& device, std::size_t bytes, StreamCache* cache,
+BlockRef allocate_shared(DeviceState& device, std::size_t bytes, Timeline* stream,
                          Readiness readiness) {
   return device.checked([&] {
     Pool& pool = shared_pool(device);
     take_back(holdings(), bytes);
     try {
       const QuietErrors quiet;
-      return allocate_from(pool, device, bytes, cache, readiness);
+      return allocate_from(pool, device, bytes, stream, readiness);
     } catch (const OutOfMemoryError&) {
       collect_shared();
       if (!device.device().is_host()) device.release_idle_memory();
-      return allocate_from(pool, device, bytes, cache, readiness);
+      return allocate_from(pool, device, bytes, stream, readiness);
     }
   });
 }

@@ -24,7 +24,7 @@ struct Ticket {
 MemorySource& shared_host_memory();
 
 /// A block on `cpu_shared`, or on an accelerator. Throws ValueError if its driver cannot share.
-BlockRef allocate_shared(DeviceState& device, std::size_t bytes, StreamCache* cache,
+BlockRef allocate_shared(DeviceState& device, std::size_t bytes, Timeline* stream,
                          Readiness readiness);
 /// Drops one reference, without waiting.
 void release_shared(Allocation* block) noexcept;

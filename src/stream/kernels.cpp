@@ -9,14 +9,14 @@ namespace devhal::detail {
 namespace {
 
 /// Whether a kernel takes ten microseconds or more on a fast GPU, so that a marker adds little.
-bool runs_long(const Kernel& kernel) {
+bool runs_long(const BuiltinOp& kernel) {
   const double steps = static_cast<double>(kernel.steps()) *
                        static_cast<double>(kernel.m * kernel.n) * static_cast<double>(kernel.k);
   return steps >= (kernel.op == Op::matmul ? 0x1p27 : 0x1p21);
 }
 
 [[gnu::noinline]] void launch_on_device(StreamState& stream, std::uint64_t seq, Workspace workspace,
-                                        const Kernel& kernel) {
+                                        const BuiltinOp& kernel) {
   stream.device().with_room([&] {
     workspace.bytes != 0 ? stream.queue().launch_in(workspace, kernel)
                          : stream.queue().launch(kernel);
@@ -31,14 +31,14 @@ struct KernelCall {
   }
   Layouts layouts() const { return layouts_of(kernel); }
 
-  Kernel kernel;
+  BuiltinOp kernel;
 };
 
 /// The two do not fit a stream's slot, and are slow to launch anyway.
 struct WorkspaceCall {
   struct Arguments {
     Workspace workspace;
-    Kernel kernel;
+    BuiltinOp kernel;
   };
 
   void operator()(StreamState& stream, std::uint64_t seq) const {
@@ -49,7 +49,7 @@ struct WorkspaceCall {
   std::unique_ptr<Arguments> arguments;
 };
 
-OpKey workspace_key(Device device, const Kernel& kernel) {
+OpKey workspace_key(Device device, const BuiltinOp& kernel) {
   OpKey key(OpKey::Kind::workspace);
   const auto pack = [&](auto... bytes) {
     std::uint64_t word = 0;
@@ -70,7 +70,7 @@ OpKey workspace_key(Device device, const Kernel& kernel) {
 }
 
 [[gnu::noinline]] std::size_t workspace_bytes(DeviceState& device, Planner& planner,
-                                              const Kernel& kernel) {
+                                              const BuiltinOp& kernel) {
   const OpKey key = workspace_key(device.device(), kernel);
   OpPlan plan;
   if (find_plan(key, plan)) return plan.workspace_bytes;
@@ -81,7 +81,7 @@ OpKey workspace_key(Device device, const Kernel& kernel) {
 
 /// The block is freed at once, and the pool keeps it from other streams until the kernel is done.
 [[gnu::noinline]] void submit_with_workspace(StreamState& stream, const char* op, Uses uses,
-                                             Dispatch dispatch, const Kernel& kernel,
+                                             Dispatch dispatch, const BuiltinOp& kernel,
                                              std::size_t bytes) {
   const BlockRef block = allocate(stream.device(), bytes, stream, Readiness::in_order);
   UseList all(uses.begin(), uses.end());
@@ -93,7 +93,7 @@ OpKey workspace_key(Device device, const Kernel& kernel) {
 
 }  // namespace
 
-void submit_kernel(StreamState& stream, const char* op, Uses uses, const Kernel& kernel) {
+void submit_kernel(StreamState& stream, const char* op, Uses uses, const BuiltinOp& kernel) {
   races::check(stream, op, uses);
   Backend& backend = stream.device().backend();
   const Dispatch dispatch = direct_if(backend.is_quick(kernel));

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 #include "devhal/diagnostics.h"
 
 // The process's least-recently-used cache of what ops work out before they are queued. Any thread

@@ -43,7 +43,6 @@ StreamState::StreamState(DeviceState& device)
     : device_(device),
       synchronous_(device.backend().synchronous()),
       issued_(synchronous_ ? completed_ : issued_if_asynchronous_),
-      cache_(&device.pool().make_cache(*this)),
       markers_(completed_, issued_, device.drains()) {}
 
 void StreamState::open(std::unique_ptr<Queue> queue, std::string label, bool borrowed) {

@@ -20,7 +20,6 @@
 namespace devhal::detail {
 
 class DeviceState;
-class StreamCache;
 
 /// Whether work may be given to the driver by the thread that submits it.
 enum class Dispatch : std::uint8_t {
@@ -55,7 +54,6 @@ class StreamState final : public Timeline {
   void close() noexcept;
 
   DeviceState& device() const { return device_; }
-  StreamCache* cache() const { return cache_; }
   Queue& queue() const { return *queue_; }
   bool synchronous() const { return synchronous_; }
   bool borrowed() const { return borrowed_.load(std::memory_order_relaxed); }
@@ -189,7 +187,6 @@ class StreamState final : public Timeline {
   alignas(kCacheLine) DeviceState& device_;
   const bool synchronous_;
   std::atomic<std::uint64_t>& issued_;
-  StreamCache* const cache_;
   std::unique_ptr<Queue> queue_;
   std::unique_ptr<TaskRing> ring_;  ///< Not null while there is a thread.
   std::atomic<bool> borrowed_{false};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 #include "stream/stream_state.h"
 
 // The kinds of built-in work that a stream runs. `op` names the user's call, and lives for ever.
@@ -22,7 +22,7 @@ inline void hand_over(StreamState& stream, Point point) {
 
 /// `uses` are the inputs that are in memory, then the output. Throws DeviceError, with nothing
 /// queued, if the device lacks the kernel.
-void submit_kernel(StreamState& stream, const char* op, Uses uses, const Kernel& kernel);
+void submit_kernel(StreamState& stream, const char* op, Uses uses, const BuiltinOp& kernel);
 
 /// The two have the same size and do not overlap. Each is in host memory or belongs to the
 /// stream's driver.

@@ -26,7 +26,7 @@ bool clobbers(const Use& output, const Use& input, bool same_layout) {
 /// `axes` are those of the broadcast, and may be left out where no input needs more than one.
 void run(const char* name, Op op, StreamState& stream, const Tensor& out, DType input_dtype,
          std::span<const Operand> operands, const SmallVector<Axis, 2>& axes = {}) {
-  Kernel kernel;
+  BuiltinOp kernel;
   kernel.op = op;
   kernel.dtype = out.dtype();
   kernel.input_dtype = input_dtype;

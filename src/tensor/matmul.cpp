@@ -62,7 +62,7 @@ Tensor ops::matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool tran
   const AsType x("matmul", stream, a, dtype);
   const AsType y("matmul", stream, b, dtype);
   const std::array uses = {reading(*x), reading(*y), writing(out)};
-  Kernel kernel;
+  BuiltinOp kernel;
   kernel.op = Op::matmul;
   kernel.dtype = kernel.input_dtype = dtype;
   kernel.transpose_a = transpose_a && !left.is_vector;

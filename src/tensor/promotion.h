@@ -3,7 +3,7 @@
 #include <array>
 #include <cstddef>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 #include "devhal/tensor.h"
 
 // NumPy 2's rules for dtypes, with bfloat16 treated as float16 is.

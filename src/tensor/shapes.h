@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 #include "devhal/tensor.h"
 #include "stream/op_cache.h"
 

@@ -32,7 +32,7 @@ AxisSet chosen_axes(const Shape& shape, const std::optional<Shape>& axes) {
 void sum_middle(StreamState& stream, const Tensor& out, const Tensor& x, std::int64_t k,
                 std::int64_t n) {
   const std::array uses = {reading(x), writing(out)};
-  Kernel kernel;
+  BuiltinOp kernel;
   kernel.op = Op::sum;
   kernel.dtype = out.dtype();
   kernel.input_dtype = x.dtype();

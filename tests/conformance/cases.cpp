@@ -10,8 +10,8 @@
 namespace devhal::test {
 namespace {
 
+using detail::BuiltinOp;
 using detail::concat;
-using detail::Kernel;
 using detail::Op;
 
 /// A linear congruential generator, whose high bits are good enough.
@@ -53,7 +53,7 @@ std::int64_t size_of(const Shape& shape) {
 }
 
 /// Sets the axes that broadcast two inputs, whose steps start at `unit`.
-void set_axes(Kernel& kernel, const Shape& out, const Shape& a, const Shape& b,
+void set_axes(BuiltinOp& kernel, const Shape& out, const Shape& a, const Shape& b,
               std::array<std::int64_t, 2> unit) {
   for (std::size_t i = out.size(); i-- > 0; unit[0] *= a[i], unit[1] *= b[i]) {
     if (out[i] == 1) continue;
@@ -163,7 +163,7 @@ std::size_t Case::output_bytes() const {
 
 Bytes Case::expected() const {
   Bytes out(output_bytes());
-  Kernel on_host = kernel;
+  BuiltinOp on_host = kernel;
   on_host.out = detail::address_of(out.data());
   on_host.in = {detail::address_of(in[0].data()), detail::address_of(in[1].data())};
   run_reference(on_host);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 #include "support/reference_kernel.h"
 
 namespace devhal::test {
@@ -27,7 +27,7 @@ bool is_defined(detail::Op op, DType dtype);
 
 /// A kernel without addresses, and its inputs.
 struct Case {
-  detail::Kernel kernel;
+  detail::BuiltinOp kernel;
   std::array<Bytes, 2> in;
   int in_place = -1;  ///< The input that is also the output.
   int ulps = 0;       ///< How far a float may be from the reference's.

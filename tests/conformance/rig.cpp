@@ -18,8 +18,8 @@ void await(detail::Marker& marker) {
 }
 
 Rig::Rig(detail::Driver& driver, int id, int priority) : id_(id) {
-  const auto census = driver.enumerate();
-  if (census.count == 0) throw DeviceError("no device to test: " + census.note);
+  const auto counted = driver.enumerate();
+  if (counted.count == 0) throw DeviceError("no device to test: " + counted.note);
   backend_ = driver.open(id);
   queue_ = backend_->create_queue(priority);
 }
@@ -60,7 +60,7 @@ Bytes Rig::read(Address from, std::size_t bytes) {
   return result;
 }
 
-void Rig::launch(detail::Queue& queue, const detail::Kernel& kernel, int times) {
+void Rig::launch(detail::Queue& queue, const detail::BuiltinOp& kernel, int times) {
   detail::Planner* planner = backend_->planner();
   const std::size_t bytes = planner != nullptr ? planner->workspace_bytes(kernel) : 0;
   const detail::Workspace workspace{bytes != 0 ? allocate(bytes) : Address(), bytes};
@@ -80,7 +80,7 @@ Bytes Rig::run(const Case& what, bool aligned) {
     if (!operand.empty()) std::memcpy(&image[offset], operand.data(), operand.size());
     return offset;
   };
-  detail::Kernel kernel = what.kernel;
+  detail::BuiltinOp kernel = what.kernel;
   const std::size_t size = what.output_bytes();
   const std::array in = {place(what.in[0], kernel.input_dtype),
                          place(what.in[1], kernel.input_dtype)};

@@ -35,7 +35,7 @@ class Rig {
     return {address, detail::CopyEnd::Kind::device, id_};
   }
   /// Launches on any queue of the device, in a workspace that lasts as long as the rig.
-  void launch(detail::Queue& queue, const detail::Kernel& kernel, int times = 1);
+  void launch(detail::Queue& queue, const detail::BuiltinOp& kernel, int times = 1);
   /// Waits for the queue.
   void finish() { await(*queue_->record(false)); }
 

@@ -1,4 +1,4 @@
-// What every driver must do, as core/driver.h and core/kernel.h state it.
+// What every driver must do, as core/driver.h and core/builtin_op.h state it.
 
 #include <gtest/gtest.h>
 
@@ -20,8 +20,8 @@ namespace devhal::test {
 namespace {
 
 using detail::Address;
+using detail::BuiltinOp;
 using detail::CopyEnd;
-using detail::Kernel;
 using detail::Op;
 
 /// The kernels that the manual says the device under test refuses.
@@ -38,7 +38,7 @@ constexpr std::array kFloats = {DType::float16, DType::bfloat16, DType::float32,
 class Conformance : public testing::Test {
  protected:
   void expect(const Case& what) {
-    const Kernel& kernel = what.kernel;
+    const BuiltinOp& kernel = what.kernel;
     if (lacks_float64 && (kernel.dtype == DType::float64 || kernel.input_dtype == DType::float64)) {
       return;
     }
@@ -63,7 +63,7 @@ class Conformance : public testing::Test {
   static void count_up(Rig& rig, detail::Queue& queue, Address counters, int steps) {
     Case step = elementwise_case(Op::add, DType::int32, {kCounters}, {kCounters}, {1});
     step.in[1] = elements(DType::int32, {1});
-    Kernel kernel = step.with_immediate(1).kernel;
+    BuiltinOp kernel = step.with_immediate(1).kernel;
     kernel.out = kernel.in[0] = counters;
     rig.launch(queue, kernel, steps);
   }

@@ -26,7 +26,7 @@ class BruteForce {
   static constexpr std::size_t kSteps = 120;
 
   /// Adds an access that runs after its stream's earlier ones and after `waits`.
-  void add(History::Use use, const Clock& waits) {
+  void add(History::Entry use, const Clock& waits) {
     std::bitset<kSteps> before;
     for (std::size_t i = 0; i < uses_.size(); ++i) {
       const Point earlier = uses_[i].point;
@@ -39,7 +39,7 @@ class BruteForce {
       EXPECT_TRUE(before[i] || !conflict(uses_[i], use)) << "a wait is missing";
     }
     for (const Point& wait : waits) {
-      EXPECT_TRUE(std::any_of(uses_.begin(), uses_.end(), [&](const History::Use& other) {
+      EXPECT_TRUE(std::any_of(uses_.begin(), uses_.end(), [&](const History::Entry& other) {
         return other.point == wait && conflict(other, use) && !wait.complete();
       })) << "a wait has no reason";
     }
@@ -55,11 +55,11 @@ class BruteForce {
   }
 
  private:
-  static bool conflict(const History::Use& a, const History::Use& b) {
+  static bool conflict(const History::Entry& a, const History::Entry& b) {
     return a.range.overlaps(b.range) && (a.access == Access::write || b.access == Access::write);
   }
 
-  std::vector<History::Use> uses_;
+  std::vector<History::Entry> uses_;
   std::vector<std::bitset<kSteps>> before_;
 };
 

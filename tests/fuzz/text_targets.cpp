@@ -9,7 +9,7 @@
 #include "devhal/memory.h"
 #include "devhal/mxnet/base.h"
 #include "devhal/settings.h"
-#include "drivers/cuda/census.h"
+#include "drivers/cuda/device_count.h"
 #include "fuzz/target.h"
 
 namespace devhal::fuzz {

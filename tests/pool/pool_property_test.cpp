@@ -44,7 +44,6 @@ class Program {
         settings_{.kind = kind, .memory_limit = scale * kLimit},
         pool_("test:0", memory, settings_),
         random_(seed) {
-    for (ManualTimeline& stream : streams_) caches_.push_back(&pool_.make_cache(stream));
     memory.on_loss = [this](std::uintptr_t address, std::size_t bytes) {
       for (const Live& live : live_) EXPECT_FALSE(live.stretch.overlaps({address, bytes}));
       for (const Use& use : uses_) {
@@ -107,7 +106,8 @@ class Program {
     const bool injected_before = memory_.fallible_calls > memory_.failing_call;
     Allocation* block = nullptr;
     try {
-      block = pool_.allocate(bytes, stream < caches_.size() ? caches_[stream] : nullptr, readiness);
+      block =
+          pool_.allocate(bytes, stream < streams_.size() ? &streams_[stream] : nullptr, readiness);
     } catch (const DeviceError&) {
       ++refusals;
       const bool injected = !injected_before && memory_.fallible_calls > memory_.failing_call;
@@ -205,7 +205,6 @@ class Program {
   PoolSettings settings_;
   Pool pool_;
   std::mt19937_64 random_;
-  std::vector<StreamCache*> caches_;
   std::vector<Live> live_;
   std::vector<Use> uses_;
   std::size_t allocated_ = 0;

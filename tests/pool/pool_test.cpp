@@ -44,7 +44,7 @@ class PoolTest : public ::testing::Test {
  protected:
   Allocation* take(std::size_t bytes) { return pool.allocate(bytes, nullptr, Readiness::now); }
   Allocation* take_in_order(std::size_t bytes) {
-    return pool.allocate(bytes, &cache, Readiness::in_order);
+    return pool.allocate(bytes, &own, Readiness::in_order);
   }
   std::uintptr_t drop(Allocation* block, std::optional<Point> last_use = {}) {
     const std::uintptr_t address = block->address.flat();
@@ -79,7 +79,6 @@ class PoolTest : public ::testing::Test {
              &growth,
              [this](const Clock& points) { await_any(points); },
              [this] { return may_wait; }}};
-  StreamCache& cache = pool.make_cache(own);
 };
 
 TEST(CostlyPages, ALoopOverLargeAndSmallBlocksChangesASegmentToPagesOnce) {
@@ -150,12 +149,11 @@ TEST_F(PoolTest, ItGrowsPastAnotherStreamsBlocksUntilTheRunAheadBound) {
 
 TEST_F(PoolTest, OnlyAMissAsksTheDriverAboutPendingWork) {
   LaggingTimeline stream;
-  StreamCache& lagging = pool.make_cache(stream);
   take(1);
   drop(take(16 * kMiB));
   memory.calls = 0;
   for (std::size_t bytes = 1; bytes <= 16 * kMiB; bytes *= 2) {
-    drop(pool.allocate(bytes, &lagging, Readiness::in_order), stream.run());
+    drop(pool.allocate(bytes, &stream, Readiness::in_order), stream.run());
   }
   EXPECT_EQ(stream.polls, 0);
   take(16 * kMiB);
@@ -444,7 +442,7 @@ TEST(PoolThreads, BlocksCrossThreadsIntactAndThePeakIsExact) {
   constexpr int kThreads = 4;
   const auto memory = cpu::make_host_memory();
   Pool pool("cpu:0", *memory, {});
-  std::array<std::atomic<Allocation*>, 16> shelf{};
+  std::array<std::atomic<Allocation*>, 16> heap_kind{};
   const auto check_and_free = [&](Allocation* block) {
     if (block == nullptr) return;
     EXPECT_EQ(*block->address.pointer<std::size_t>(), block->bytes);
@@ -458,11 +456,11 @@ TEST(PoolThreads, BlocksCrossThreadsIntactAndThePeakIsExact) {
       const std::size_t bytes = 8 + random() % (i % 16 == 0 ? 4 * kMiB : 3000);
       Allocation* block = pool.allocate(bytes, nullptr, Readiness::now);
       *block->address.pointer<std::size_t>() = bytes;
-      check_and_free(shelf[random() % shelf.size()].exchange(block));
+      check_and_free(heap_kind[random() % heap_kind.size()].exchange(block));
       if (i % 1000 == 0) pool.empty_cache();
     }
     together.arrive_and_wait();
-    for (auto& slot : shelf) check_and_free(slot.exchange(nullptr));
+    for (auto& slot : heap_kind) check_and_free(slot.exchange(nullptr));
     together.arrive_and_wait();
     Allocation* block = pool.allocate(50 * kMiB, nullptr, Readiness::now);
     together.arrive_and_wait();

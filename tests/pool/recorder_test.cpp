@@ -9,8 +9,8 @@
 #include <thread>
 #include <vector>
 
-#include "pool/ledger.h"
 #include "pool/pool.h"
+#include "pool/stats.h"
 #include "pool/survey.h"
 #include "tools/replay/simulated_memory.h"
 
@@ -24,18 +24,18 @@ thread_local std::uint32_t site = 0;
 /// An occupancy as plain sets, on which events are played forwards.
 struct Model {
   explicit Model(const Occupancy& occupancy) {
-    for (const Extent& segment : occupancy.segments) apply(Op::reserve, segment);
-    for (const Extent& block : occupancy.blocks) apply(Op::alloc, block);
+    for (const Span& segment : occupancy.segments) apply(Op::reserve, segment);
+    for (const Span& block : occupancy.blocks) apply(Op::alloc, block);
   }
 
-  void apply(Op op, const Extent& extent) {
-    const std::uintptr_t address = extent.address.flat();
+  void apply(Op op, const Span& span) {
+    const std::uintptr_t address = span.address.flat();
     if (op == Op::alloc) {
-      EXPECT_TRUE(blocks.emplace(address, std::pair(extent.bytes, extent.site)).second);
+      EXPECT_TRUE(blocks.emplace(address, std::pair(span.bytes, span.site)).second);
     } else if (op == Op::free) {
       EXPECT_EQ(blocks.erase(address), 1U);
     } else {
-      for (const std::uintptr_t edge : {address, address + extent.bytes}) {
+      for (const std::uintptr_t edge : {address, address + span.bytes}) {
         const int step = (edge == address) == (op == Op::reserve) ? 1 : -1;
         edges[edge] += step;
         if (edges[edge] == 0) edges.erase(edge);
@@ -52,7 +52,7 @@ struct Model {
 void expect_events_lead_to_the_present(const Survey& survey) {
   const std::vector<MemoryEvent>& events = survey.recording->events;
   Model model(undo(events, survey.now));
-  for (const MemoryEvent& event : events) model.apply(event.op, event.extent);
+  for (const MemoryEvent& event : events) model.apply(event.op, event.span);
   EXPECT_TRUE(model == Model(survey.now));
   EXPECT_TRUE(std::ranges::is_sorted(events, {}, &MemoryEvent::time));
 }
@@ -92,7 +92,7 @@ TEST_F(RecorderTest, AShortRecordingStillKnowsItsStartAndItsPeak) {
     int starts_compared = 0;
     for (int round = 0; round < 400; ++round) {
       const Survey survey = pool_.survey();
-      const Recording& recording = *survey.recording;
+      const PoolRecording& recording = *survey.recording;
       ASSERT_EQ(survey.now.blocks.size(), live.size());
       ASSERT_LE(recording.events.size(), kLimit);
       seen.emplace(recording.dropped + recording.events.size(), survey.now);
@@ -104,7 +104,7 @@ TEST_F(RecorderTest, AShortRecordingStillKnowsItsStartAndItsPeak) {
       if (survey.stats.allocated > peak) {
         peak = survey.stats.allocated;
         at_peak.clear();
-        for (const Extent& block : survey.now.blocks) at_peak[block.site] += charge_of(block.bytes);
+        for (const Span& block : survey.now.blocks) at_peak[block.site] += charge_of(block.bytes);
       }
       std::map<std::uint32_t, std::size_t> shares;
       for (const MemoryPeak::Share& share : recording.peak.shares) shares[share.site] = share.bytes;
@@ -145,7 +145,7 @@ TEST_F(RecorderTest, RecordingsThatBeginWhileThreadsAllocateAreConsistent) {
     }
     const Survey survey = pool_.survey();
     std::set<std::uintptr_t> recorded;
-    for (const Extent& block : survey.now.blocks) recorded.insert(block.address.flat());
+    for (const Span& block : survey.now.blocks) recorded.insert(block.address.flat());
     ASSERT_EQ(recorded, expected);
     expect_events_lead_to_the_present(survey);
   }

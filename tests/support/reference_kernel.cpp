@@ -10,7 +10,7 @@
 namespace devhal::test {
 namespace {
 
-using detail::Kernel;
+using detail::BuiltinOp;
 using detail::Op;
 
 static_assert(std::numeric_limits<Number>::digits >= 64);
@@ -64,7 +64,7 @@ T arithmetic(Op op, T a, T b) {
   }
 }
 
-void elementwise(const Kernel& kernel, std::int64_t index, Number a, Number b) {
+void elementwise(const BuiltinOp& kernel, std::int64_t index, Number a, Number b) {
   Number result = a;
   switch (kernel.op) {
     case Op::cast: break;
@@ -93,7 +93,7 @@ void elementwise(const Kernel& kernel, std::int64_t index, Number a, Number b) {
 
 /// Writes the sum over p of `a(p) * b(p)` to one element of the output.
 template <class A, class B>
-void write_total(const Kernel& kernel, std::int64_t index, const A& a, const B& b) {
+void write_total(const BuiltinOp& kernel, std::int64_t index, const A& a, const B& b) {
   if (is_floating(kernel.dtype)) {
     Number total = 0;
     for (std::int64_t p = 0; p < kernel.k; ++p) total += a(p) * b(p);
@@ -132,7 +132,7 @@ void write_element(std::byte* data, DType dtype, std::int64_t index, Number valu
   }
 }
 
-void run_reference(const Kernel& kernel) {
+void run_reference(const BuiltinOp& kernel) {
   const std::int64_t m = kernel.m, n = kernel.n, k = kernel.k;
   for (std::int64_t step = 0, steps = kernel.steps(); step < steps; ++step) {
     std::array<std::int64_t, 2> offset{};

@@ -3,13 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 
 namespace devhal::test {
 
 /// Runs a kernel whose addresses are host pointers, one element at a time. It says what each op
 /// means, and shares no arithmetic with any driver.
-void run_reference(const detail::Kernel& kernel);
+void run_reference(const detail::BuiltinOp& kernel);
 
 /// Holds every value of every dtype exactly.
 using Number = long double;

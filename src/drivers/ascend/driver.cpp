@@ -15,7 +15,7 @@ class AscendBackend final : public Backend, Planner {
   explicit AscendBackend(Chip& chip) : chip_(chip) {}
 
   bool synchronous() const override { return false; }
-  bool is_quick(const Kernel& kernel) const override {
+  bool is_quick(const BuiltinOp& kernel) const override {
     return ascend::is_quick(chip_.context, kernel);
   }
   /// An event cannot be waited for on another device.
@@ -28,7 +28,7 @@ class AscendBackend final : public Backend, Planner {
   }
 
   Planner* planner() override { return this; }
-  std::size_t workspace_bytes(const Kernel& kernel) override {
+  std::size_t workspace_bytes(const BuiltinOp& kernel) override {
     return ascend::workspace_bytes(chip_.context, kernel);
   }
 
@@ -56,7 +56,7 @@ class AscendBackend final : public Backend, Planner {
 };
 
 /// ACL counts devices without `aclInit`, so the settings stay open.
-Driver::Census take_census() {
+Driver::DeviceCount count_devices() {
   const QuietErrors quiet;
   std::uint32_t count = 0;
   try {
@@ -72,9 +72,9 @@ Driver::Census take_census() {
 
 class AscendDriver final : public Driver {
  public:
-  Census enumerate() override {
-    static const auto* const census = new Census(take_census());
-    return *census;
+  DeviceCount enumerate() override {
+    static const auto* const counted = new DeviceCount(count_devices());
+    return *counted;
   }
 
   /// ACL tells a size only through a context. A machine's chips are all of one kind.

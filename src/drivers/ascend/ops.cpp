@@ -7,7 +7,7 @@ namespace devhal::detail::ascend {
 namespace {
 
 /// Why the chip cannot run a kernel exactly, or null.
-const char* obstacle(const Context& context, const Kernel& kernel) {
+const char* obstacle(const Context& context, const BuiltinOp& kernel) {
   const bool old = context.first_generation();
   if (old && (kernel.dtype == DType::bfloat16 || kernel.input_dtype == DType::bfloat16)) {
     return "it has no bfloat16; use float16 or float32";
@@ -24,7 +24,7 @@ const char* obstacle(const Context& context, const Kernel& kernel) {
 }
 
 /// The views of a kernel's `axes`, over an output whose innermost step is `unit` elements.
-Views views_of(const Kernel& kernel, std::int64_t unit) {
+Views views_of(const BuiltinOp& kernel, std::int64_t unit) {
   Views views = {View{kernel.in[0].flat(), kernel.input_dtype},
                  View{kernel.in[1].flat(), kernel.input_dtype},
                  View{kernel.out.flat(), kernel.dtype}};
@@ -49,18 +49,18 @@ void shrink_broadcasts(View& a, View& b) {
   }
 }
 
-bool is_fill(const Kernel& kernel) {
+bool is_fill(const BuiltinOp& kernel) {
   return kernel.op == Op::cast && kernel.immediate_input == 0 && kernel.dtype == kernel.input_dtype;
 }
 
 /// An elementwise op that takes a route runs in pieces, which bounds the route's temporaries.
-std::int64_t elements_per_piece(const Context& context, const Kernel& kernel) {
+std::int64_t elements_per_piece(const Context& context, const BuiltinOp& kernel) {
   const bool whole = kernel.op >= Op::sum || is_fill(kernel) ||
                      is_direct(context, kernel.op, kernel.dtype, kernel.input_dtype);
   return whole ? INT64_MAX : std::int64_t{1} << 20;
 }
 
-void elementwise(const Context& context, Pass& pass, const Kernel& kernel) {
+void elementwise(const Context& context, Pass& pass, const BuiltinOp& kernel) {
   Views views = views_of(kernel, 1);
   if (kernel.immediate_input >= 0) {
     if (is_fill(kernel)) {
@@ -79,7 +79,7 @@ void elementwise(const Context& context, Pass& pass, const Kernel& kernel) {
   });
 }
 
-void matmul(Pass& pass, const Kernel& kernel) {
+void matmul(Pass& pass, const BuiltinOp& kernel) {
   Views views = views_of(kernel, kernel.m * kernel.n);
   shrink_broadcasts(views[0], views[1]);
   const auto append = [](View& view, std::int64_t rows, std::int64_t columns, bool transposed) {
@@ -94,7 +94,7 @@ void matmul(Pass& pass, const Kernel& kernel) {
 
 /// Measures or queues a kernel, as a `Pass` does. Returns the bytes of workspace that it takes.
 std::size_t make_pass(const Context& context, acl::Stream stream, Workspace workspace,
-                      const Kernel& kernel) {
+                      const BuiltinOp& kernel) {
   const Current acl(context);
   Pass pass(stream, workspace);
   if (kernel.op == Op::sum) {
@@ -111,13 +111,13 @@ std::size_t make_pass(const Context& context, acl::Stream stream, Workspace work
 
 }  // namespace
 
-bool is_quick(const Context& context, const Kernel& kernel) {
+bool is_quick(const Context& context, const BuiltinOp& kernel) {
   constexpr std::size_t kMostAxesForOneLaunch = 4;
   return kernel.axes.size() <= kMostAxesForOneLaunch &&
          kernel.steps() <= elements_per_piece(context, kernel);
 }
 
-std::size_t workspace_bytes(const Context& context, const Kernel& kernel) {
+std::size_t workspace_bytes(const Context& context, const BuiltinOp& kernel) {
   // Planning follows no address, so any aligned one that is no operand's will do.
   constexpr Workspace kImaginary{{std::uintptr_t{1} << 20, 0}, SIZE_MAX};
   try {
@@ -136,7 +136,7 @@ std::size_t workspace_bytes(const Context& context, const Kernel& kernel) {
 }
 
 void run_kernel(const Context& context, acl::Stream stream, Workspace workspace,
-                const Kernel& kernel) {
+                const BuiltinOp& kernel) {
   try {
     make_pass(context, stream, workspace, kernel);
   } catch (const OutOfMemoryError& error) {

@@ -16,8 +16,8 @@ class StreamQueue final : public Queue {
     clean_up(chip_.context, [&](const acl::Api& api) { api.aclrtDestroyStream(stream_); });
   }
 
-  void launch(const Kernel& kernel) override { launch_in({}, kernel); }
-  void launch_in(Workspace workspace, const Kernel& kernel) override {
+  void launch(const BuiltinOp& kernel) override { launch_in({}, kernel); }
+  void launch_in(Workspace workspace, const BuiltinOp& kernel) override {
     run_kernel(chip_.context, stream_, workspace, kernel);
   }
 

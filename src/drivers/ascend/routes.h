@@ -3,8 +3,8 @@
 #include "drivers/ascend/context.h"
 #include "drivers/ascend/pass.h"
 
-// aclnn's manuals guarantee less than core/kernel.h promises. A route is a sequence of operators
-// that gives the promised value and relies on none of these:
+// aclnn's manuals guarantee less than core/builtin_op.h promises. A route is a sequence of
+// operators that gives the promised value and relies on none of these:
 //
 // - An integer result that does not fit its dtype. Some operators saturate.
 // - A cast to bool of anything but 0 and 1, or a cast from a bool that is not contiguous.

@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 #include "devhal/error.h"
 #include "drivers/ascend/api/aclnn.h"
 
@@ -61,7 +61,7 @@ class Descriptor {
 };
 
 /// The bytes of one element.
-using Value = decltype(Kernel::immediate);
+using Value = decltype(BuiltinOp::immediate);
 
 Descriptor<aclnn::Tensor> tensor(const View& view);
 Descriptor<aclnn::Scalar> scalar(Value value, DType dtype);

@@ -8,7 +8,7 @@ namespace {
 // Costs are in picoseconds, for one AVX2 core with its data in cache.
 constexpr std::int64_t kQuick = 10'000'000;
 
-std::int64_t element_cost(const Kernel& kernel) {
+std::int64_t element_cost(const BuiltinOp& kernel) {
   const std::int64_t width = std::max(width_of(kernel.dtype), width_of(kernel.input_dtype));
   if (kernel.op == Op::exp) return width == 8 ? 2000 : 700;
   if (kernel.dtype != kernel.input_dtype) return width == 8 ? 1500 : 500;
@@ -24,7 +24,7 @@ std::int64_t multiply_add_cost(DType dtype) {
 
 }  // namespace
 
-bool is_quick(const Kernel& kernel) {
+bool is_quick(const BuiltinOp& kernel) {
   const std::int64_t steps = kernel.steps();
   if (kernel.op < Op::sum) {
     return steps <= 4096 || (steps < kQuick && steps * element_cost(kernel) <= kQuick);

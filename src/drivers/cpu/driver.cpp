@@ -31,7 +31,7 @@ class CpuQueue final : public Queue {
   CpuQueue(ComputePool& pool, const Loops& loops, int priority)
       : pool_(pool), loops_(loops), priority_(priority) {}
 
-  void launch(const Kernel& kernel) override {
+  void launch(const BuiltinOp& kernel) override {
     Team team = is_quick(kernel) ? Team() : Team(pool_, priority_);
     run_kernel(kernel, loops_, team);
   }
@@ -60,7 +60,7 @@ class CpuBackend final : public Backend {
   CpuBackend(ComputePool& pool, const Loops& loops) : pool_(pool), loops_(loops) {}
 
   bool synchronous() const override { return true; }
-  bool is_quick(const Kernel& kernel) const override { return cpu::is_quick(kernel); }
+  bool is_quick(const BuiltinOp& kernel) const override { return cpu::is_quick(kernel); }
   bool can_wait_for(const Backend& other) const override { return other.synchronous(); }
   MemorySource& memory() override { return *memory_; }
   std::unique_ptr<Queue> create_queue(int priority) override {
@@ -78,7 +78,7 @@ class CpuDriver final : public Driver {
  public:
   explicit CpuDriver(const Loops& loops) : loops_(loops) {}
 
-  Census enumerate() override { return {1, {}}; }
+  DeviceCount enumerate() override { return {1, {}}; }
 
   DeviceProperties describe(int /*id*/) override {
     DeviceProperties properties;

@@ -14,14 +14,14 @@ namespace {
 constexpr std::int64_t kShortRow = 32;
 constexpr std::int64_t kTile = 512;
 
-const std::byte* input(const Kernel& kernel, int i) {
+const std::byte* input(const BuiltinOp& kernel, int i) {
   return kernel.immediate_input == i ? kernel.immediate.data() : kernel.in[i].pointer();
 }
 
 /// An op over consecutive outputs, for inputs that each either advance or stay.
 class Row {
  public:
-  Row(const Kernel& kernel, const Loops& loops, bool a_moves, bool b_moves) {
+  Row(const BuiltinOp& kernel, const Loops& loops, bool a_moves, bool b_moves) {
     const bool binary = input_count(kernel.op) == 2;
     const bool constant = !a_moves && !(binary && b_moves);
     if (constant) fill_ = loops.fill(kernel.dtype);
@@ -48,7 +48,7 @@ class Row {
 };
 
 /// Computes a row through a buffer in the first cache, and streams it out from there.
-void stream_row(const Kernel& kernel, const Row& row, std::byte* out, const std::byte* a,
+void stream_row(const BuiltinOp& kernel, const Row& row, std::byte* out, const std::byte* a,
                 const std::byte* b, std::int64_t count) {
   // Short blocks and a short reach keep reads under way while the stores drain.
   constexpr std::int64_t kBlock = 512, kReach = 1024;
@@ -70,7 +70,7 @@ void stream_row(const Kernel& kernel, const Row& row, std::byte* out, const std:
 }
 
 /// Computes the outputs [begin, end), a row at a time.
-void run_rows(const Kernel& kernel, const Loops& loops, std::int64_t begin, std::int64_t end,
+void run_rows(const BuiltinOp& kernel, const Loops& loops, std::int64_t begin, std::int64_t end,
               bool streamed) {
   const Axis& last = kernel.axes.back();
   const Row row(kernel, loops, last.stride[0] != 0, last.stride[1] != 0);
@@ -90,7 +90,7 @@ void run_rows(const Kernel& kernel, const Loops& loops, std::int64_t begin, std:
 /// One input, as seen by a tile of consecutive outputs.
 class TileInput {
  public:
-  TileInput(const Kernel& kernel, int which, std::span<const Axis> tile_axes, std::int64_t size)
+  TileInput(const BuiltinOp& kernel, int which, std::span<const Axis> tile_axes, std::int64_t size)
       : base_(input(kernel, which)), width_(width_of(kernel.input_dtype)) {
     if (which >= input_count(kernel.op)) return;
     Odometer walk(tile_axes, 0);
@@ -135,7 +135,7 @@ class TileInput {
 };
 
 /// A tile is some steps of one axis, the split one, with all of the axes inside it.
-void run_tiles(const Kernel& kernel, const Loops& loops, Team& team, std::int64_t chunk_size) {
+void run_tiles(const BuiltinOp& kernel, const Loops& loops, Team& team, std::int64_t chunk_size) {
   const std::span<const Axis> axes(kernel.axes.data(), kernel.axes.size());
   // Setting up costs as much as a few tiles, so a small op has small ones.
   const std::int64_t most = std::clamp(kernel.steps() / 16, kShortRow, kTile);
@@ -172,7 +172,7 @@ void run_tiles(const Kernel& kernel, const Loops& loops, Team& team, std::int64_
   });
 }
 
-[[gnu::noinline]] void run_chunks(const Kernel& kernel, const Loops& loops, Team& team) {
+[[gnu::noinline]] void run_chunks(const BuiltinOp& kernel, const Loops& loops, Team& team) {
   const std::int64_t total = kernel.steps();
   const std::int64_t row = kernel.axes.back().extent;
   const std::int64_t size =
@@ -190,7 +190,7 @@ void run_tiles(const Kernel& kernel, const Loops& loops, Team& team, std::int64_
 
 }  // namespace
 
-void run_elementwise(const Kernel& kernel, const Loops& loops, Team& team) {
+void run_elementwise(const BuiltinOp& kernel, const Loops& loops, Team& team) {
   const Axis& last = kernel.axes.back();
   if (kernel.axes.size() > 1 || last.extent > kChunkBytes / 8) {
     return run_chunks(kernel, loops, team);
@@ -201,7 +201,7 @@ void run_elementwise(const Kernel& kernel, const Loops& loops, Team& team) {
 
 void run_cast(std::byte* to, DType to_dtype, const std::byte* from, DType from_dtype,
               std::int64_t count, const Loops& loops, Team& team) {
-  Kernel cast;
+  BuiltinOp cast;
   cast.dtype = to_dtype;
   cast.input_dtype = from_dtype;
   cast.out = address_of(to);

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 #include "drivers/cpu/compute_pool.h"
 #include "drivers/cpu/simd/loops.h"
 
@@ -13,17 +13,17 @@
 namespace devhal::detail::cpu {
 
 /// Whether one core takes about 10 microseconds or less.
-bool is_quick(const Kernel& kernel);
+bool is_quick(const BuiltinOp& kernel);
 constexpr bool is_quick_copy(std::size_t bytes) { return bytes <= std::size_t{128} << 10; }
 
-void run_elementwise(const Kernel& kernel, const Loops& loops, Team& team);
+void run_elementwise(const BuiltinOp& kernel, const Loops& loops, Team& team);
 void run_cast(std::byte* to, DType to_dtype, const std::byte* from, DType from_dtype,
               std::int64_t count, const Loops& loops, Team& team);
-void run_sum(const Kernel& kernel, const Loops& loops, Team& team);
-void run_matmul(const Kernel& kernel, const Loops& loops, Team& team);
+void run_sum(const BuiltinOp& kernel, const Loops& loops, Team& team);
+void run_matmul(const BuiltinOp& kernel, const Loops& loops, Team& team);
 void run_copy(std::byte* to, const std::byte* from, std::size_t bytes, Team& team);
 
-inline void run_kernel(const Kernel& kernel, const Loops& loops, Team& team) {
+inline void run_kernel(const BuiltinOp& kernel, const Loops& loops, Team& team) {
   if (kernel.op == Op::sum) return run_sum(kernel, loops, team);
   if (kernel.op == Op::matmul) return run_matmul(kernel, loops, team);
   run_elementwise(kernel, loops, team);

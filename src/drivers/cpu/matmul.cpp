@@ -25,7 +25,7 @@ struct Batch {
   std::byte* out;
 };
 
-Batch batch_of(const Kernel& kernel) {
+Batch batch_of(const BuiltinOp& kernel) {
   const std::int64_t m = kernel.m, n = kernel.n, k = kernel.k;
   Batch batch{kernel.dtype,
               kernel.dtype,
@@ -160,7 +160,7 @@ void multiply(const Batch& batch, const Loops& loops, Team& team) {
 /// A small output has too few blocks to share out. So each piece of k gives a product of its own,
 /// and those are summed.
 void multiply_in_pieces(Batch batch, std::int64_t piece, const Loops& loops, Team& team) {
-  Kernel sum;
+  BuiltinOp sum;
   sum.op = Op::sum;
   sum.input_dtype = product_dtype(batch.dtype);
   sum.dtype = total_dtype(sum.input_dtype);
@@ -186,7 +186,7 @@ void multiply_in_pieces(Batch batch, std::int64_t piece, const Loops& loops, Tea
 
 }  // namespace
 
-void run_matmul(const Kernel& kernel, const Loops& loops, Team& team) {
+void run_matmul(const BuiltinOp& kernel, const Loops& loops, Team& team) {
   constexpr std::int64_t kSmallOutput = 128 * 128, kLeastPiece = 4096, kMostPieces = 64;
   const Batch batch = batch_of(kernel);
   const bool small =

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 
 namespace devhal::detail::cpu {
 
@@ -39,7 +39,7 @@ class Odometer {
 
   std::span<const Axis> axes_;
   std::array<std::int64_t, 2> offset_{};
-  std::array<std::int64_t, Kernel::kMostAxes> index_;
+  std::array<std::int64_t, BuiltinOp::kMostAxes> index_;
 };
 
 }  // namespace devhal::detail::cpu

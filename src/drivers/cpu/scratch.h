@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 
 namespace devhal::detail::cpu {
 

@@ -62,7 +62,7 @@ void sum_tree(std::byte* out, DType out_dtype, const std::byte* in, DType dtype,
 
 }  // namespace
 
-void run_sum(const Kernel& kernel, const Loops& loops, Team& team) {
+void run_sum(const BuiltinOp& kernel, const Loops& loops, Team& team) {
   sum_tree(kernel.out.pointer(), kernel.dtype, kernel.in[0].pointer(), kernel.input_dtype,
            {kernel.m, kernel.k, kernel.n}, loops, team);
 }

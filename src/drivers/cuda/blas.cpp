@@ -23,7 +23,7 @@ struct Batch {
 };
 
 /// cuBLAS is column-major, so it sees each matrix transposed, and is asked for b' a' = (a b)'.
-void gemm(cublas::Handle handle, const Kernel& kernel, const std::array<int64_t, 3>& offset,
+void gemm(cublas::Handle handle, const BuiltinOp& kernel, const std::array<int64_t, 3>& offset,
           const Batch& batch) {
   static constexpr std::array<float, 2> kFloats = {1, 0};
   static constexpr std::array<double, 2> kDoubles = {1, 0};
@@ -49,7 +49,7 @@ void gemm(cublas::Handle handle, const Kernel& kernel, const std::array<int64_t,
 }
 
 /// One call covers one batch axis. It gets the longest, and the others are walked here.
-void gemm_batches(cublas::Handle handle, const Kernel& kernel) {
+void gemm_batches(cublas::Handle handle, const BuiltinOp& kernel) {
   SmallVector<Batch, 2> walked;
   Batch longest{.stride = {kernel.m * kernel.k, kernel.k * kernel.n, kernel.m * kernel.n}};
   int64_t out_stride = kernel.m * kernel.n;
@@ -88,7 +88,7 @@ Blas::Session Blas::take_session() {
   return session;
 }
 
-void Blas::multiply(cu::Stream stream, Scratch& workspace, const Kernel& kernel) {
+void Blas::multiply(cu::Stream stream, Scratch& workspace, const BuiltinOp& kernel) {
   const CurrentBesideCapture cuda(context_);  // cuBLAS allocates and loads as it sees fit.
   const cublas::Api& api = cublas::api();
   Session session;

@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 #include "drivers/cuda/api/cublas.h"
 #include "drivers/cuda/memory.h"
 #include "drivers/cuda/spares.h"
@@ -16,7 +16,7 @@ class Blas {
   explicit Blas(const Context& context) : context_(context) {}
   ~Blas();
 
-  static bool handles(const Kernel& kernel) {
+  static bool handles(const BuiltinOp& kernel) {
     return kernel.op == Op::matmul && is_floating(kernel.dtype);
   }
   /// Whether cuBLAS has loaded itself and its kernels for this dtype.
@@ -24,7 +24,7 @@ class Blas {
   /// What NVIDIA recommends for each stream.
   std::size_t workspace_bytes() const { return (context_.capability() >= 90 ? 32U : 4U) << 20U; }
 
-  void multiply(cu::Stream stream, Scratch& workspace, const Kernel& kernel);
+  void multiply(cu::Stream stream, Scratch& workspace, const BuiltinOp& kernel);
 
  private:
   struct Session {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 #include "drivers/common/disk_cache.h"
 #include "drivers/cuda/api/nvrtc.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/last_error.h"
 #include "base/text.h"
-#include "drivers/cuda/census.h"
+#include "drivers/cuda/device_count.h"
 #include "drivers/cuda/queue.h"
 
 namespace devhal::detail::cuda {
@@ -13,7 +13,7 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(int id) : gpu_(Gpu::open(id)) {}
 
   bool synchronous() const override { return false; }
-  bool is_quick(const Kernel& kernel) const override {
+  bool is_quick(const BuiltinOp& kernel) const override {
     if (Blas::handles(kernel)) return gpu_->blas.warm(kernel.dtype);
     return gpu_->modules.find({kernel.op, kernel.dtype, kernel.input_dtype}) != nullptr;
   }
@@ -46,7 +46,7 @@ class CudaBackend final : public Backend {
 
 class CudaDriver final : public Driver {
  public:
-  Census enumerate() override { return take_census(); }
+  DeviceCount enumerate() override { return count_devices(); }
   DeviceProperties describe(int id) override { return describe_gpu(id); }
   std::unique_ptr<Backend> open(int id) override { return std::make_unique<CudaBackend>(id); }
 

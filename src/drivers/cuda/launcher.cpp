@@ -26,7 +26,7 @@ int64_t power_of_two_above(int64_t x) {
 }
 int64_t bytes_of(DType dtype) { return static_cast<int64_t>(itemsize(dtype)); }
 
-kernels::Axes axes_of(const Kernel& kernel) {
+kernels::Axes axes_of(const BuiltinOp& kernel) {
   kernels::Axes axes{};
   for (const Axis& axis : kernel.axes) {
     axes.extent[axes.rank] = axis.extent;
@@ -37,7 +37,7 @@ kernels::Axes axes_of(const Kernel& kernel) {
 }
 
 /// Whether packs of `width` elements are aligned in every operand, and never span two rows.
-bool packs_fit(const Kernel& kernel, int64_t width) {
+bool packs_fit(const BuiltinOp& kernel, int64_t width) {
   const auto aligned = [&](Address address, DType dtype) {
     return (address.flat() & (width * itemsize(dtype) - 1)) == 0;
   };
@@ -61,16 +61,16 @@ Launcher::Launcher(const Context& context, Modules& modules, DeviceMemory& memor
       multiprocessors_(context.properties().multi_processor_count),
       scratch_(memory, kScratchBytes) {}
 
-void Launcher::launch(cu::Stream stream, const Kernel& kernel) {
+void Launcher::launch(cu::Stream stream, const BuiltinOp& kernel) {
   if (kernel.axes.size() > kernels::kMostAxes) return launch_in_parts(stream, kernel);
   if (kernel.op == Op::sum) return sum(stream, kernel);
   if (kernel.op == Op::matmul) return matmul(stream, kernel);
   elementwise(stream, kernel);
 }
 
-void Launcher::launch_in_parts(cu::Stream stream, const Kernel& kernel) {
+void Launcher::launch_in_parts(cu::Stream stream, const BuiltinOp& kernel) {
   const Axis outer = kernel.axes[0];
-  Kernel part = kernel;
+  BuiltinOp part = kernel;
   part.axes.clear();
   for (std::size_t i = 1; i < kernel.axes.size(); ++i) part.axes.push_back(kernel.axes[i]);
   const int64_t outputs = part.steps() * (kernel.op == Op::matmul ? kernel.m * kernel.n : 1);
@@ -88,7 +88,7 @@ void Launcher::launch_in_parts(cu::Stream stream, const Kernel& kernel) {
   }
 }
 
-void Launcher::elementwise(cu::Stream stream, const Kernel& kernel) {
+void Launcher::elementwise(cu::Stream stream, const BuiltinOp& kernel) {
   const int64_t width =
       kernels::kPackBytes / std::max(bytes_of(kernel.dtype), bytes_of(kernel.input_dtype));
   const int64_t count = kernel.steps();
@@ -105,7 +105,7 @@ void Launcher::elementwise(cu::Stream stream, const Kernel& kernel) {
   start(stream, kernel, {divide_up(longest, kThreads * kernels::kUnroll)}, &arguments);
 }
 
-void Launcher::sum(cu::Stream stream, const Kernel& kernel) {
+void Launcher::sum(cu::Stream stream, const BuiltinOp& kernel) {
   constexpr int64_t kLoadsPerThread = 8;  // With fewer, combining the results would dominate.
   const int64_t width = kernels::kPackBytes / bytes_of(kernel.input_dtype);
   const bool packed = kernel.n == 1 && kernel.in[0].flat() % kernels::kPackBytes == 0 &&
@@ -148,7 +148,7 @@ std::uintptr_t Launcher::sum_scratch(cu::Stream stream) {
   return address;
 }
 
-void Launcher::matmul(cu::Stream stream, const Kernel& kernel) {
+void Launcher::matmul(cu::Stream stream, const BuiltinOp& kernel) {
   kernels::MatmulArguments arguments{
       .out = kernel.out.pointer<char>(),
       .in = {kernel.in[0].pointer<char>(), kernel.in[1].pointer<char>()},
@@ -162,7 +162,7 @@ void Launcher::matmul(cu::Stream stream, const Kernel& kernel) {
   start(stream, kernel, {arguments.tiles}, &arguments);
 }
 
-void Launcher::start(cu::Stream stream, const Kernel& kernel, Grid grid, void* arguments) {
+void Launcher::start(cu::Stream stream, const BuiltinOp& kernel, Grid grid, void* arguments) {
   const int64_t blocks = std::min(grid.x, kMostBlocksPerMultiprocessor * multiprocessors_);
   cu::api().cuLaunchKernel(modules_.load({kernel.op, kernel.dtype, kernel.input_dtype}), blocks,
                            grid.y, 1, kThreads, 1, 1, 0, stream, &arguments, nullptr);

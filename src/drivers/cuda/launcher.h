@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 #include "drivers/cuda/memory.h"
 #include "drivers/cuda/modules.h"
 
@@ -12,7 +12,7 @@ class Launcher {
   Launcher(const Context& context, Modules& modules, DeviceMemory& memory);
 
   /// The context is current.
-  void launch(cu::Stream stream, const Kernel& kernel);
+  void launch(cu::Stream stream, const BuiltinOp& kernel);
 
  private:
   struct Grid {
@@ -20,11 +20,11 @@ class Launcher {
     std::int64_t y = 1;
   };
 
-  void launch_in_parts(cu::Stream stream, const Kernel& kernel);
-  void elementwise(cu::Stream stream, const Kernel& kernel);
-  void sum(cu::Stream stream, const Kernel& kernel);
-  void matmul(cu::Stream stream, const Kernel& kernel);
-  void start(cu::Stream stream, const Kernel& kernel, Grid grid, void* arguments);
+  void launch_in_parts(cu::Stream stream, const BuiltinOp& kernel);
+  void elementwise(cu::Stream stream, const BuiltinOp& kernel);
+  void sum(cu::Stream stream, const BuiltinOp& kernel);
+  void matmul(cu::Stream stream, const BuiltinOp& kernel);
+  void start(cu::Stream stream, const BuiltinOp& kernel, Grid grid, void* arguments);
   /// 0 if there is no memory for it.
   std::uintptr_t sum_scratch(cu::Stream stream);
 

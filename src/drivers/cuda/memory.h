@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/memory_source.h"
-#include "drivers/cuda/exports.h"
+#include "drivers/cuda/inter_process.h"
 #include "drivers/cuda/pages.h"
 
 namespace devhal::detail::cuda {
@@ -24,7 +24,7 @@ class DeviceMemory final : public MemorySource {
   void release(std::uintptr_t handle, std::size_t bytes) noexcept override;
   VirtualMemory* virtual_memory() override { return pages_.supported() ? &pages_ : nullptr; }
   InterProcessMemory* inter_process() override {
-    return exports_.supported() ? &exports_ : nullptr;
+    return shareable_.supported() ? &shareable_ : nullptr;
   }
 
   /// Lets another device reach this memory directly, where the hardware allows it. Without that,
@@ -34,7 +34,7 @@ class DeviceMemory final : public MemorySource {
  private:
   const Context& context_;
   Pages pages_;
-  Exports exports_{context_};
+  ShareableMemory shareable_{context_};
   std::mutex peers_mutex_;
   std::set<int> peers_;
 };

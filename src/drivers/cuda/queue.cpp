@@ -16,7 +16,7 @@ class StreamQueue : public Queue {
       : gpu_(gpu), stream_(stream), equipment_(gpu.take_equipment()) {}
   ~StreamQueue() override { gpu_.equipment.give(std::move(equipment_)); }
 
-  void launch(const Kernel& kernel) override {
+  void launch(const BuiltinOp& kernel) override {
     if (Blas::handles(kernel)) {
       return gpu_.blas.multiply(stream_, equipment_->blas_workspace, kernel);
     }
@@ -105,7 +105,7 @@ class BorrowedQueue final : public StreamQueue {
     latest_ = StreamQueue::record(false);
   }
 
-  void launch(const Kernel& kernel) override {
+  void launch(const BuiltinOp& kernel) override {
     refuse_capture();
     StreamQueue::launch(kernel);
   }

@@ -23,7 +23,7 @@ constinit std::mutex planning;
 constinit std::mutex multiplying;
 
 struct Layout {
-  explicit Layout(const Kernel& kernel)
+  explicit Layout(const BuiltinOp& kernel)
       : a(kernel.transpose_a ? clblast::Transpose::yes : clblast::Transpose::no),
         b(kernel.transpose_b ? clblast::Transpose::yes : clblast::Transpose::no),
         a_row(kernel.transpose_a ? kernel.m : kernel.k),
@@ -33,7 +33,7 @@ struct Layout {
   cl::Size a_row, b_row;
 };
 
-bool within_reach(const Kernel& kernel) {
+bool within_reach(const BuiltinOp& kernel) {
   return std::max({position(kernel.in[0], kernel.dtype) + input_span(kernel, 0),
                    position(kernel.in[1], kernel.dtype) + input_span(kernel, 1),
                    position(kernel.out, kernel.dtype) + output_span(kernel)}) <= kReach;
@@ -41,7 +41,7 @@ bool within_reach(const Kernel& kernel) {
 
 }  // namespace
 
-bool suits(const Kernel& kernel) {
+bool suits(const BuiltinOp& kernel) {
   // It pads thin matrices to whole tiles, and small ones would not repay its compilation.
   constexpr std::int64_t kThinnest = 32;
   constexpr double kFewestProducts = 256.0 * 256 * 256;
@@ -50,7 +50,7 @@ bool suits(const Kernel& kernel) {
          std::min({kernel.m, kernel.n, kernel.k}) >= kThinnest && products >= kFewestProducts;
 }
 
-std::size_t workspace_bytes(const Context& context, const Kernel& kernel) {
+std::size_t workspace_bytes(const Context& context, const BuiltinOp& kernel) {
   const cl::Calls cl;
   const clblast::Api* api = clblast::api();
   if (api == nullptr) return 0;
@@ -69,7 +69,7 @@ std::size_t workspace_bytes(const Context& context, const Kernel& kernel) {
   return fits ? aligned : 0;
 }
 
-bool multiply(DeviceMemory& memory, cl::Queue queue, Workspace workspace, Kernel kernel,
+bool multiply(DeviceMemory& memory, cl::Queue queue, Workspace workspace, BuiltinOp kernel,
               const OnCommand& queued) {
   const Context& context = memory.context();
   // CLBlast takes no offset into its scratch memory, so that must start a sub-buffer of its own.

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "drivers/opencl/census.h"
+#include "drivers/opencl/installed.h"
 
 namespace devhal::detail::opencl {
 

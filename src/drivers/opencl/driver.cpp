@@ -43,7 +43,7 @@ struct BeforeExitHandlers {
 }
 
 /// An op casts its operands first, so a cast to float64 may be one that the user never wrote.
-[[noreturn]] void refuse_float64(const Kernel& kernel, const DeviceInfo& device) {
+[[noreturn]] void refuse_float64(const BuiltinOp& kernel, const DeviceInfo& device) {
   const DType input = kernel.input_dtype;
   const char* advice =
       is_floating(input)
@@ -61,7 +61,7 @@ class OpenclBackend final : public Backend, Planner {
 
   bool synchronous() const override { return false; }
   bool computes_on_host() const override { return info_.is_cpu; }
-  bool is_quick(const Kernel& kernel) const override {
+  bool is_quick(const BuiltinOp& kernel) const override {
     return !blas::suits(kernel) && Launcher::is_ready(device_.programs, kernel);
   }
   /// An event cannot be waited for in another context.
@@ -75,7 +75,7 @@ class OpenclBackend final : public Backend, Planner {
   }
 
   Planner* planner() override { return this; }
-  std::size_t workspace_bytes(const Kernel& kernel) override {
+  std::size_t workspace_bytes(const BuiltinOp& kernel) override {
     const bool only_copies = kernel.op == Op::cast && kernel.dtype == kernel.input_dtype;
     const bool doubles = kernel.dtype == DType::float64 || kernel.input_dtype == DType::float64;
     if (doubles && !only_copies && !info_.has_float64) refuse_float64(kernel, info_);
@@ -106,7 +106,7 @@ class OpenclBackend final : public Backend, Planner {
 
 class OpenclDriver final : public Driver {
  public:
-  Census enumerate() override {
+  DeviceCount enumerate() override {
     return {static_cast<int>(installed().devices.size()), installed().note};
   }
   bool counting_spoils_forks() const override { return true; }

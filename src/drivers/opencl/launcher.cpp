@@ -26,7 +26,7 @@ Share share_out(const Geometry& geometry, Index units, Index elements, Index at_
 /// The innermost axes go into `walk`. The host loops over the rest, and calls `run(step, steps)`
 /// with the number of steps that each launch makes.
 template <class Run>
-void walk_through(const Kernel& kernel, std::span<const Axis> axes, Walk& walk, Run run) {
+void walk_through(const BuiltinOp& kernel, std::span<const Axis> axes, Walk& walk, Run run) {
   Index steps = 1;
   for (; !axes.empty() && walk.axes < kWalkAxes; axes = axes.first(axes.size() - 1)) {
     steps *= walk.extent[walk.axes] = axes.back().extent;
@@ -41,7 +41,7 @@ void walk_through(const Kernel& kernel, std::span<const Axis> axes, Walk& walk, 
 // Each of these calls `run(program, operands, arguments)` once for every launch.
 
 template <class Run>
-void plan_map(const Geometry& geometry, const Kernel& kernel, Run run) {
+void plan_map(const Geometry& geometry, const BuiltinOp& kernel, Run run) {
   const Axis& last = kernel.axes.back();
   MapArguments arguments{};
   arguments.row = last.extent;
@@ -61,12 +61,12 @@ void plan_map(const Geometry& geometry, const Kernel& kernel, Run run) {
   });
 }
 
-bool sums_rows(const Geometry& geometry, const Kernel& kernel, Index k) {
+bool sums_rows(const Geometry& geometry, const BuiltinOp& kernel, Index k) {
   return kernel.n == 1 && k >= geometry.items();
 }
 
 /// The terms in each part of a sum. Few, long sums are cut up so as to occupy the whole device.
-Index part_length(const Geometry& geometry, const Kernel& kernel) {
+Index part_length(const Geometry& geometry, const BuiltinOp& kernel) {
   constexpr Index kEnoughGroups = 1024;
   constexpr Index kLongestColumn = 64;
   if (sums_rows(geometry, kernel, kernel.k)) {
@@ -80,7 +80,7 @@ Index part_length(const Geometry& geometry, const Kernel& kernel) {
 }
 
 template <class Run>
-void plan_sum(const Geometry& geometry, Address workspace, const Kernel& kernel, Run run) {
+void plan_sum(const Geometry& geometry, Address workspace, const BuiltinOp& kernel, Run run) {
   const auto pass = [&](DType to, Address out, DType from, Address in, Index k, Index part) {
     const bool rows = sums_rows(geometry, kernel, k);
     const Index parts = divide_up(k, part);
@@ -102,7 +102,7 @@ void plan_sum(const Geometry& geometry, Address workspace, const Kernel& kernel,
 }
 
 template <class Run>
-void plan_matmul(const Geometry& geometry, const Kernel& kernel, Run run) {
+void plan_matmul(const Geometry& geometry, const BuiltinOp& kernel, Run run) {
   const Index m = kernel.m, n = kernel.n, k = kernel.k;
   MatmulArguments arguments{.share = {},
                             .out = 0,
@@ -135,7 +135,7 @@ ProgramId as_bits(ProgramId id) {
 }
 
 template <class Run>
-void plan(const Geometry& geometry, Address workspace, const Kernel& kernel, Run run) {
+void plan(const Geometry& geometry, Address workspace, const BuiltinOp& kernel, Run run) {
   if (kernel.op == Op::sum) return plan_sum(geometry, workspace, kernel, run);
   if (kernel.op == Op::matmul) return plan_matmul(geometry, kernel, run);
   plan_map(geometry, kernel, run);
@@ -143,13 +143,13 @@ void plan(const Geometry& geometry, Address workspace, const Kernel& kernel, Run
 
 }  // namespace
 
-std::size_t Launcher::workspace_bytes(const Geometry& geometry, const Kernel& kernel) {
+std::size_t Launcher::workspace_bytes(const Geometry& geometry, const BuiltinOp& kernel) {
   if (kernel.op != Op::sum) return 0;
   const Index parts = divide_up(kernel.k, part_length(geometry, kernel));
   return parts == 1 ? 0 : kernel.m * parts * kernel.n * itemsize(accumulator(kernel.dtype));
 }
 
-bool Launcher::is_ready(const Programs& programs, const Kernel& kernel) {
+bool Launcher::is_ready(const Programs& programs, const BuiltinOp& kernel) {
   if (kernel.axes.size() > kWalkAxes) return false;
   bool ready = true;
   plan(programs.geometry(), {}, kernel, [&](ProgramId id, const Operands&, const auto&) {
@@ -158,7 +158,7 @@ bool Launcher::is_ready(const Programs& programs, const Kernel& kernel) {
   return ready;
 }
 
-void Launcher::launch(Workspace workspace, const Kernel& kernel, const OnCommand& queued) {
+void Launcher::launch(Workspace workspace, const BuiltinOp& kernel, const OnCommand& queued) {
   const auto run = [&](ProgramId wanted, const Operands& operands, const auto& arguments) {
     const ProgramId id = as_bits(wanted);
     cl::Owned<cl::Kernel>& compiled = kernels_[id.index()];

@@ -12,11 +12,11 @@ class Launcher {
  public:
   Launcher(Programs& programs, cl::Queue queue) : programs_(programs), queue_(queue) {}
 
-  static std::size_t workspace_bytes(const Geometry& geometry, const Kernel& kernel);
+  static std::size_t workspace_bytes(const Geometry& geometry, const BuiltinOp& kernel);
   /// Whether `launch` has nothing to compile.
-  static bool is_ready(const Programs& programs, const Kernel& kernel);
+  static bool is_ready(const Programs& programs, const BuiltinOp& kernel);
 
-  void launch(Workspace workspace, const Kernel& kernel, const OnCommand& queued);
+  void launch(Workspace workspace, const BuiltinOp& kernel, const OnCommand& queued);
 
  private:
   Programs& programs_;

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 #include "drivers/common/disk_cache.h"
 #include "drivers/opencl/context.h"
 

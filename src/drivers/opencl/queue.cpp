@@ -62,9 +62,9 @@ class CommandQueue final : public Queue {
         launcher_(device.programs, queue_.get()),
         shared_(borrowed) {}
 
-  void launch(const Kernel& kernel) override { launch_in({}, kernel); }
+  void launch(const BuiltinOp& kernel) override { launch_in({}, kernel); }
 
-  void launch_in(Workspace workspace, const Kernel& kernel) override {
+  void launch_in(Workspace workspace, const BuiltinOp& kernel) override {
     std::optional<Compilation> compilation;
     if (blas::suits(kernel) || !Launcher::is_ready(device_.programs, kernel)) compilation.emplace();
     bool begun = false;
@@ -79,7 +79,7 @@ class CommandQueue final : public Queue {
       const bool by_blas = workspace.bytes != 0 && blas::suits(kernel) &&
                            blas::multiply(device_.memory, queue_.get(), workspace, kernel, queued);
       if (!by_blas) {
-        Kernel confined = kernel;
+        BuiltinOp confined = kernel;
         const SubBuffers sub_buffers(device_.memory, confined, workspace);
         launcher_.launch(workspace, confined, queued);
       }

@@ -6,7 +6,7 @@
 
 namespace devhal::detail::opencl {
 
-SubBuffers::SubBuffers(DeviceMemory& memory, Kernel& kernel, Workspace& workspace) {
+SubBuffers::SubBuffers(DeviceMemory& memory, BuiltinOp& kernel, Workspace& workspace) {
   const auto operand = [](Address& address, std::size_t bytes) {
     return Operand{&address, address.offset, address.offset + bytes};
   };

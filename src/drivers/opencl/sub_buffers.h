@@ -16,7 +16,7 @@ namespace devhal::detail::opencl {
 class SubBuffers {
  public:
   /// Each of these rewrites the addresses that it is given, to name the same bytes in sub-buffers.
-  SubBuffers(DeviceMemory& memory, Kernel& kernel, Workspace& workspace);
+  SubBuffers(DeviceMemory& memory, BuiltinOp& kernel, Workspace& workspace);
   SubBuffers(DeviceMemory& memory, CopyEnd& to, CopyEnd& from, std::size_t bytes);
 
  private:

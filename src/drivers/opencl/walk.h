@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 
 namespace devhal::detail::opencl {
 
@@ -13,7 +13,7 @@ inline std::int64_t position(Address address, DType dtype) {
 }
 
 /// The elements from an input's first to its last.
-inline std::int64_t input_span(const Kernel& kernel, int input) {
+inline std::int64_t input_span(const BuiltinOp& kernel, int input) {
   std::int64_t span = 1;
   if (kernel.op == Op::sum) span = kernel.m * kernel.k * kernel.n;
   if (kernel.op == Op::matmul) span = kernel.k * (input == 0 ? kernel.m : kernel.n);
@@ -21,13 +21,13 @@ inline std::int64_t input_span(const Kernel& kernel, int input) {
   return span;
 }
 
-inline std::int64_t output_span(const Kernel& kernel) {
+inline std::int64_t output_span(const BuiltinOp& kernel) {
   return kernel.steps() * (kernel.op >= Op::sum ? kernel.m * kernel.n : 1);
 }
 
 /// Calls `visit(step, inputs)` for each step of some axes, with the positions of the two inputs.
 template <class Visit>
-void for_each_step(const Kernel& kernel, std::span<const Axis> axes, Visit visit) {
+void for_each_step(const BuiltinOp& kernel, std::span<const Axis> axes, Visit visit) {
   std::int64_t steps = 1;
   for (const Axis& axis : axes) steps *= axis.extent;
   for (std::int64_t step = 0; step < steps; ++step) {

@@ -27,14 +27,14 @@ constexpr std::size_t kMostKept = 20;
 constexpr int kBurst = 10;
 constexpr std::chrono::seconds kInterval{10};
 
-struct Store {
+struct DumpState {
   SpinLock lock;
   std::string root;
   Clock::time_point paid_until = Clock::time_point::min();  ///< Each dump moves it on.
 };
 
-Store& store() {
-  static auto* const state = new Store;
+DumpState& store() {
+  static auto* const state = new DumpState;
   return *state;
 }
 
@@ -77,7 +77,7 @@ void set_dump_root(const std::string& path) {
 }
 
 DumpPermit permit_dump() {
-  Store& state = store();
+  DumpState& state = store();
   const Clock::time_point now = Clock::now();
   const std::lock_guard lock(state.lock);
   if (state.root.empty()) return {};

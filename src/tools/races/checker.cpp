@@ -20,7 +20,7 @@ struct Host {
   std::uint64_t version = 0;  ///< No two clocks that differ have the same.
 };
 
-struct Block {
+struct Watched {
   std::uint64_t generation = 0;
   bool trusted = false;
   Shadow shadow;
@@ -33,13 +33,13 @@ struct OpenAccess {
 };
 
 struct Checker {
-  Block& block_of(const Use& use) {
+  Watched& block_of(const Use& use) {
     auto& [key, cached] = recent[reinterpret_cast<std::uintptr_t>(use.block) / 64 % recent.size()];
     if (key != use.block) {
       cached = &blocks[use.block];
       key = use.block;
     }
-    Block& block = *cached;
+    Watched& block = *cached;
     if (block.generation != use.generation) {
       block.generation = use.generation;
       block.trusted = false;
@@ -50,8 +50,8 @@ struct Checker {
 
   std::set<const DeviceState*> checked;
   Lanes lanes;
-  std::unordered_map<const Allocation*, Block> blocks;
-  std::array<std::pair<const Allocation*, Block*>, 256> recent{};
+  std::unordered_map<const Allocation*, Watched> blocks;
+  std::array<std::pair<const Allocation*, Watched*>, 256> recent{};
   VectorClock waited_by_any;
   std::uint64_t versions = 0;
   std::vector<OpenAccess> open;
@@ -125,7 +125,7 @@ struct Call {
 }  // namespace
 
 void set_hazards(DeviceState& device, Hazards hazards) {
-  std::unordered_map<const Allocation*, Block> forgotten;
+  std::unordered_map<const Allocation*, Watched> forgotten;
   const std::lock_guard lock(checker_lock);
   if (state == nullptr && hazards != Hazards::check) return;
   if (state == nullptr) state = new Checker;
@@ -154,7 +154,7 @@ void check_slowly(StreamState& stream, const char* op, Uses uses, By by) {
   };
   for (const Use& use : uses) {
     if (use.range.empty()) continue;
-    Block& block = state->block_of(use);
+    Watched& block = state->block_of(use);
     block.shadow.conflicts(use.range, use.access, [&](const Touch& old) {
       if (old.lane == lane.index || call.comes_after(old)) [[likely]]
         return;

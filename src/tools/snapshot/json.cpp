@@ -82,23 +82,23 @@ class Writer : TextBuilder {
   }
 
   void put_occupancy(const Occupancy& occupancy) {
-    const auto open_extent = [&](const Extent& extent) {
-      put("\n{\"base\": ", extent.address.handle, R"(, "offset": )", extent.address.offset,
-          R"(, "bytes": )", extent.bytes);
+    const auto open_span = [&](const Span& span) {
+      put("\n{\"base\": ", span.address.handle, R"(, "offset": )", span.address.offset,
+          R"(, "bytes": )", span.bytes);
     };
     put("\n\"segments\": ");
-    list(occupancy.segments, [&](const Extent& segment) {
-      open_extent(segment);
+    list(occupancy.segments, [&](const Span& segment) {
+      open_span(segment);
       put("}");
     });
     put(",\n\"blocks\": ");
-    list(occupancy.blocks, [&](const Extent& block) {
-      open_extent(block);
+    list(occupancy.blocks, [&](const Span& block) {
+      open_span(block);
       put(R"(, "site": )", number(block.site), "}");
     });
   }
 
-  void put_recording(const Recording& recording, const Occupancy& now) {
+  void put_recording(const PoolRecording& recording, const Occupancy& now) {
     const MemoryPeak& peak = recording.peak;
     put(R"({"began": )", recording.began - origin_, R"(, "limit": )", recording.limit,
         R"(, "dropped": )", recording.dropped,
@@ -123,9 +123,9 @@ class Writer : TextBuilder {
     using Event = const MemoryEvent&;
     column("\n\"op\": ", [](Event event) { return kOps[static_cast<std::size_t>(event.op)]; });
     column(",\n\"time\": ", [&](Event event) { return event.time - origin_; });
-    column(",\n\"base\": ", [](Event event) { return event.extent.address.handle; });
-    column(",\n\"offset\": ", [](Event event) { return event.extent.address.offset; });
-    column(",\n\"bytes\": ", [](Event event) { return event.extent.bytes; });
+    column(",\n\"base\": ", [](Event event) { return event.span.address.handle; });
+    column(",\n\"offset\": ", [](Event event) { return event.span.address.offset; });
+    column(",\n\"bytes\": ", [](Event event) { return event.span.bytes; });
     column(",\n\"site\": ", [&](Event event) { return number(event.caller); });
   }
 

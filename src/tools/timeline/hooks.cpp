@@ -133,7 +133,7 @@ void note_automatic_waits(StreamState& stream, std::uint64_t seq, const Clock& w
   or_drop([&] {
     for (const Point& source : waits) {
       const auto cause = std::ranges::find_if(uses, [&](const Use& use) {
-        return std::ranges::any_of(use.block->history, [&](const History::Use& old) {
+        return std::ranges::any_of(use.block->history, [&](const History::Entry& old) {
           return old.point == source && old.range.overlaps(use.range) &&
                  (old.access == Access::write || use.access == Access::write);
         });

@@ -133,7 +133,7 @@ TEST_F(Ascend, AWaitThatBlocksOnAFullQueueHoldsUpNoOtherMarker) {
 TEST_F(Ascend, ALaunchAfterAFaultReportsTheFault) {
   const auto backend = driver().open(5);
   const auto queue = backend->create_queue(0);
-  detail::Kernel kernel = elementwise_case(Op::exp, DType::float32, {2}, {2}, {}).kernel;
+  detail::BuiltinOp kernel = elementwise_case(Op::exp, DType::float32, {2}, {2}, {}).kernel;
   kernel.in[0] = kernel.out = {backend->memory().allocate(64), 0};
   standin_inject("kernel", 507015, 0, 1);
   queue->launch(kernel);
@@ -176,7 +176,7 @@ TEST_F(Ascend, EachChipGivesThePromisedValuesWhereAclnnGuaranteesNone) {
 }
 
 TEST_F(Ascend, ASumSoLongThatItsHalvesCouldOverflowIsRefused) {
-  detail::Kernel kernel = sum_case(DType::int64, DType::int64, 1, 1, 1).kernel;
+  detail::BuiltinOp kernel = sum_case(DType::int64, DType::int64, 1, 1, 1).kernel;
   kernel.in[0] = kernel.out = rig.allocate(64);
   const auto plan = [&] { rig.backend().planner()->workspace_bytes(kernel); };
   kernel.k = INT32_MAX;
@@ -196,7 +196,8 @@ TEST_F(Ascend, EveryCastCanBroadcastItsInput) {
 
 TEST_F(Ascend, TheTemporariesOfAnOpDoNotGrowWithItsSize) {
   const auto plan = [&](const Shape& shape) {
-    detail::Kernel kernel = elementwise_case(Op::mul, DType::int8, {2, 2}, {2, 2}, {1, 2}).kernel;
+    detail::BuiltinOp kernel =
+        elementwise_case(Op::mul, DType::int8, {2, 2}, {2, 2}, {1, 2}).kernel;
     kernel.axes = {{shape[0], {shape[1], 0}}, {shape[1], {1, 1}}};
     kernel.in[0] = kernel.in[1] = kernel.out = rig.allocate(64);
     EXPECT_FALSE(rig.backend().is_quick(kernel));
@@ -278,7 +279,7 @@ TEST_F(Ascend, AnErrorCarriesItsOwnCodeAndMessageAndNoStaleOne) {
 }
 
 TEST_F(Ascend, AKernelNeverRunsInTooSmallAWorkspace) {
-  detail::Kernel kernel = matmul_case(DType::float32, 2, 2, 2).kernel;
+  detail::BuiltinOp kernel = matmul_case(DType::float32, 2, 2, 2).kernel;
   kernel.in = {rig.allocate(16), rig.allocate(16)};
   kernel.out = rig.allocate(16);
   const std::size_t bytes = rig.backend().planner()->workspace_bytes(kernel);

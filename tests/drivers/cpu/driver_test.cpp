@@ -244,14 +244,14 @@ TEST_F(CpuDriver, OnlySmallKernelsAreQuickAndTheyStartNoWorker) {
   for (const Case& what : {add(4), add(20'000), matmul_case(DType::float32, 64, 64, 64),
                            sum_case(DType::float32, DType::float32, 1, 10'000, 1)}) {
     EXPECT_TRUE(rig.backend().is_quick(what.kernel)) << what.describe();
-    detail::Kernel kernel = what.kernel;
+    detail::BuiltinOp kernel = what.kernel;
     kernel.in[0] = kernel.in[1] = rig.upload(what.in[0]);
     kernel.out = rig.allocate(what.output_bytes());
     rig.queue().launch(kernel);
   }
   EXPECT_EQ(worker_states(), "");
 
-  detail::Kernel huge = matmul_case(DType::float32, 1, 1, 1).kernel;
+  detail::BuiltinOp huge = matmul_case(DType::float32, 1, 1, 1).kernel;
   huge.m = huge.n = huge.k = std::int64_t{1} << 22;  // Its multiply-adds overflow 64 bits.
   EXPECT_FALSE(rig.backend().is_quick(huge));
   for (const Case& what : {add(100'000), matmul_case(DType::float32, 96, 96, 96),

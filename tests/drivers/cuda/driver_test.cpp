@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "conformance/rig.h"
-#include "drivers/cuda/census.h"
+#include "drivers/cuda/device_count.h"
 #include "drivers/cuda/staging.h"
 #include "standins/common/control.h"
 #include "standins/common/gate.h"
@@ -20,8 +20,8 @@ namespace devhal::test {
 namespace {
 
 using detail::Address;
+using detail::BuiltinOp;
 using detail::CopyEnd;
-using detail::Kernel;
 using detail::Op;
 
 constexpr std::size_t kPage = 2 << 20;
@@ -59,8 +59,8 @@ std::string error_of(const std::function<void()>& step) {
     EXPECT_NE(said.find(part), std::string::npos) << "in: " << said; \
   } while (false)
 
-Kernel placed(const Case& what, Address memory) {
-  Kernel kernel = what.kernel;
+BuiltinOp placed(const Case& what, Address memory) {
+  BuiltinOp kernel = what.kernel;
   kernel.out = memory;
   kernel.in = {memory + 4096, memory + 4096};
   return kernel;
@@ -136,7 +136,7 @@ TEST_F(Cuda, AWarmOpIsOneLaunchAndOnlyAColdOneIsSlow) {
       {product, "cublasGemmStridedBatchedEx_64 1"},
       {matmul_case(DType::float64, 2, 2, 2, 0, {9, 1}, {1, 2}), "cublasGemmStridedBatchedEx_64 2"}};
   for (const auto& [what, calls] : launches) {
-    const Kernel kernel = placed(what, memory);
+    const BuiltinOp kernel = placed(what, memory);
     EXPECT_FALSE(rig.backend().is_quick(kernel));
     rig.queue().launch(kernel);
     EXPECT_TRUE(rig.backend().is_quick(kernel));
@@ -492,7 +492,7 @@ TEST_F(Cuda, TheStandinEndsAProcessThatLeaksOrTouchesWhatItMustNot) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto run_at = [&](std::size_t offset) {
     Rig rig(driver());
-    Kernel kernel = placed(add, rig.allocate(8192));
+    BuiltinOp kernel = placed(add, rig.allocate(8192));
     kernel.out = kernel.out + offset;
     rig.queue().launch(kernel);
     std::fputs(error_of([&] { rig.finish(); }).c_str(), stderr);

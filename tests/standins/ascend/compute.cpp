@@ -49,7 +49,7 @@ bool Tensor::contiguous() const {
 void compute(Op op, const std::vector<Tensor>& tensors, bool on_310p) {
   const Tensor& out = tensors.back();
   const Tensor& first = tensors[0];
-  devhal::detail::Kernel kernel;
+  devhal::detail::BuiltinOp kernel;
   kernel.op = op;
   kernel.dtype = out.dtype;
   kernel.input_dtype = first.dtype;

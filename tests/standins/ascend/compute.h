@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 
 namespace standin::ascend {
 

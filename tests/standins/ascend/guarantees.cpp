@@ -8,7 +8,7 @@ namespace standin::ascend {
 namespace {
 
 using devhal::DType;
-using devhal::detail::Kernel;
+using devhal::detail::BuiltinOp;
 using devhal::detail::Op;
 using devhal::test::Number;
 using devhal::test::read_element;
@@ -35,7 +35,7 @@ bool cast_is_guaranteed(DType to, DType from, Number x, Number result, bool on_3
 }
 
 /// No manual says what an integer overflow gives, or what maximum and relu make of a NaN.
-bool is_guaranteed(const Kernel& kernel, std::int64_t index, Number result, bool on_310p) {
+bool is_guaranteed(const BuiltinOp& kernel, std::int64_t index, Number result, bool on_310p) {
   const auto in = [&](int which, std::int64_t at) {
     return read_element(kernel.in[which].pointer(), kernel.input_dtype, at);
   };
@@ -60,7 +60,7 @@ bool is_guaranteed(const Kernel& kernel, std::int64_t index, Number result, bool
 
 }  // namespace
 
-void spoil_unguaranteed(const Kernel& kernel, bool on_310p) {
+void spoil_unguaranteed(const BuiltinOp& kernel, bool on_310p) {
   const bool arithmetic =
       kernel.op != Op::cast && kernel.op != Op::maximum && kernel.op != Op::relu;
   if (arithmetic && is_floating(kernel.dtype)) return;

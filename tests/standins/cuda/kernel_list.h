@@ -1,6 +1,6 @@
 #pragma once
 
-// Every op with every pair of types that core/kernel.h allows it, as X(op, out, in).
+// Every op with every pair of types that core/builtin_op.h allows it, as X(op, out, in).
 
 // clang-format off
 #define FLOAT_KERNELS(X, op) \

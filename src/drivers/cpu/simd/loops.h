@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "core/kernel.h"
+#include "core/builtin_op.h"
 
 // The inner loops, as one table for each instruction set. Counts and strides are in elements.
 

@@ -3,7 +3,7 @@
 #include "arguments.h"
 #include "hardware.cuh"
 
-// The arithmetic of single elements, as core/kernel.h lays it down.
+// The arithmetic of single elements, as core/builtin_op.h lays it down.
 
 namespace devhal::detail::cuda::kernels {
 

@@ -1,4 +1,4 @@
-// The arithmetic of elements, as core/kernel.h lays it down, and what all kernels share.
+// The arithmetic of elements, as core/builtin_op.h lays it down, and what all kernels share.
 //
 // The host defines OP, IN and OUT, the sizes in `Geometry`, and three types: In and Out, as they
 // are stored, and Number, in which the output is computed. Integers compute unsigned, so they wrap.

@@ -1,4 +1,4 @@
-#include "pool/ledger.h"
+#include "pool/stats.h"
 
 #include <algorithm>
 #include <functional>
@@ -7,13 +7,13 @@
 
 namespace devhal::detail {
 
-std::size_t Ledger::allocated() const {
+std::size_t PoolStats::allocated() const {
   std::size_t bytes = 0;
   for (const auto& arena : arenas_) bytes += arena->allocated;
   return bytes;
 }
 
-std::size_t Ledger::pending() const {
+std::size_t PoolStats::pending() const {
   std::size_t bytes = 0;
   for (const auto& arena : arenas_) {
     for (const Heap& heap : arena->heaps()) bytes += heap.pending_bytes();
@@ -21,17 +21,17 @@ std::size_t Ledger::pending() const {
   return bytes;
 }
 
-std::size_t Ledger::demand() const {
+std::size_t PoolStats::demand() const {
   std::size_t bytes = 0;
   for (const auto& arena : arenas_) bytes += arena->demand;
   return bytes;
 }
 
-void Ledger::forget_demand() {
+void PoolStats::forget_demand() {
   for (const auto& arena : arenas_) arena->demand = arena->allocated;
 }
 
-void Ledger::add_live(const Block& block) {
+void PoolStats::add_live(const Block& block) {
   Arena& arena = *block.arena;
   arena.allocated += charge_of(block.bytes);
   arena.demand = std::max(arena.demand, arena.allocated);
@@ -39,24 +39,24 @@ void Ledger::add_live(const Block& block) {
   share_headroom();
 }
 
-void Ledger::add_reserved(Address address, std::size_t bytes) {
+void PoolStats::add_reserved(Address address, std::size_t bytes) {
   reserved_ += bytes;
   peak_reserved_ = std::max(peak_reserved_, reserved_);
   recorder_.reserved(address, bytes);
 }
 
-void Ledger::remove_reserved(Address address, std::size_t bytes) {
+void PoolStats::remove_reserved(Address address, std::size_t bytes) {
   reserved_ -= bytes;
   recorder_.released(address, bytes);
 }
 
-void Ledger::reset_peak_allocated() {
+void PoolStats::reset_peak_allocated() {
   peak_allocated_ = allocated();
   share_headroom();
 }
 
 /// An arena that its threads have left gets none.
-void Ledger::share_headroom() {
+void PoolStats::share_headroom() {
   std::size_t busy = 0;
   for (const auto& arena : arenas_) busy += arena->last_thread != nullptr ? 1 : 0;
   const std::size_t share = (peak_allocated_ - allocated()) / std::max<std::size_t>(busy, 1);
@@ -65,7 +65,7 @@ void Ledger::share_headroom() {
   }
 }
 
-MemoryStats Ledger::stats() const {
+MemoryStats PoolStats::stats() const {
   return {.allocated = allocated(),
           .pending = pending(),
           .idle = idle(),
@@ -74,14 +74,14 @@ MemoryStats Ledger::stats() const {
           .peak_reserved = peak_reserved_};
 }
 
-std::vector<MemorySegment> Ledger::segments() const {
+std::vector<MemorySegment> PoolStats::segments() const {
   std::vector<MemorySegment> segments;
-  for (const Extent& each : segments_of(arenas_))
+  for (const Span& each : segments_of(arenas_))
     segments.push_back({each.address.flat(), each.bytes});
   return segments;
 }
 
-std::string Ledger::describe() const {
+std::string PoolStats::describe() const {
   constexpr std::size_t kShown = 5;
   std::vector<std::size_t> sizes;
   for (const auto& arena : arenas_) {

@@ -1,4 +1,4 @@
-#include "drivers/opencl/census.h"
+#include "drivers/opencl/installed.h"
 
 #include <algorithm>
 #include <atomic>
@@ -78,7 +78,7 @@ DeviceInfo examine(cl::Platform platform, cl::Device device) {
 
 int rank(const DeviceInfo& device) { return int{device.is_cpu} - int{device.is_gpu}; }
 
-Installed take_census() {
+Installed count_devices() {
   const QuietErrors quiet;
   Installed found;
   try {
@@ -113,13 +113,13 @@ Installed take_census() {
 
 const Installed& installed() {
   static constinit std::atomic<const Installed*> known{nullptr};
-  if (const Installed* census = known) return *census;
+  if (const Installed* counted = known) return *counted;
   if (cl::spoiled_by_fork()) {  // Another thread was in the middle of it, and is gone.
-    static const auto* const refusal = new Installed(take_census());
+    static const auto* const refusal = new Installed(count_devices());
     return *refusal;
   }
-  static const auto* const census = new Installed(take_census());
-  return *(known = census);
+  static const auto* const counted = new Installed(count_devices());
+  return *(known = counted);
 }
 
 }  // namespace devhal::detail::opencl

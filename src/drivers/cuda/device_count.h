@@ -13,6 +13,6 @@ namespace devhal::detail::cuda {
 std::optional<int> count_visible(const std::string& visible, const std::vector<std::string>& uuids);
 
 /// Counts the GPUs. It initializes CUDA only where NVML cannot answer.
-Driver::Census take_census();
+Driver::DeviceCount count_devices();
 
 }  // namespace devhal::detail::cuda

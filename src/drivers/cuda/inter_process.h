@@ -10,9 +10,9 @@ namespace devhal::detail::cuda {
 
 /// Memory that travels as a file descriptor. CUDA must be told of that when the memory is created,
 /// so it is apart from the pool's pages. Unlike with `cuIpcGetMemHandle`, it outlives its maker.
-class Exports final : public InterProcessMemory {
+class ShareableMemory final : public InterProcessMemory {
  public:
-  explicit Exports(const Context& context) : context_(context) {}
+  explicit ShareableMemory(const Context& context) : context_(context) {}
 
   bool supported() const;
 

@@ -1,4 +1,4 @@
-#include "drivers/cuda/census.h"
+#include "drivers/cuda/device_count.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -78,7 +78,7 @@ std::optional<int> count_visible(const std::string& visible,
   return static_cast<int>(chosen.size());
 }
 
-Driver::Census take_census() {
+Driver::DeviceCount count_devices() {
   const QuietErrors quiet;
   try {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");

@@ -14,9 +14,9 @@ namespace devhal::detail {
 ///
 /// The peak is exact without a shared counter: the arenas' ceilings add up to it at most, so it
 /// can only have risen when an arena would pass its own.
-class Ledger {
+class PoolStats {
  public:
-  Ledger(Arenas& arenas, Recorder& recorder) : arenas_(arenas), recorder_(recorder) {}
+  PoolStats(Arenas& arenas, Recorder& recorder) : arenas_(arenas), recorder_(recorder) {}
 
   std::size_t allocated() const;
   std::size_t pending() const;

@@ -59,7 +59,7 @@ struct Axis {
 /// The output is C-contiguous and not empty, and k is not 0. Addresses are aligned to their
 /// element and no further. An elementwise output may be exactly an input of the same element
 /// size that is not broadcast; otherwise outputs overlap no input.
-struct Kernel {
+struct BuiltinOp {
   /// At most this many axes: each has an extent of 2 or more, so memory runs out first.
   static constexpr std::size_t kMostAxes = 48;
 

@@ -1,4 +1,4 @@
-#include "drivers/cuda/exports.h"
+#include "drivers/cuda/inter_process.h"
 
 #include <fcntl.h>
 
@@ -19,12 +19,12 @@ void take_apart(const cu::Api& api, cu::MemoryHandle handle, cu::Pointer address
 
 }  // namespace
 
-bool Exports::supported() const {
+bool ShareableMemory::supported() const {
   return context_.attribute(cu::Attribute::virtual_memory) != 0 &&
          context_.attribute(cu::Attribute::file_descriptors) != 0;
 }
 
-std::uintptr_t Exports::allocate(std::size_t bytes) {
+std::uintptr_t ShareableMemory::allocate(std::size_t bytes) {
   const CurrentBesideCapture cuda(context_);
   cu::AllocationProperties properties = context_.allocation_properties();
   properties.handle_types = static_cast<unsigned>(cu::HandleType::file_descriptor);
@@ -33,7 +33,7 @@ std::uintptr_t Exports::allocate(std::size_t bytes) {
   return attach(handle, bytes);
 }
 
-int Exports::make_descriptor(std::uintptr_t address) {
+int ShareableMemory::make_descriptor(std::uintptr_t address) {
   std::unique_lock lock(mutex_);
   const cu::MemoryHandle handle = handles_.at(address);
   lock.unlock();
@@ -44,7 +44,7 @@ int Exports::make_descriptor(std::uintptr_t address) {
   return descriptor;
 }
 
-std::uintptr_t Exports::import(int descriptor, std::size_t bytes) {
+std::uintptr_t ShareableMemory::import(int descriptor, std::size_t bytes) {
   const CurrentBesideCapture cuda(context_);
   cu::MemoryHandle handle = 0;
   cuda->cuMemImportFromShareableHandle(
@@ -56,7 +56,7 @@ std::uintptr_t Exports::import(int descriptor, std::size_t bytes) {
                              " of another process's memory; free some of its own"));
 }
 
-void Exports::release(std::uintptr_t address, std::size_t bytes) noexcept {
+void ShareableMemory::release(std::uintptr_t address, std::size_t bytes) noexcept {
   clean_up(context_, [&](const cu::Api& api) {
     std::unique_lock lock(mutex_);
     const cu::MemoryHandle handle = handles_.extract(address).mapped();
@@ -65,7 +65,7 @@ void Exports::release(std::uintptr_t address, std::size_t bytes) noexcept {
   });
 }
 
-std::uintptr_t Exports::attach(cu::MemoryHandle handle, std::size_t bytes) {
+std::uintptr_t ShareableMemory::attach(cu::MemoryHandle handle, std::size_t bytes) {
   const cu::Api& api = cu::api();
   const cu::AccessDescription access{.location = {.id = context_.device()}};
   cu::Pointer address = 0;
