@@ -2,28 +2,17 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "core/point.h"
+#include "core/range_map.h"
 
 namespace devhal::detail {
 
-/// The bytes [begin, end) of one allocation.
-struct ByteRange {
-  std::size_t begin;
-  std::size_t end;
-
-  bool empty() const { return begin >= end; }
-  bool overlaps(ByteRange other) const {
-    return std::max(begin, other.begin) < std::min(end, other.end);
-  }
-  bool contains(ByteRange other) const { return begin <= other.begin && other.end <= end; }
-};
-
-inline constexpr ByteRange kAllBytes{0, SIZE_MAX};
-
 enum class Access : std::uint8_t { read, write };
 
-/// The unsettled reads and writes of one allocation. Not thread-safe.
+/// The unsettled reads and writes of one allocation, exact to the byte. Most blocks have one or
+/// two, which stand in a list. Beyond a few, they move to a range index. Not thread-safe.
 class History {
  public:
   struct Entry {
@@ -32,70 +21,124 @@ class History {
     Access access;
   };
 
-  /// Beyond this many uses, those of one stream and kind merge. That can only add waits.
-  static constexpr std::size_t kMostUses = 2048;
+  bool empty() const { return list_.empty() && !index_; }
+  void clear() {
+    list_.clear();
+    index_.reset();
+  }
 
-  bool empty() const { return uses_.empty(); }
-  const Entry* begin() const { return uses_.begin(); }
-  const Entry* end() const { return uses_.end(); }
-  void clear() { uses_.clear(); }
+  /// Calls `visit(entry)` for the uses that overlap `range`. A use may come in several pieces.
+  template <class Visit>
+  void visit(ByteRange range, Visit visit) const {
+    for (const Entry& use : list_) {
+      if (use.range.overlaps(range)) visit(use);
+    }
+    if (!index_) return;
+    index_->cells.visit(range, [&](ByteRange bytes, const Users& users) {
+      for (const User& user : users) visit(Entry{user.point, bytes, user.access});
+    });
+  }
 
   /// Adds to `waits` the points that an access on `timeline` must run after.
   void collect(const Timeline* timeline, ByteRange range, Access access, Clock& waits) const {
-    for (const Entry& use : uses_) {
-      if (use.point.timeline == timeline) continue;
-      if (access == Access::read && use.access == Access::read) continue;
-      if (use.range.overlaps(range) && !use.point.settled()) waits.advance(use.point);
+    if (index_) [[unlikely]]
+      return collect_from_index(timeline, range, access, waits);
+    for (const Entry& use : list_) {
+      if (must_follow({use.point, use.access}, timeline, access) && use.range.overlaps(range) &&
+          !use.point.settled()) {
+        waits.advance(use.point);
+      }
     }
   }
 
   /// Whether an access on `timeline` would be its first since another stream's conflicting one,
   /// complete or not.
-  bool changes_hands(const Timeline* timeline, ByteRange range, Access access) const {
-    for (const Entry* use = end(); use != begin();) {
-      --use;
-      if (!use->range.overlaps(range)) continue;
-      if (use->point.timeline == timeline) return false;
-      if (access == Access::write || use->access == Access::write) return true;
-    }
-    return false;
-  }
+  bool changes_hands(const Timeline* timeline, ByteRange range, Access access) const;
 
   /// Notes an access that runs after all that `collect` named for it.
   void record(Point point, ByteRange range, Access access) {
     if (range.empty()) return;
-    uses_.erase_if([&](const Entry& old) {
-      const bool same = old.point.timeline == point.timeline;
-      const bool implied = access == Access::write || (same && old.access == Access::read);
-      return (implied && range.contains(old.range)) || old.point.settled();
+    list_.erase_if([&](const Entry& old) {
+      return (supersedes({point, access}, {old.point, old.access}) && range.contains(old.range)) ||
+             old.point.settled();
     });
-    if (uses_.size() >= kMostUses) [[unlikely]]
-      coarsen();
-    uses_.push_back({point, range, access});
+    if (index_ || list_.size() >= kMostListed) [[unlikely]]
+      return record_in_index({point, range, access});
+    list_.push_back({point, range, access});
   }
 
   /// Makes every later access to `range` run after `point`, whatever else is noted here.
-  void fence(Point point, ByteRange range = kAllBytes) {
-    uses_.erase_if([&](const Entry& old) {
-      return old.point.timeline == point.timeline && old.point.seq <= point.seq &&
-             range.contains(old.range);
-    });
-    uses_.push_back({point, range, Access::write});
-  }
+  void fence(Point point, ByteRange range = kAllBytes);
 
   /// The uses that are not known to be complete.
-  Clock pending() const {
-    Clock clock;
-    for (const Entry& use : uses_) {
-      if (!use.point.complete()) clock.advance(use.point);
+  Clock pending() const;
+
+  // For the pool, to which a freed block is all one range.
+
+  /// Leaves nothing but a fence for each of `points`.
+  void reset(const Clock& points) {
+    clear();
+    for (const Point& point : points) list_.push_back({point, kAllBytes, Access::write});
+  }
+  /// Gives up the index, and with it the ranges. The two calls below need that.
+  void flatten() {
+    if (index_) [[unlikely]]
+      reset(pending());
+  }
+  /// Whether no work but that of `timeline` (which may be null) is still to complete.
+  bool ready_for(const Timeline* timeline) const {
+    for (const Entry& use : list_) {
+      if (use.point.timeline != timeline && !use.point.complete()) return false;
     }
-    return clock;
+    return true;
+  }
+  /// If it is `ready_for` the timeline, leaves only a fence for that one's last use.
+  bool pass_to(Timeline* timeline) {
+    std::uint64_t last_use = 0;
+    for (const Entry& use : list_) {
+      if (use.point.complete()) continue;
+      if (use.point.timeline != timeline) return false;
+      last_use = std::max(last_use, use.point.seq);
+    }
+    list_.clear();
+    if (last_use != 0) list_.push_back({{timeline, last_use}, kAllBytes, Access::write});
+    return true;
   }
 
  private:
-  void coarsen();
+  static constexpr std::size_t kMostListed = 6;
 
-  SmallVector<Entry, 2> uses_;
+  struct User {
+    Point point;
+    Access access;
+
+    friend bool operator==(const User&, const User&) = default;
+  };
+  using Users = SmallVector<User, 3>;  ///< Oldest first.
+
+  struct Index {
+    RangeMap<Users> cells;
+    std::size_t sweep_at = 0;  ///< The number of cells at which the settled ones are dropped.
+  };
+
+  static bool must_follow(User old, const Timeline* timeline, Access access) {
+    return old.point.timeline != timeline &&
+           (access == Access::write || old.access == Access::write);
+  }
+  /// Whether, on the same bytes, whatever must follow `old` will do so by following `user`.
+  static bool supersedes(User user, User old) {
+    return user.access == Access::write ||
+           (old.point.timeline == user.point.timeline && old.access == Access::read);
+  }
+
+  void collect_from_index(const Timeline* timeline, ByteRange range, Access access,
+                          Clock& waits) const;
+  void record_in_index(const Entry& use);
+  /// The index, made from the list if need be, and swept if it has doubled.
+  RangeMap<Users>& cells();
+
+  SmallVector<Entry, 2> list_;  ///< Oldest first. Empty while there is an index.
+  std::unique_ptr<Index> index_;
 };
 
 }  // namespace devhal::detail

@@ -37,16 +37,8 @@ class alignas(kCacheLine) Arena {
   Block* take_quick(std::size_t size, Timeline* stream) noexcept {
     Block*& list = quick_[size / kGrain];
     Block* block = list;
-    if (block == nullptr) return nullptr;
-    std::uint64_t last_use = 0;
-    for (const History::Entry& use : block->history) {
-      if (use.point.complete()) continue;
-      if (use.point.timeline != stream) return nullptr;
-      last_use = std::max(last_use, use.point.seq);
-    }
+    if (block == nullptr || !block->history.pass_to(stream)) return nullptr;
     list = block->next;
-    block->history.clear();
-    if (last_use != 0) block->history.fence({stream, last_use});
     return block;
   }
 

@@ -47,12 +47,7 @@ struct Block : Allocation {
   bool stands_alone() const { return left == nullptr && right == nullptr; }
 
   /// Whether no work but that of `stream` (which may be null) can still be using it.
-  bool ready_for(const Timeline* stream) const {
-    for (const History::Entry& use : history) {
-      if (use.point.timeline != stream && !use.point.complete()) return false;
-    }
-    return true;
-  }
+  bool ready_for(const Timeline* stream) const { return history.ready_for(stream); }
 };
 
 inline bool is(const Block* block, BlockState state) {

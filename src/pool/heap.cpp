@@ -12,12 +12,6 @@ constexpr std::size_t kFullEffort = SIZE_MAX;
 constexpr std::size_t kWorthASearch = std::size_t{256} << 10;
 constexpr std::size_t kFewPending = 128;
 
-/// Leaves nothing in the history but a fence for each of `points`.
-void inherit(Block* block, const Clock& points) {
-  block->history.clear();
-  for (const Point& point : points) block->history.fence(point);
-}
-
 }  // namespace
 
 Block* Heap::take(std::size_t size, const Timeline* stream) {
@@ -118,7 +112,7 @@ Block* Heap::join(Block* first, std::size_t size) {
     last = hand_out(last->left, last->left->size);
     absorb_right(last);
   }
-  inherit(first, points);
+  first->history.reset(points);
   return first;
 }
 
@@ -130,12 +124,12 @@ inline Block* Heap::hand_out(Block* block, std::size_t size) {
     if (block->size != size) idle_.insert(split(block, size));
   } else {
     const Clock points = block->history.pending();
-    inherit(block, points);
+    block->history.reset(points);
     Block* older = block->older;
     unlink_pending(block);
     if (block->size != size) {
       Block* rest = split(block, size);
-      inherit(rest, points);
+      rest->history.reset(points);
       link_pending(rest, older);
     }
   }

@@ -48,6 +48,7 @@ class Pool::State {
   }
 
   void free(Block* block) noexcept {
+    block->history.flatten();
     Arena& arena = *block->arena;
     arena.lock.lock();
     arena.allocated -= charge_of(block->bytes);

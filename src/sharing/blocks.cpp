@@ -30,7 +30,7 @@ BlockRef publish(Holdings& state, DeviceState& device, Allocation& backing) {
   SharedBlock& block = state.new_block(*state.own, entry, device);
   block.address = backing.address;
   block.bytes = backing.bytes;
-  block.history = backing.history;
+  block.history.reset(backing.history.pending());
   block.mapping = mapping;
   block.backing = &backing;
   block.references = 1;

@@ -81,7 +81,7 @@ bool Holdings::try_finish(SharedBlock& block, Freed& freed) {
   if (block.backing != nullptr) {
     // Only this process reuses the memory, so its pool can order that after the last uses.
     if (!store.ledger.retire(block.entry)) return false;
-    block.backing->history = block.history;
+    block.backing->history.reset(block.history.pending());
     freed.items.push_back({pools.at(block.device), block.backing});
   } else {
     if (!std::ranges::all_of(block.history.pending(), &Point::poll)) return false;

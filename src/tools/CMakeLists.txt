@@ -1,6 +1,6 @@
 devhal_layer(tools
   SOURCES dump/dump.cpp dump/npy.cpp dump/store.cpp races/checker.cpp races/lanes.cpp
-          races/report.cpp races/shadow.cpp sites/call_site.cpp sites/native_code.cpp
+          races/report.cpp sites/call_site.cpp sites/native_code.cpp
           snapshot/json.cpp snapshot/snapshot.cpp timeline/chart.cpp timeline/chrome_json.cpp
           timeline/device_times.cpp timeline/hooks.cpp timeline/recording.cpp timeline/summary.cpp
           timeline/trace.cpp

@@ -84,19 +84,37 @@ TEST(History, OrdersExactlyTheConflictsOfABruteForceGraph) {
   }
 }
 
-TEST(History, StaysBoundedAndSafeUnderManyPendingSlices) {
+std::size_t pieces_in(const History& history) {
+  std::size_t pieces = 0;
+  history.visit(kAllBytes, [&](const History::Entry& /*use*/) { ++pieces; });
+  return pieces;
+}
+
+TEST(History, IsExactUnderManyPendingSlices) {
   ManualTimeline writer;
   ManualTimeline reader;
   History history;
   std::vector<Point> points;
-  for (std::size_t i = 0; i < 2 * History::kMostUses; ++i) {
+  for (std::size_t i = 0; i < 50'000; ++i) {
     points.push_back(writer.submit());
-    history.record(points.back(), {i, i + 1}, Access::write);
+    history.record(points.back(), {2 * i, 2 * i + 1}, Access::write);
   }
-  EXPECT_LE(history.end() - history.begin(), static_cast<std::ptrdiff_t>(History::kMostUses));
   for (std::size_t i = 0; i < points.size(); i += 97) {
-    EXPECT_TRUE(waits_for(history, reader, {i, i + 1}, Access::read).covers(points[i]));
+    const Clock waits = waits_for(history, reader, {2 * i, 2 * i + 1}, Access::read);
+    ASSERT_EQ(waits.size(), 1U);
+    ASSERT_EQ(*waits.begin(), points[i]);
+    ASSERT_TRUE(waits_for(history, reader, {2 * i + 1, 2 * i + 2}, Access::write).empty());
   }
+}
+
+TEST(History, ForgetsSettledSlicesThatAreNeverUsedAgain) {
+  ManualTimeline writer;
+  History history;
+  for (std::size_t i = 0; i < 50'000; ++i) {
+    history.record(writer.submit(), {i, i + 1}, Access::write);
+    if (i % 100 == 0) writer.complete_all();
+  }
+  EXPECT_LT(pieces_in(history), 1000U);
 }
 
 TEST(History, KeepsACompletePointThatCarriesAFailure) {

@@ -133,10 +133,12 @@ void note_automatic_waits(StreamState& stream, std::uint64_t seq, const Clock& w
   or_drop([&] {
     for (const Point& source : waits) {
       const auto cause = std::ranges::find_if(uses, [&](const Use& use) {
-        return std::ranges::any_of(use.block->history, [&](const History::Entry& old) {
-          return old.point == source && old.range.overlaps(use.range) &&
-                 (old.access == Access::write || use.access == Access::write);
+        bool found = false;
+        use.block->history.visit(use.range, [&](const History::Entry& old) {
+          found |=
+              old.point == source && (old.access == Access::write || use.access == Access::write);
         });
+        return found;
       });
       if (cause == uses.end()) continue;
       const auto index = static_cast<std::size_t>(cause - uses.begin());
