@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -15,8 +14,9 @@
 namespace devhal {
 
 namespace detail {
+struct StreamAccessState;
 struct StreamHandle;
-}
+}  // namespace detail
 
 struct StreamOptions {
   int priority = 0;       ///< A lower number is more urgent.
@@ -61,7 +61,7 @@ class DEVHAL_API Stream {
   friend bool operator==(const Stream&, const Stream&) = default;
 
  private:
-  friend struct detail::Internals;
+  friend struct detail::StreamHandle;
 
   explicit Stream(std::shared_ptr<detail::StreamHandle> handle) : handle_(std::move(handle)) {}
 
@@ -100,13 +100,8 @@ class DEVHAL_API StreamAccess {
   void finish(bool failed = false);
 
  private:
-  Stream stream_;
-  std::vector<Region> reads_;
-  std::vector<Region> writes_;
+  std::unique_ptr<detail::StreamAccessState> state_;  ///< Null once it is finished.
   std::uintptr_t handle_ = 0;
-  std::int64_t began_ = 0;  ///< For a trace.
-  int exceptions_ = std::uncaught_exceptions();
-  bool open_ = true;
 };
 
 }  // namespace devhal

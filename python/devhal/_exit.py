@@ -1,7 +1,9 @@
 """Drains the queues while the interpreter can still run launched functions."""
 
 import atexit
+import contextlib
 import sys
+import threading
 
 from devhal import _core
 
@@ -37,5 +39,15 @@ def note_uncaught_exception() -> None:
     _Exit.failed = True
 
 
+def drain() -> None:
+    """Runs the queued work. It reports no failure, since a later exit handler may yet wait."""
+    if not is_abrupt() and not _core.drain_for_exit():
+        _Exit.failed = True
+
+
 def install() -> None:
     atexit.register(_Exit())
+    # Exit handlers run in reverse. One that is added as Python begins to join its threads thus runs
+    # after the threads, and before the handlers that remove what queued work may need.
+    with contextlib.suppress(RuntimeError):  # Python has begun that already.
+        threading._register_atexit(atexit.register, drain)  # type: ignore[attr-defined]

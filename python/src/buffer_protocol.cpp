@@ -75,7 +75,7 @@ int refuse(const char* reason) {
 
 int get_buffer(PyObject* self, Py_buffer* view, int flags) {
   view->obj = nullptr;
-  latest_error = {};
+  forget_discarded_error();
   const Tensor* tensor = tensor_in(self);
   if (tensor == nullptr) return refuse("the tensor is not initialised");
   if (tensor->dtype() == DType::bfloat16 && asks(flags, PyBUF_FORMAT)) {
@@ -88,6 +88,8 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
   } catch (...) {
     latest_error = {request_for(*tensor), std::current_exception()};
     set_python_error(latest_error.second);
+    // The error may hold tensors. This runs on the main thread, between two instructions.
+    Py_AddPendingCall([](void* /*unused*/) { return forget_discarded_error(), 0; }, nullptr);
     return -1;
   }
   if (asks(flags, PyBUF_F_CONTIGUOUS) && !PyBuffer_IsContiguous(view, 'F')) {
@@ -99,6 +101,8 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
 }
 
 }  // namespace
+
+void forget_discarded_error() { std::exchange(latest_error, {}); }
 
 void rethrow_discarded_error(const Tensor& tensor) {
   const auto [request, error] = std::exchange(latest_error, {});

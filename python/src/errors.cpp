@@ -56,6 +56,15 @@ PyObject* add_exception(nb::module_& module, const char* name, const char* doc, 
 
 }  // namespace
 
+FunctionError::FunctionError(const std::string& message, nb::handle exception, std::size_t bytes)
+    : std::runtime_error(message), exception_(share(nb::borrow(exception))) {
+  try {
+    frames_ =
+        share(invoke(nb::module_::import_("devhal._frames").attr("Frames"), exception, bytes));
+  } catch (const nb::python_error&) {  // NOLINT(bugprone-empty-catch): Python is shutting down.
+  }
+}
+
 // NOLINTNEXTLINE(bugprone-exception-escape): calls into Python throw only python_error.
 void set_python_error(const std::exception_ptr& error) noexcept {
   try {

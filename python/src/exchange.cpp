@@ -59,6 +59,17 @@ dlpack::Place as_pair(const char* call, const char* argument, nb::handle value) 
   return {as_int(call, argument, value[0]), as_int(call, argument, value[1])};
 }
 
+/// A copy between the streams of two devices is complete on return, since the user is not told
+/// which stream makes it.
+Tensor copy_to(const Tensor& tensor, Device target) {
+  if (current_stream(target) != current_stream(tensor.device())) {
+    return detail::finished_copy(tensor, target);
+  }
+  Tensor copy = empty(tensor.shape(), tensor.dtype(), target);
+  copy.copy_(tensor);
+  return copy;
+}
+
 nb::object export_capsule(Tensor tensor, IntArg stream, PairArg max_version, PairArg dl_device,
                           BoolArg copy_argument) {
   constexpr const char* kCall = "__dlpack__";
@@ -84,8 +95,7 @@ nb::object export_capsule(Tensor tensor, IntArg stream, PairArg max_version, Pai
   }
   const bool copied = moves || copy == true;
   if (copied) {
-    const Tensor original = std::exchange(tensor, empty(tensor.shape(), tensor.dtype(), target));
-    tensor.copy_(original);
+    tensor = copy_to(tensor, target);
     // Only we know of the copy, so the consumer could not order its work after it.
     if (handle == detail::kNoStream) handle = detail::kLegacyStream;
   }
@@ -173,13 +183,8 @@ Tensor from_dlpack(Annotated<"object"> producer, DeviceArg device_argument, Bool
     throw ValueError("from_dlpack: the array is on " + source.device().str() + ", so a tensor on " +
                      target.str() + " needs a copy; drop copy=False");
   }
-  Tensor result = empty(source.shape(), source.dtype(), target);
-  result.copy_(source);
-  if (own == nullptr) {  // The producer may go on to overwrite its array.
-    const StreamAccess after_the_copy(current_stream(source.device()), {source}, {source});
-    current_stream(source.device()).synchronize();
-  }
-  return result;
+  // Another library may go on to overwrite its array.
+  return own == nullptr ? detail::finished_copy(source, target) : copy_to(source, target);
 }
 
 nb::object cuda_array_interface(const Tensor& tensor) {

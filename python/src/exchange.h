@@ -13,6 +13,7 @@ const PyType_Slot* buffer_slots();
 /// NumPy tries the buffer protocol first, discards any error, and then calls `__array__`. That
 /// calls this, which throws the error again: a failure is reported once only, and so is Ctrl-C.
 void rethrow_discarded_error(const Tensor& tensor);
+void forget_discarded_error();
 
 void bind_exchange(nb::module_& module, nb::class_<Tensor>& tensor);
 

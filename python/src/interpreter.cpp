@@ -4,7 +4,7 @@
 
 #include "call_site.h"
 #include "devhal/error.h"
-#include "loans.h"
+#include "exchange.h"
 
 namespace devhal::python {
 namespace {
@@ -79,12 +79,17 @@ constexpr detail::Frontend kFrontend{
         [] {
           if (!is_python_thread()) return;
           with_gil([] {
-            // Unlike PyGC_Collect, this works while automatic collection is off.
-            invoke(nb::module_::import_("gc").attr("collect"));
-            reclaim_loans(0);
+            forget_discarded_error();
+            invoke(nb::module_::import_("devhal._frames").attr("collect_garbage"));
           });
         },
-    .call_site = [] { return holds_gil() ? running_line() : 0; },
+    .call_site = []() noexcept -> std::uint32_t {
+      try {
+        return holds_gil() ? running_line() : 0;
+      } catch (const std::exception&) {
+        return 0;
+      }
+    },
 };
 
 }  // namespace
@@ -154,6 +159,7 @@ void bind_interpreter(nb::module_& module) {
   selection_variable = PyContextVar_New("devhal.selection", nullptr);
   if (selection_variable == nullptr) throw nb::python_error();
   detail::install_frontend(&kFrontend);
+  module.def("drain_for_exit", &detail::drain_for_exit);
   module.def("prepare_exit", &detail::prepare_exit, nb::arg("abrupt"));
 }
 

@@ -4,10 +4,8 @@
 #include <vector>
 
 #include "arrays.h"
-#include "devhal/detail/run_ahead.h"
 #include "devhal/error.h"
 #include "errors.h"
-#include "loans.h"
 #include "native_call.h"
 #include "operands.h"
 
@@ -68,18 +66,18 @@ struct PythonCall {
 
   void call() {
     const SharedObject callable = std::move(function);  // Dropped while the GIL is still held.
-    const SharedObject lent = std::move(loan);
     const SharedObject rest = std::move(args);
+    nb::list views;
+    const std::shared_ptr<detail::Holds> held = std::move(holds);  // It ends before the views do.
     try {
       if (detail::is_tracing()) {
         const std::string name = attribute_text(callable.get(), "__name__");
         if (!name.empty()) detail::name_running_function(name);
       }
-      nb::list views;
       for (const Tensor& tensor : reads) views.append(view_of(tensor, false));
       for (const Tensor& tensor : writes) views.append(view_of(tensor, true));
       if (rest) views.extend(nb::handle(rest.get()));
-      reads.clear();  // The views have taken over the references that the loan counts.
+      reads.clear();  // The views have taken over the references that are held.
       writes.clear();
       const nb::object result = invoke_with(callable.get(), nb::tuple(views));
       PyObject* const lazy = result.ptr();
@@ -88,15 +86,15 @@ struct PythonCall {
         throw TypeError("a stream cannot run a generator or an async function; launch a plain one");
       }
     } catch (const nb::python_error& error) {
-      throw FunctionError(describe(callable.get(), error.value()),
-                          share(nb::borrow(error.value())));
+      throw FunctionError(describe(callable.get(), error.value()), error.value(),
+                          held ? held->bytes() : 0);
     }
   }
 
   SharedObject function;
   std::vector<Tensor> reads;
   std::vector<Tensor> writes;
-  SharedObject loan = nullptr;
+  std::shared_ptr<detail::Holds> holds = nullptr;  // After the tensors, so that it ends first.
   SharedObject args = nullptr;
 };
 
@@ -112,11 +110,8 @@ void launch(const Stream& stream, Annotated<"collections.abc.Callable[..., objec
   std::function<void()> native = native_call(function, call.reads, call.writes, args);
   if (native) return stream.launch(std::move(native), read, written);
   if (!args.empty()) call.args = share(args);
-  if (!read.empty() || !written.empty()) {
-    reclaim_loans(detail::kLeastRunAhead);
-    call.loan = share(nb::capsule(new Loan(call.reads, call.writes),
-                                  [](void* loan) noexcept { delete static_cast<Loan*>(loan); }));
-  }
+  if (!read.empty() || !written.empty())
+    call.holds = std::make_shared<detail::Holds>(read, written);
   stream.launch(std::move(call), read, written);
 }
 

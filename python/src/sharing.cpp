@@ -25,7 +25,7 @@ Tensor copy_of(const Tensor& tensor) {
 
 /// The bytes of a tensor, as an array. On the host they are not copied.
 Array raw_bytes(const Tensor& tensor) {
-  const Tensor host = tensor.device().is_host() ? tensor : tensor.to(Device());
+  const Tensor host = tensor.device().is_host() ? tensor : detail::finished_copy(tensor, Device());
   detail::export_to_host(host);
   return view_of(host, false).attr("reshape")(-1).attr("view")("uint8");
 }

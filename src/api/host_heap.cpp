@@ -1,6 +1,5 @@
 #include "devhal/detail/host_heap.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,8 +13,9 @@
 
 #include "api/buffer_table.h"
 #include "base/last_error.h"
+#include "base/lifecycle.h"
 #include "base/text.h"
-#include "runtime/internals.h"
+#include "runtime/blocks.h"
 #include "runtime/registry.h"
 
 namespace devhal::detail::host_heap {
@@ -30,21 +30,22 @@ struct Table {
 };
 
 Table& table() {
-  static auto* const state = [] {
-    pthread_atfork(
-        [] {
-          table().lock.lock();
-          if (table().trace != nullptr) std::fflush(table().trace);
-        },
-        [] { table().lock.unlock(); },
-        [] {
-          table().trace = nullptr;  // The file stays the parent's.
-          table().lock.unlock();
-        });
-    return new Table;
-  }();
+  static auto* const state = new Table;
   return *state;
 }
+
+struct TableAcrossFork final : Participant {
+  TableAcrossFork() noexcept : Participant(LockRank::leaf) {}
+
+  void before_fork() noexcept override {
+    table().lock.lock();
+    if (table().trace != nullptr) std::fflush(table().trace);
+  }
+  void after_fork(bool in_child) noexcept override {
+    if (in_child) table().trace = nullptr;  // The file stays the parent's.
+    table().lock.unlock();
+  }
+} table_across_fork;
 
 /// Writes over the pages that are in memory, and has the kernel zero the rest if they are touched.
 /// Those may be swapped out rather than new, so they cannot just be left.
@@ -92,8 +93,8 @@ void* allocate_for_growth(std::size_t capacity, std::size_t bytes) {
 
 void* allocate(std::size_t bytes) {
   DeviceState& device = open_device(Device());
-  BlockRef block =
-      detail::allocate(device, bytes, Internals::state(device.default_stream()), Readiness::now);
+  BlockRef block = detail::allocate(
+      device, bytes, Internals::state(streams_of(device).default_stream()), Readiness::now);
   void* const data = block.get()->address.pointer();
   Table& state = table();
   const std::lock_guard lock(state.lock);

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "api/buffer_table.h"
-#include "base/fork.h"
+#include "base/lifecycle.h"
 #include "base/text.h"
 #include "devhal/mxnet/storage.h"
 #include "runtime/internals.h"
@@ -95,7 +95,7 @@ LiveBuffers& live() {
   return *buffers;
 }
 
-const HeldAcrossFork held_across_fork(live());
+HeldAcrossFork held_across_fork(live());
 
 /// New memory or, if the handle has another process's two numbers, that process's.
 Buffer shared_buffer(Storage::Handle& handle, Device device) {
@@ -116,7 +116,7 @@ void wait_for(DeviceState& memory) {
   for (DeviceState* device : open_devices()) {
     // Any device may be copying pinned memory.
     if (device != &memory && &memory.compute() == &memory) continue;
-    for (StreamState* stream : device->streams()) stream->await(stream->own_frontier().seq);
+    for (StreamState* stream : streams_of(*device).all()) stream->await(stream->own_frontier().seq);
   }
 }
 
@@ -140,7 +140,7 @@ class PooledStorage final : public Storage {
     constexpr const char* kCall = "Storage::SharedIncrementRefCount";
     const Buffer buffer = handle.dptr != nullptr ? live().find(kCall, handle) : Buffer();
     Allocation* block = Internals::block(buffer).get();
-    if (block != nullptr ? !block->shared : handle.ctx.dev_type != Context::kCPUShared) {
+    if (block != nullptr ? !block->owner->shares() : handle.ctx.dev_type != Context::kCPUShared) {
       throw ValueError(concat(kCall, ": ", text_of(handle.ctx), " is not shared memory"));
     }
     if (block == nullptr) return;
@@ -156,10 +156,10 @@ class PooledStorage final : public Storage {
     if (handle.dptr == nullptr) return;
     Buffer buffer = live().remove("Storage::DirectFree", handle);
     const Allocation& block = *Internals::block(buffer).get();
-    DeviceState& device = *block.device;
+    DeviceState& device = devhal::detail::device_of(block);
     const Address address = block.address;
     const std::size_t bytes = block.bytes;
-    const bool shared = block.shared;
+    const bool shared = block.owner->shares();
     buffer = Buffer();
     wait_for(device);
     if (shared) collect_shared();

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "base/fork.h"
+#include "base/lifecycle.h"
 #include "base/spin.h"
 #include "devhal/error.h"
 
@@ -28,7 +28,7 @@ Message& of_process() {
   return *message;
 }
 
-const HeldAcrossFork held_across_fork(process_lock);
+HeldAcrossFork held_across_fork(process_lock);
 
 }  // namespace
 

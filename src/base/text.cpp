@@ -99,4 +99,12 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kBlanks) - first + 1);
 }
 
+std::string list_choices(const std::vector<std::string>& words) {
+  std::string text;
+  for (const std::string& word : words) {
+    text += concat(text.empty() ? "" : &word == &words.back() ? " or " : ", ", word);
+  }
+  return text;
+}
+
 }  // namespace devhal::detail

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 namespace devhal::detail {
 
@@ -41,5 +42,8 @@ std::size_t parse_bytes(std::string_view what, std::string_view text);
 
 std::string lower_case(std::string_view text);
 std::string_view trimmed(std::string_view text);
+
+/// "a, b or c"
+std::string list_choices(const std::vector<std::string>& words);
 
 }  // namespace devhal::detail

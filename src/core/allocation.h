@@ -10,7 +10,19 @@
 
 namespace devhal::detail {
 
-class DeviceState;
+struct Allocation;
+
+/// What frees a block: its device's pool, the table of imports, or shared memory.
+class Owner {
+ public:
+  /// Gives up one reference, and with the last one the block. Never waits for queued work.
+  virtual void drop(Allocation& block) noexcept = 0;
+  /// Whether other processes may use the blocks.
+  virtual bool shares() const { return false; }
+
+ protected:
+  ~Owner() = default;
+};
 
 /// A live block of memory, as the layers above the pool see it.
 ///
@@ -22,15 +34,18 @@ struct Allocation {
   std::size_t bytes = 0;  ///< As requested.
 
   // Kept by the runtime.
-  DeviceState* device = nullptr;
-  /// For raw memory, the stream that allocated it: its free counts as a use there.
-  Timeline* raw_stream = nullptr;
+  Owner* owner = nullptr;                    ///< The same for the whole life of the record.
   std::atomic<std::uint64_t> generation{0};  ///< Counts frees. The pool leaves it alone.
   std::atomic<std::uint32_t> references{0};
-  bool shared = false;    ///< Other processes may use it, and it is no record of a pool.
-  bool exported = false;  ///< Another library has been given its address.
+  std::atomic<std::uint32_t> holds{0};  ///< How many of the references are queued work's.
   /// For imported memory, which belongs to no pool: the record that keeps its history, by address.
   Allocation* address_space = nullptr;
+
+  // Uses that the runtime does not see, which the free must allow for.
+  Timeline* raw_stream = nullptr;  ///< For raw memory, the stream that allocated it.
+  bool exported = false;           ///< Another library has been given its address.
+
+  bool in_backlog = false;  ///< Only its holds are left, and the backlog has counted it.
 
   SpinLock lock;  ///< Guards `history` while the block is live.
   /// From the pool: what the first access must wait for. To the pool: the last uses.

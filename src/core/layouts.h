@@ -16,19 +16,7 @@ struct Layout {
 /// For the first uses of some work, in their order. None for work on plain bytes.
 using Layouts = std::vector<Layout>;
 
-/// The inputs that are in memory, then the output, with the axes as the kernel has merged them.
-Layouts layouts_of(const BuiltinOp& kernel);
-
-/// Those of the body of some work, if it has a `layouts` function.
-template <class Body>
-Layouts layouts_in(const Body& body) noexcept {
-  if constexpr (requires { body.layouts(); }) {
-    try {
-      return body.layouts();
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): plain bytes will do.
-    }
-  }
-  return {};
-}
+/// The inputs that are in memory, then the output, with the axes as the op has merged them.
+Layouts layouts_of(const BuiltinOp& op);
 
 }  // namespace devhal::detail

@@ -35,6 +35,13 @@ class RangeMap {
   std::size_t size() const { return cells_.size(); }
   void clear() { cells_.clear(); }
 
+  /// The value of the first cell in `range`, or null.
+  const Value* first_in(ByteRange range) const {
+    const auto cell = cells_.upper_bound(range.begin);
+    const bool found = cell != cells_.end() && range.overlaps({cell->second.begin, cell->first});
+    return found ? &cell->second.value : nullptr;
+  }
+
   /// Calls `visit(bytes, value)` for the part of each cell that lies in `range`, in order.
   template <class Visit>
   void visit(ByteRange range, Visit visit) const {

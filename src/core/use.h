@@ -88,4 +88,12 @@ class LoneHistoryLock {
   std::lock_guard<SpinLock> history_;
 };
 
+/// The unsettled points that a use on no stream would have to wait for.
+inline Clock conflicts_of(const Use& use) {
+  Clock points;
+  const LoneHistoryLock lock(*use.block);
+  use.block->history.collect(nullptr, use.range, use.access, points);
+  return points;
+}
+
 }  // namespace devhal::detail

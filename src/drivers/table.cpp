@@ -1,7 +1,6 @@
 #include "drivers/table.h"
 
 #include <array>
-#include <tuple>
 
 #include "drivers/ascend/driver.h"
 #include "drivers/cpu/driver.h"
@@ -17,29 +16,24 @@ Driver* immortal() {
   return driver;
 }
 
-struct Row {
-  DeviceType type;
-  Driver* (*driver)();
-};
-
-constexpr std::array kTable = {
-    Row{DeviceType::cpu, immortal<cpu::make_driver>},
-    Row{DeviceType::gpu, immortal<cuda::make_driver>},
-    Row{DeviceType::ascend, immortal<ascend::make_driver>},
-    Row{DeviceType::opencl, immortal<opencl::make_driver>},
-};
-
-constexpr auto kTypes = std::apply([](auto... rows) { return std::array{rows.type...}; }, kTable);
+constexpr std::array<DeviceKind, 6> kKinds = {{
+    {DeviceType::cpu, "cpu", "CPU", immortal<cpu::make_driver>},
+    {DeviceType::cpu_pinned, "cpu_pinned", "CPU", nullptr},
+    {DeviceType::cpu_shared, "cpu_shared", "CPU", nullptr},
+    {DeviceType::gpu, "gpu", "GPU", immortal<cuda::make_driver>},
+    {DeviceType::ascend, "ascend", "Ascend", immortal<ascend::make_driver>},
+    {DeviceType::opencl, "opencl", "OpenCL", immortal<opencl::make_driver>},
+}};
 
 }  // namespace
 
+std::span<const DeviceKind> device_kinds() { return kKinds; }
+
 Driver* find_driver(DeviceType type) {
-  for (const Row& row : kTable) {
-    if (row.type == type) return row.driver();
+  for (const DeviceKind& kind : kKinds) {
+    if (kind.type == type && kind.driver != nullptr) return kind.driver();
   }
   return nullptr;
 }
-
-std::span<const DeviceType> driver_types() { return kTypes; }
 
 }  // namespace devhal::detail

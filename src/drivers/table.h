@@ -6,10 +6,25 @@
 
 namespace devhal::detail {
 
-/// Null if this build has no driver for the type. Drivers are never destroyed.
+/// One kind of device.
+struct DeviceKind {
+  DeviceType type;
+  const char* name;     ///< As in "gpu:1".
+  const char* target;   ///< MindSpore's name.
+  Driver* (*driver)();  ///< Null for a kind that is only memory, whose ops run on cpu(0).
+};
+
+std::span<const DeviceKind> device_kinds();
+
+/// Null if the type has no driver. Drivers are never destroyed.
 Driver* find_driver(DeviceType type);
 
-/// The types that have a driver.
-std::span<const DeviceType> driver_types();
+/// Calls `visit(type, driver)` for every driver.
+template <class Visit>
+void for_each_driver(Visit visit) {
+  for (const DeviceKind& kind : device_kinds()) {
+    if (kind.driver != nullptr) visit(kind.type, *kind.driver());
+  }
+}
 
 }  // namespace devhal::detail

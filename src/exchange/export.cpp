@@ -46,14 +46,14 @@ Stream consumer_stream(Device device, std::intptr_t handle) {
   return Stream::from_native(static_cast<std::uintptr_t>(handle), device);
 }
 
-/// The protocols put a consumer after the current stream, so to the race checker it works there.
+/// The protocols put a consumer after the current stream, so to observers it works there.
 void order_before(StreamState& consumer, const Tensor& tensor) {
   if (tensor.size() == 0) return;
   const std::array uses{reading(tensor), writing(tensor)};
   StreamState& current = selected_state(TensorInternals::device(tensor));
-  races::check(current, kOp, uses);
-  begin_access(consumer, kOp, uses);
-  races::stream_waits(consumer, races::mark(uses[1]));
+  require_host_thread(kOp);
+  notify(&Observer::submitting, current, kOp, uses, Actor::stream);
+  begin_access(consumer, kOp, uses, Actor::waiter);
 }
 
 }  // namespace
@@ -62,14 +62,21 @@ void note_export(const Tensor& tensor) {
   if (tensor.size() != 0) remember_export(*TensorInternals::block(tensor));
 }
 
+Tensor finished_copy(const Tensor& tensor, Device device) {
+  Tensor copy = empty(tensor.shape(), tensor.dtype(), device);
+  copy.copy_(tensor);
+  if (copy.size() != 0) finish_uses("copying a tensor", reading(copy));
+  return copy;
+}
+
 void* export_to_host(const Tensor& tensor) {
   if (!tensor.device().is_host()) {
     throw ValueError(concat("memory on ", tensor.device().str(),
                             " cannot be shared with the host; asnumpy() makes a copy"));
   }
   if (tensor.size() != 0) {
-    access_on_host(selected_state(TensorInternals::device(tensor)), kOp,
-                   std::array{reading(tensor), writing(tensor)});
+    begin_access(selected_state(TensorInternals::device(tensor)), kOp,
+                 std::array{reading(tensor), writing(tensor)}, Actor::host);
   }
   note_export(tensor);
   return tensor.data();
@@ -91,8 +98,8 @@ Export::Export(Tensor tensor, std::intptr_t stream) : tensor_(std::move(tensor))
   } else if (stream == kLegacyStream && !has_legacy_stream(device)) {
     StreamState& current = selected_state(TensorInternals::device(tensor_));
     order_before(current, tensor_);
-    const races::Mark mark = races::mark(current);
-    host_wait(kOp, current.frontier(), mark);
+    const Moment moment = moment_of(current);
+    host_wait(kOp, current.frontier(), moment);
   } else {
     consumer_ = consumer_stream(device, stream);
     order_before(Internals::state(*consumer_), tensor_);

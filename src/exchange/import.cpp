@@ -8,6 +8,7 @@
 #include "devhal/detail/exchange.h"
 #include "exchange/imports.h"
 #include "runtime/exports.h"
+#include "runtime/ops.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
 #include "stream/work.h"
@@ -93,19 +94,19 @@ Tensor copy_of(const Tensor& bytes, const Walk& walk, const ForeignArray& array)
   Tensor copy =
       TensorInternals::make(kOp, array.shape, array.dtype, device, stream, Readiness::now);
   if (device.device().is_host()) {
-    access_on_host(stream, kOp, std::array{reading(bytes)});
+    begin_access(stream, kOp, std::array{reading(bytes)}, Actor::host);
     gather_on_host(copy.data(), bytes.data(), walk);
   } else if (walk.axes.size() == 1) {
     submit_copy(stream, kOp, writing(copy), reading(bytes));
-    host_wait(kOp, latest(stream), races::mark(stream));
+    host_wait(kOp, latest(stream), moment_of(stream));
   } else if (suits_kernel(walk)) {
     BuiltinOp kernel;
     kernel.dtype = kernel.input_dtype = DType::uint8;
     kernel.out = writing(copy).address();
     kernel.in[0] = reading(bytes).address();
     kernel.axes = walk.axes;
-    submit_kernel(stream, kOp, std::array{reading(bytes), writing(copy)}, kernel);
-    host_wait(kOp, latest(stream), races::mark(stream));
+    submit_op(stream, kOp, std::array{reading(bytes), writing(copy)}, kernel);
+    host_wait(kOp, latest(stream), moment_of(stream));
   } else {
     std::vector<std::byte> gathered(copy.nbytes());
     gather_on_host(gathered.data(), bytes.to_vector<std::uint8_t>().data(), walk);
@@ -150,16 +151,16 @@ Tensor import_array(ForeignArray array, std::optional<bool> copy) {
       [&] { return device.memory().admit(first + -static_cast<std::size_t>(walk.before), span); });
   BlockRef block = find_export(array.device, lowest, span);
   if (block.get() == nullptr) {
+    device.limit_run_ahead();
     block = import_block(device, lowest, span, std::move(array.owner));
   }
   const std::size_t offset = lowest.offset - traits.canonical(block.get()->address).offset;
   const Tensor bytes = TensorInternals::view(block, offset, {walk.span}, DType::uint8);
   if (!array.device.is_host()) {
     // Other streams must wait for the producer too.
-    StreamState& stream = selected_state(*block.get()->device);
+    StreamState& stream = selected_state(device_of(*block.get()));
     const std::array uses{reading(bytes), writing(bytes)};
-    races::check(stream, kOp, uses);
-    end_access(stream, kOp, uses, false);
+    end_access(stream, kOp, uses, Actor::stream);
   }
   if (reason != nullptr || copy == true) return copy_of(bytes, walk, array);
   return TensorInternals::view(std::move(block), offset, std::move(array.shape), array.dtype);

@@ -1,48 +1,65 @@
 #include "exchange/imports.h"
 
-#include <pthread.h>
-
-#include <algorithm>
-#include <cstdlib>
 #include <list>
 #include <map>
 #include <mutex>
-#include <thread>
 #include <vector>
 
+#include "base/lifecycle.h"
+#include "core/observer.h"
+#include "runtime/blocks.h"
+#include "runtime/exports.h"
+#include "runtime/fork.h"
+#include "stream/backlog.h"
 #include "stream/poison.h"
-#include "tools/races/checker.h"
 
 namespace devhal::detail {
 namespace {
 
-using namespace std::chrono_literals;
+/// How many imports cover a byte.
+struct Cover {
+  std::uint32_t all = 0;
+  std::uint32_t live = 0;  ///< Those that still have references.
+
+  friend bool operator==(const Cover&, const Cover&) = default;
+};
+
+struct Import;
+
+/// The imports of one handle, which share this record's history and poison.
+struct Space : Allocation {
+  std::size_t imports = 0;
+  RangeMap<Cover> covers;  ///< Of the indexed imports.
+  /// The last import that the backlog has counted each byte for, so that none counts twice.
+  RangeMap<const Import*> counted;
+};
 
 struct Import : Allocation {
   Use use() { return make_use(this, 0, bytes, Access::write); }
+  Space& space() { return static_cast<Space&>(*address_space); }
 
-  std::shared_ptr<void> owner;
-  bool in_use = true;
-  Clock last_uses;  ///< Set when it is released.
+  std::shared_ptr<void> array;
+  bool live = true;
+  bool indexed = false;
   std::list<Import>::iterator self;
 };
 
-struct Space : Allocation {
-  std::size_t imports = 0;
-};
+class ImportOwner final : public DeviceOwner {
+ public:
+  using DeviceOwner::DeviceOwner;
+  using Spaces = std::map<std::uintptr_t, Space>;
 
-struct Imports {
-  using Spaces = std::map<std::pair<DeviceState*, std::uintptr_t>, Space>;
+  void drop(Allocation& block) noexcept override;
 
-  Space& enter(DeviceState& device, std::uintptr_t handle) {
-    const Spaces::key_type key(&device, handle);
-    if (auto& spares = spare_spaces[&device]; !spares.empty() && !address_spaces.contains(key)) {
-      spares.back().key() = key;
-      address_spaces.insert(std::move(spares.back()));
-      spares.pop_back();
+  Space& enter(std::uintptr_t handle) {
+    if (!spare_.empty() && !spaces.contains(handle)) {
+      spare_.back().key() = handle;
+      spaces.insert(std::move(spare_.back()));
+      spare_.pop_back();
     }
-    Space& space = address_spaces[key];
-    if (space.device == nullptr) space.device = &device;
+    Space& space = spaces[handle];
+    // Queued work may be reading these.
+    if (space.owner == nullptr) space.owner = this;
     if (space.address.handle != handle) space.address.handle = handle;
     ++space.imports;
     return space;
@@ -52,17 +69,32 @@ struct Imports {
   void leave(Space& space) {
     if (--space.imports != 0 || space.address.handle == 0) return;
     ++space.generation;
-    spare_spaces[space.device].push_back(
-        address_spaces.extract({space.device, space.address.handle}));
+    spare_.push_back(spaces.extract(space.address.handle));
+  }
+
+  Spaces spaces;
+
+ private:
+  std::vector<Spaces::node_type> spare_;
+};
+
+struct Imports {
+  /// Only poison and observers need to know which bytes are covered, so others pay nothing for it.
+  void index_all() {
+    for (Import& import : unindexed) {
+      import.space().covers.update(import.use().range, [&](ByteRange /*bytes*/, Cover& cover) {
+        ++cover.all;
+        cover.live += import.live ? 1 : 0;
+      });
+      import.indexed = true;
+    }
+    indexed.splice(indexed.end(), unindexed);
   }
 
   std::mutex mutex;
-  Spaces address_spaces;
-  std::map<DeviceState*, std::vector<Spaces::node_type>> spare_spaces;
-  std::list<Import> all;
-  std::vector<Import*> released;  ///< With uses that were not complete.
-  bool reaping = false;
-  std::atomic<bool> exiting{false};
+  std::map<DeviceState*, ImportOwner> owners;
+  std::list<Import> indexed;
+  std::list<Import> unindexed;
 };
 
 Imports& imports() {
@@ -70,83 +102,76 @@ Imports& imports() {
   return *state;
 }
 
-/// Visits the parts of an import that none of the others which `count` cover.
-template <class Counts, class Visit>
-void visit_uncovered(const Use& freed, std::list<Import>& others, Counts counts, Visit visit) {
-  std::vector<ByteRange> kept = {{freed.range.end, SIZE_MAX}};
-  for (Import& other : others) {
-    const Use use = other.use();
-    if (use.block == freed.block && use.range.overlaps(freed.range) && counts(other)) {
-      kept.push_back(use.range);
+HeldAcrossFork held_across_fork(imports().mutex, LockRank::owners, [] {
+  for (auto& [device, owner] : imports().owners) {
+    for (auto& [handle, space] : owner.spaces) {
+      poison_unfinished_writes(space);
+      space.counted.clear();
     }
   }
-  std::ranges::sort(kept, {}, &ByteRange::begin);
-  Use gap = freed;
-  for (const ByteRange range : kept) {
-    gap.range.end = range.begin;
-    if (!gap.range.empty()) visit(gap);
-    gap.range.begin = std::max(gap.range.begin, range.end);
-  }
+});
+
+/// Takes an import out of one count, and visits the bytes for which that becomes 0.
+template <class Visit>
+void uncover(Import& import, std::uint32_t Cover::* count, Visit visit) {
+  if (!import.indexed) return;
+  Use gap = import.use();
+  import.space().covers.update(gap.range, [&](ByteRange bytes, Cover& cover) {
+    gap.range = bytes;
+    if (--(cover.*count) == 0) visit(gap);
+  });
 }
 
-/// The addresses will serve other data. Bytes that another import still covers keep their poison.
-void clear_poison(const Use& freed, std::list<Import>& others) {
-  visit_uncovered(
-      freed, others, [](const Import& /*other*/) { return true; },
-      [](const Use& gap) { set_poison({&gap, 1}, nullptr); });
-}
-
-/// At the release, since the time of the owner's end depends on when queued work completes.
-void forget_accesses(Import& import) {
-  const std::lock_guard lock(imports().mutex);
-  import.in_use = false;
-  if (!races::checking()) return;
-  visit_uncovered(
-      import.use(), imports().all, [](const Import& other) { return other.in_use; }, races::forget);
-}
-
-/// An owner may hold a tensor over another import, and so on to any depth. So only a thread's
-/// outermost call drops owners, one after another.
+/// An array may hold a tensor over another import, and so on to any depth. So only a thread's
+/// outermost call drops arrays, one after another.
 void destroy(Import& import) {
   static thread_local std::list<Import>* doomed = nullptr;
   Imports& state = imports();
   std::list<Import> own;
   {
     const std::lock_guard lock(state.mutex);
-    own.splice(own.end(), state.all, import.self);
-    if (any_poison()) clear_poison(import.use(), state.all);
-    state.leave(static_cast<Space&>(*import.address_space));
+    // The addresses will serve other data. Bytes that another import covers keep their poison.
+    if (any_poison()) state.index_all();
+    uncover(import, &Cover::all, [](const Use& gap) { set_poison({&gap, 1}, nullptr); });
+    import.space().counted.update(import.use().range, [&](ByteRange /*bytes*/, const Import*& by) {
+      if (by == &import) by = nullptr;
+    });
+    own.splice(own.end(), import.indexed ? state.indexed : state.unindexed, import.self);
+    static_cast<ImportOwner*>(import.owner)->leave(import.space());
   }
   if (doomed != nullptr) return doomed->splice(doomed->end(), own);
   doomed = &own;
-  for (; !own.empty(); own.pop_front()) own.front().owner.reset();
+  for (; !own.empty(); own.pop_front()) own.front().array.reset();
   doomed = nullptr;
 }
 
-bool is_unused(const Import* import) {
-  return std::ranges::all_of(import->last_uses, &Point::poll);
+/// The bytes of a dropped import that the backlog does not count yet.
+std::size_t count_for_backlog(Import& import) {
+  std::size_t total = 0;
+  const std::lock_guard lock(imports().mutex);
+  import.space().counted.update(import.use().range, [&](ByteRange bytes, const Import*& by) {
+    if (std::exchange(by, &import) == nullptr) total += bytes.end - bytes.begin;
+  });
+  return total;
 }
 
-/// Polls, since waiting for one stream would keep the owners that others have finished with.
-void reap() {
-  pthread_setname_np(pthread_self(), "devhal-imports");
-  Imports& state = imports();
-  std::vector<Import*> waiting;
-  for (auto pause = 200us; !state.exiting; pause = std::min<decltype(pause)>(2 * pause, 10ms)) {
-    std::this_thread::sleep_for(pause);
+void ImportOwner::drop(Allocation& block) noexcept {
+  if (!drop_reference(block)) return;
+  if (block.exported) forget_export(block);
+  auto& import = static_cast<Import&>(block);
+  try {
     {
-      const std::lock_guard lock(state.mutex);
-      waiting.insert(waiting.end(), state.released.begin(), state.released.end());
-      state.released.clear();
-      state.reaping = !waiting.empty();
-      if (!state.reaping) return;
+      // Observers hear of it now, since the time of the array's end depends on queued work.
+      const std::lock_guard lock(imports().mutex);
+      if (observed()) imports().index_all();
+      import.live = false;
+      uncover(import, &Cover::live,
+              [](const Use& gap) { notify(&Observer::addresses_released, gap); });
     }
-    std::erase_if(waiting, [&](Import* import) {
-      if (state.exiting || !is_unused(import)) return false;
-      destroy(*import);
-      pause = 100us;
-      return true;
-    });
+    const Clock last_uses = conflicts_of(import.use());
+    if (std::ranges::all_of(last_uses, &Point::poll)) return destroy(import);
+    when_complete(last_uses, count_for_backlog(import), [&import] { destroy(import); });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the array is kept for longer.
   }
 }
 
@@ -156,47 +181,17 @@ BlockRef import_block(DeviceState& device, Address address, std::size_t bytes,
                       std::shared_ptr<void> owner) {
   Imports& state = imports();
   const std::lock_guard lock(state.mutex);
-  if (state.spare_spaces.empty()) std::atexit([] { imports().exiting = true; });
-  Space& space = state.enter(device, address.handle);
-  Import& import = state.all.emplace_front();
-  import.self = state.all.begin();
+  ImportOwner& table = state.owners.try_emplace(&device, device).first->second;
+  Space& space = table.enter(address.handle);
+  Import& import = state.unindexed.emplace_front();
+  import.self = state.unindexed.begin();
   import.address = address;
   import.bytes = bytes;
-  import.device = &device;
+  import.owner = &table;
   import.references = 1;
   import.address_space = &space;
-  import.owner = std::move(owner);
+  import.array = std::move(owner);
   return BlockRef(&import);
-}
-
-std::mutex& imports_mutex() { return imports().mutex; }
-
-void forget_released_imports() {
-  imports().released.clear();
-  imports().reaping = false;
-}
-
-void visit_address_spaces(const std::function<void(Allocation&)>& visit) {
-  for (auto& [key, space] : imports().address_spaces) visit(space);
-}
-
-void release_import(Allocation* block) noexcept {
-  auto& import = static_cast<Import&>(*block);
-  try {
-    forget_accesses(import);
-    {
-      const Use use = import.use();
-      const LoneHistoryLock lock(*use.block);
-      use.block->history.collect(nullptr, use.range, use.access, import.last_uses);
-    }
-    if (is_unused(&import)) return destroy(import);
-    Imports& state = imports();
-    const std::lock_guard lock(state.mutex);
-    state.released.push_back(&import);
-    if (!state.reaping) std::thread(reap).detach();
-    state.reaping = true;
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the owner is kept for longer.
-  }
 }
 
 }  // namespace devhal::detail

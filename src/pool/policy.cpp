@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "devhal/detail/run_ahead.h"
-
 namespace devhal::detail {
 namespace {
 

@@ -29,6 +29,9 @@ inline Placement place(const PoolSettings& settings, std::size_t bytes) {
   return {HeapKind::whole, align_up(mxnet_size(settings.kind, settings.mxnet, bytes), kGrain)};
 }
 
+/// The host may always run ahead of its streams by this many bytes that only queued work needs.
+inline constexpr std::size_t kLeastRunAhead = 256 * kMiB;
+
 /// The pending bytes beyond which a pool waits for them rather than grow.
 std::size_t run_ahead_bound(std::size_t allocated);
 

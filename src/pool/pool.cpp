@@ -9,7 +9,6 @@
 #include "base/last_error.h"
 #include "base/sanitizer.h"
 #include "base/text.h"
-#include "core/tracing.h"
 #include "devhal/error.h"
 #include "pool/supply.h"
 
@@ -22,8 +21,7 @@ class Pool::State {
       : backing_(source),
         arenas_(backing_.poisons()),
         padding_(backing_.traits().padding),
-        recorder_(hooks.call_site),
-        stats_(arenas_, recorder_),
+        stats_(arenas_, hooks_.changed),
         supply_(arenas_, stats_, backing_, settings_),
         name_(std::move(name)),
         hooks_(std::move(hooks)),
@@ -86,7 +84,7 @@ class Pool::State {
   void shrink(Release release) {
     poll();
     exclusively([&] {
-      inspect([] {});
+      tidied([] {});
       release(supply_);
     });
   }
@@ -95,10 +93,10 @@ class Pool::State {
   template <class Read>
   auto observe(Read read) {
     if (poll()) {
-      inspect([] {});
+      tidied([] {});
       trim();
     }
-    return inspect([&] { return read(stats_); });
+    return tidied([&] { return read(stats_); });
   }
 
   MemoryStats stats() {
@@ -110,14 +108,19 @@ class Pool::State {
     });
   }
 
-  Survey survey() {
+  std::size_t pending_bytes() {
+    const std::lock_guard guard(arenas_);
+    retire_oldest();
+    return stats_.pending();
+  }
+
+  void inspect(const std::function<void(Occupancy, const MemoryStats&)>& read) {
     poll();
     const std::lock_guard guard(growth_);
-    return inspect([&] {
-      Survey survey = recorder_.survey(arenas_);
-      survey.stats = stats_.stats();
-      survey.stats.limit = settings_.memory_limit;
-      return survey;
+    tidied([&] {
+      MemoryStats stats = stats_.stats();
+      stats.limit = settings_.memory_limit;
+      read(occupancy_of(arenas_), stats);
     });
   }
 
@@ -137,17 +140,9 @@ class Pool::State {
 
   void spread() { arenas_.spread(); }
 
-  /// Small blocks are too many to read the statistics for each.
-  [[gnu::noinline]] void tell_trace(std::size_t bytes) const {
-    constexpr std::size_t kLarge = std::size_t{64} << 10;
-    constexpr unsigned kEvery = 251;
-    static constinit thread_local unsigned small = 0;
-    if ((bytes >= kLarge || small++ % kEvery == 0) && hooks_.changed) hooks_.changed();
-  }
-
   void keep_all() { backing_.keep_all(); }
   std::mutex& growth_lock() { return growth_; }
-  Recorder& recorder() { return recorder_; }
+  const PoolListener& listener() const { return hooks_.changed; }
   Arenas& arenas() { return arenas_; }
   std::unique_ptr<State> successor(MemorySource& source) const {
     return std::make_unique<State>(name_, source, settings_, hooks_);
@@ -157,7 +152,6 @@ class Pool::State {
   /// The arenas are locked, or not yet shared.
   void adopt(const PoolSettings& settings) {
     settings_ = settings;
-    recorder_.set_limit(settings.history, arenas_);
     if (settings.memory_limit == Settings::kDefaultLimit) settings_.memory_limit = device_total_;
     if (settings.kind == PoolKind::none) settings_.cache_limit = 0;
     trims_ = settings_.cache_limit != Settings::kDefaultLimit ||
@@ -198,7 +192,8 @@ class Pool::State {
 
   [[gnu::noinline]] Block* allocate_from_supply(Request request) {
     request.may_wait = !hooks_.may_wait || hooks_.may_wait();
-    for (bool collected = false;;) {
+    for (Shortage shortage;;) {
+      request.backlog = hooks_.backlog != nullptr ? hooks_.backlog() : 0;
       Supply::Outcome outcome;
       bool hopeless = false;
       poll();
@@ -212,11 +207,8 @@ class Pool::State {
       if (outcome.block != nullptr) return outcome.block;
       if (!outcome.wait.empty()) {
         await_any(outcome.wait);
-      } else if (hopeless || collected || !hooks_.collect_garbage) {
+      } else if (hopeless || !hooks_.reclaim || !hooks_.reclaim(shortage)) {
         throw out_of_memory(request.bytes);
-      } else {
-        hooks_.collect_garbage();
-        collected = true;
       }
     }
   }
@@ -232,9 +224,7 @@ class Pool::State {
   OutOfMemoryError out_of_memory(std::size_t bytes) {
     MemoryInfo device;
     run_blocking([&] { device = backing_.info(); });
-    std::string path;
-    const std::string message = inspect([&] {
-      path = settings_.oom_snapshot;
+    std::string message = tidied([&] {
       const std::size_t limit = settings_.memory_limit;
       if (const std::size_t most = backing_.traits().largest_block; bytes > most) {
         return concat(name_, " is out of memory: asked for ", format_bytes(bytes),
@@ -249,13 +239,13 @@ class Pool::State {
           limited && limit < device_total_ ? ". Free some memory, or raise memory_limit"
                                            : ". Free some memory, or ask for less");
     });
-    if (errors_are_quiet()) return OutOfMemoryError(message);  // The caller will try again.
-    recorder_.ran_out(bytes);
-    return OutOfMemoryError(path.empty() ? message : message + hooks_.snapshot(path, message));
+    // A caller who is quiet will try again.
+    if (!errors_are_quiet() && hooks_.ran_out) hooks_.ran_out(bytes, message);
+    return OutOfMemoryError(message);
   }
 
   template <class Read>
-  auto inspect(Read read) -> decltype(read()) {
+  auto tidied(Read read) -> decltype(read()) {
     const std::lock_guard guard(arenas_);
     supply_.tidy();
     return read();
@@ -265,7 +255,7 @@ class Pool::State {
   bool poll() {
     Clock oldest;
     Clock newest;
-    const bool trims = inspect([&] {
+    const bool trims = tidied([&] {
       for (const auto& arena : arenas_) {
         for (const Heap& heap : arena->heaps()) heap.collect_pending(oldest, newest);
       }
@@ -300,12 +290,16 @@ class Pool::State {
                     over(stats_.reserved(), settings_.memory_limit));
   }
 
-  /// The excess, or 0 if none of it can go. Every free may call this, so it makes no full sweep.
-  std::size_t releasable_excess() {
-    const std::lock_guard guard(arenas_);
+  void retire_oldest() {
     for (const auto& arena : arenas_) {
       for (Heap& heap : arena->heaps()) heap.retire_oldest();
     }
+  }
+
+  /// The excess, or 0 if none of it can go. Every free may call this, so it makes no full sweep.
+  std::size_t releasable_excess() {
+    const std::lock_guard guard(arenas_);
+    retire_oldest();
     if (excess() == 0) return 0;
     for (const auto& arena : arenas_) arena->flush();
     return supply_.may_release() ? excess() : 0;
@@ -342,7 +336,6 @@ class Pool::State {
   Backing backing_;
   Arenas arenas_;
   const std::size_t padding_;
-  Recorder recorder_;
   // Written under `growth_` with all the arenas locked, so any one lock serves to read.
   std::size_t largest_quick_request_ = 0;
   std::size_t largest_quick_block_ = 0;
@@ -365,27 +358,26 @@ Pool::~Pool() = default;
 Allocation* Pool::allocate(std::size_t bytes, Timeline* stream, Readiness readiness) {
   State& state = *state_;
   Allocation* block = state.allocate(bytes, stream, readiness);
-  if (state.recorder().on()) [[unlikely]]
-    state.recorder().allocated(block->address, bytes);
-  if (tracing()) [[unlikely]]
-    state.tell_trace(bytes);
+  tell(state.listener(), PoolChange::allocated, block->address, bytes);
   return block;
 }
 
 void Pool::free(Allocation* block) noexcept {
-  if (state_->recorder().on()) [[unlikely]]
-    state_->recorder().freed(block->address);
+  State& state = *state_;
+  if (!observed()) [[likely]]
+    return state.free(static_cast<Block*>(block));
+  const Address address = block->address;
   const std::size_t bytes = block->bytes;
-  state_->free(static_cast<Block*>(block));
-  if (tracing()) [[unlikely]]
-    state_->tell_trace(bytes);
+  tell(state.listener(), PoolChange::freeing, address, bytes);
+  state.free(static_cast<Block*>(block));
+  tell(state.listener(), PoolChange::freed, address, bytes);
 }
 
 void Pool::configure(const PoolSettings& settings) { state_->configure(settings); }
 
 void Pool::empty_cache() {
   state_->shrink([](Supply& supply) { supply.release_all(); });
-  if (tracing()) state_->tell_trace(SIZE_MAX);
+  tell(state_->listener(), PoolChange::emptied);
 }
 
 void Pool::release(Address address, std::size_t bytes) {
@@ -400,7 +392,11 @@ std::vector<MemorySegment> Pool::segments() {
   return state_->observe([](const PoolStats& totals) { return totals.segments(); });
 }
 
-Survey Pool::survey() { return state_->survey(); }
+std::size_t Pool::pending_bytes() { return state_->pending_bytes(); }
+
+void Pool::inspect(const std::function<void(Occupancy, const MemoryStats&)>& read) {
+  state_->inspect(read);
+}
 
 void Pool::reset_peak_allocated() {
   state_->observe([](PoolStats& totals) { totals.reset_peak_allocated(); });
@@ -426,6 +422,7 @@ void Pool::visit_live(const std::function<void(Allocation&)>& visit) {
 void Pool::restart(MemorySource& source) {
   const State* abandoned = state_.release();
   state_ = abandoned->successor(source);
+  tell(state_->listener(), PoolChange::restarted);
 }
 
 void Pool::validate() { state_->validate(); }

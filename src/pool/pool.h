@@ -13,20 +13,29 @@
 #include "core/point.h"
 #include "devhal/memory.h"
 #include "devhal/settings.h"
+#include "pool/listener.h"
+#include "pool/occupancy.h"
 #include "pool/pool_settings.h"
 
 namespace devhal::detail {
 
-struct Survey;
+/// What the hook `reclaim` remembers between its calls for one request.
+struct Shortage {
+  std::size_t rounds = 0;
+  std::size_t most_rounds = 0;
+  std::uint64_t progress = 0;
+  bool collected = false;
+};
 
-/// What a pool needs from the layers above. Each may be empty. None is called under a lock that
-/// `Pool::free` takes.
+/// What a pool needs from the layers above. Each may be empty. Apart from `changed`, none is called
+/// under a lock that `Pool::free` takes.
 struct PoolHooks {
-  /// Frees garbage, and other pools' idle memory, as the last step before out-of-memory.
-  std::function<void()> collect_garbage;
+  /// The last step before out-of-memory: frees, or waits for, memory that is held elsewhere.
+  /// Returns whether the pool should try again.
+  std::function<bool(Shortage&)> reclaim = {};
   /// Runs a step that may stall (a driver call, a contended mutex) with the front end's own lock,
   /// such as Python's, released.
-  std::function<void(const std::function<void()>&)> run_blocking;
+  std::function<void(const std::function<void()>&)> run_blocking = {};
   /// Held while the pool grows or releases: `mxnet::Storage::GetMutex`.
   std::mutex* growth_mutex = nullptr;
   /// Blocks until one of the points is complete, as `Timeline::await` does for one. Without it the
@@ -34,12 +43,12 @@ struct PoolHooks {
   std::function<void(const Clock&)> await_any = {};
   /// Whether the calling thread may wait for queued work.
   std::function<bool()> may_wait = {};
-  /// While a timeline is traced: the statistics have changed enough to be read again.
-  std::function<void()> changed = {};
-  /// Where the running call came from, for a recording.
-  std::uint32_t (*call_site)() noexcept = nullptr;
-  /// Writes the file `oom_snapshot` for an error, and returns what to add to its message.
-  std::function<std::string(const std::string& path, const std::string& error)> snapshot = {};
+  /// The bytes that only queued work holds, apart from the pools' pending blocks.
+  std::size_t (*backlog)() = nullptr;
+  /// Called while anything is `observed()`.
+  PoolListener changed = {};
+  /// May add to the message of an out-of-memory error.
+  std::function<void(std::size_t bytes, std::string& message)> ran_out = {};
   /// Whether the driver may wait for the device when it takes memory back. Only then does `free`
   /// use `run_blocking`.
   bool release_may_stall = false;
@@ -77,8 +86,10 @@ class Pool {
 
   MemoryStats stats();
   std::vector<MemorySegment> segments();
-  /// It waits for any driver call that the pool is making.
-  Survey survey();
+  /// The freed bytes that queued work may still use, without a look at every block.
+  std::size_t pending_bytes();
+  /// Calls `read` while the pool cannot change. It waits for any driver call that is under way.
+  void inspect(const std::function<void(Occupancy, const MemoryStats&)>& read);
   void reset_peak_allocated();
   void reset_peak_reserved();
 

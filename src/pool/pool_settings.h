@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
 
 #include "devhal/settings.h"
 
@@ -20,8 +19,6 @@ struct PoolSettings {
   std::size_t memory_limit = Settings::kDefaultLimit;
   std::size_t cache_limit = Settings::kDefaultLimit;
   MxnetRules mxnet = {};
-  std::size_t history = 0;  ///< How many events to record.
-  std::string oom_snapshot = {};
 };
 
 }  // namespace devhal::detail

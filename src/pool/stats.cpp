@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/text.h"
+#include "pool/occupancy.h"
 
 namespace devhal::detail {
 
@@ -42,12 +43,12 @@ void PoolStats::add_live(const Block& block) {
 void PoolStats::add_reserved(Address address, std::size_t bytes) {
   reserved_ += bytes;
   peak_reserved_ = std::max(peak_reserved_, reserved_);
-  recorder_.reserved(address, bytes);
+  tell(listener_, PoolChange::reserved, address, bytes);
 }
 
 void PoolStats::remove_reserved(Address address, std::size_t bytes) {
   reserved_ -= bytes;
-  recorder_.released(address, bytes);
+  tell(listener_, PoolChange::released, address, bytes);
 }
 
 void PoolStats::reset_peak_allocated() {

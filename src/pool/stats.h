@@ -6,7 +6,7 @@
 
 #include "devhal/memory.h"
 #include "pool/arenas.h"
-#include "pool/recorder.h"
+#include "pool/listener.h"
 
 namespace devhal::detail {
 
@@ -16,7 +16,7 @@ namespace devhal::detail {
 /// can only have risen when an arena would pass its own.
 class PoolStats {
  public:
-  PoolStats(Arenas& arenas, Recorder& recorder) : arenas_(arenas), recorder_(recorder) {}
+  PoolStats(Arenas& arenas, const PoolListener& listener) : arenas_(arenas), listener_(listener) {}
 
   std::size_t allocated() const;
   std::size_t pending() const;
@@ -47,7 +47,7 @@ class PoolStats {
   void share_headroom();
 
   Arenas& arenas_;
-  Recorder& recorder_;
+  const PoolListener& listener_;
   std::size_t reserved_ = 0;
   std::size_t peak_reserved_ = 0;
   std::size_t peak_allocated_ = 0;

@@ -102,6 +102,7 @@ Block* Supply::take_any(const Request& request) {
 /// A small request is not held up by large blocks: it adds too little to matter.
 bool Supply::may_run_ahead(const Request& request) const {
   std::size_t pending = stats_.pending();
+  if (pending != 0) pending += request.backlog;
   if (request.placement.heap_kind == HeapKind::small) {
     pending = 0;
     for (const auto& arena : arenas_) pending += arena->heap(HeapKind::small).pending_bytes();

@@ -14,9 +14,10 @@ struct Request {
   std::size_t bytes;
   Placement placement;
   Arena* arena;
-  Timeline* stream;      ///< Whose pending work is as good as complete. May be null.
-  bool may_inherit;      ///< The block may come with any stream's pending work.
-  bool may_wait = true;  ///< If not, the run-ahead bound does not hold it back.
+  Timeline* stream;         ///< Whose pending work is as good as complete. May be null.
+  bool may_inherit;         ///< The block may come with any stream's pending work.
+  bool may_wait = true;     ///< If not, the run-ahead bound does not hold it back.
+  std::size_t backlog = 0;  ///< Bytes outside the pool that count against that bound.
 };
 
 /// Feeds the heaps when they have no block for a request, and takes idle memory back. One thread

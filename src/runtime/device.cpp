@@ -4,9 +4,7 @@
 
 #include "drivers/table.h"
 #include "runtime/registry.h"
-#include "stream/device_state.h"
-#include "stream/poison.h"
-#include "stream/stream_state.h"
+#include "stream/host_wait.h"
 
 namespace devhal {
 
@@ -26,7 +24,7 @@ int device_count(DeviceType type) { return require_driver(type).second.count; }
 
 DeviceProperties device_properties(Device device) {
   device = compute_device(device);
-  const Unlocked unlocked(accelerator_is_open);
+  const Unlocked unlocked(Root::has_accelerator);
   return require_counted(device).describe(device.id());
 }
 
@@ -37,15 +35,14 @@ std::vector<std::string> arch_list(DeviceType type) {
 void synchronize(Device device, Timeout timeout) {
   require_host_thread("synchronize");
   DeviceState& state = open_device(compute_device(device));
-  const races::Mark mark = races::mark(state);
+  const Moment moment = take_moment(&Observer::mark_device, state.device());
   std::vector<Point> points;
-  for (StreamState* stream : state.streams()) points.push_back(stream->own_frontier());
+  for (StreamState* stream : streams_of(state).all()) points.push_back(stream->own_frontier());
   {
     Wait wait(Wait::Kind::spinning, timeout, "synchronize");
     for (const Point& point : points) wait_or_time_out("synchronize", point, wait);
   }
-  if (mark) races::host_has_waited(mark);
-  if (any_poison()) sweep_poison(work_in_flight);
+  finish_wait(moment);
   state.require_healthy();
   report_failures([&](Point follower) {
     if (&stream_of(follower).device() != &state) return false;

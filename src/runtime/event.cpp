@@ -2,10 +2,11 @@
 
 #include <mutex>
 
-#include "base/fork.h"
+#include "base/lifecycle.h"
 #include "base/text.h"
 #include "devhal/stream.h"
 #include "runtime/internals.h"
+#include "stream/host_wait.h"
 #include "stream/submit.h"
 
 namespace devhal {
@@ -38,7 +39,7 @@ class EventLocks {
 };
 
 constinit EventLocks event_locks;
-const HeldAcrossFork held_across_fork(event_locks);
+HeldAcrossFork held_across_fork(event_locks);
 
 }  // namespace
 
@@ -46,7 +47,7 @@ struct EventState {
   struct Record {
     Point point{nullptr, 0};
     Stamp stamp;
-    races::Mark mark;
+    Moment moment;
   };
 
   explicit EventState(EventOptions chosen) : options(chosen) {}
@@ -55,9 +56,9 @@ struct EventState {
     const std::lock_guard guard(lock);
     return latest.point;
   }
-  std::pair<Point, races::Mark> place() {
+  std::pair<Point, Moment> place() {
     const std::lock_guard guard(lock);
-    return {latest.point, latest.mark};
+    return {latest.point, latest.moment};
   }
 
   const EventOptions options;
@@ -67,16 +68,18 @@ struct EventState {
 
 namespace {
 
-Point submit_marker(StreamState& stream, const Stamp& stamp) {
-  return stream.submit("record", {}, Dispatch::direct_if_idle,
-                       [stamp](StreamState& self, std::uint64_t seq) {
-                         if (self.synchronous()) {
-                           *stamp = self.queue().record(true);
-                         } else {
-                           self.markers().mark(seq, stamp != nullptr, {}, stamp.get());
-                         }
-                       });
-}
+struct RecordMarker {
+  static constexpr WorkKind kKind = WorkKind::marker;
+  void run(Issuer& issuer, std::uint64_t seq) const {
+    if (issuer.synchronous()) {
+      *stamp = issuer.queue().record(true);
+    } else {
+      issuer.progress().markers().mark(seq, stamp != nullptr, {}, stamp.get());
+    }
+  }
+
+  Stamp stamp;
+};
 
 EventState::Record timed_record(EventState& state, const char* which) {
   const auto refuse = [&](const char* reason) {
@@ -110,10 +113,12 @@ void Event::record(const Stream& stream) {
     throw ValueError(concat("record: the event belongs to ", stream_of(old).device().device().str(),
                             " and the stream to ", stream.device().str(), "; use another event"));
   }
-  EventState::Record record{.stamp = nullptr, .mark = races::mark(state)};
+  EventState::Record record{.stamp = nullptr, .moment = moment_of(state)};
   record.point = latest(state);
   if (state_->options.enable_timing) record.stamp = std::make_shared<Stamp::element_type>();
-  if (record.stamp || !state.synchronous()) record.point = submit_marker(state, record.stamp);
+  if (record.stamp || !state.synchronous()) {
+    record.point = state.submit(Command{"record", {}, RecordMarker{record.stamp}});
+  }
   const std::lock_guard guard(state_->lock);
   std::swap(state_->latest, record);
 }
@@ -121,8 +126,8 @@ void Event::record(const Stream& stream) {
 void Event::wait() const { wait(current_stream()); }
 
 void Event::wait(const Stream& stream) const {
-  const auto [point, mark] = state_->place();
-  if (point.timeline != nullptr) Internals::state(stream).submit_wait(point, mark);
+  const auto [point, moment] = state_->place();
+  if (point.timeline != nullptr) Internals::state(stream).submit_wait(point, moment);
 }
 
 bool Event::query() const {
@@ -135,8 +140,8 @@ bool Event::query() const {
 
 void Event::synchronize(Timeout timeout) const {
   const Wait::Kind kind = state_->options.blocking ? Wait::Kind::sleeping : Wait::Kind::spinning;
-  const auto [point, mark] = state_->place();
-  if (point.timeline != nullptr) return host_wait("synchronize", point, mark, timeout, kind);
+  const auto [point, moment] = state_->place();
+  if (point.timeline != nullptr) return host_wait("synchronize", point, moment, timeout, kind);
   const Wait checks_the_timeout(kind, timeout);
 }
 

@@ -2,17 +2,21 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
-#include "runtime/registry.h"
-#include "stream/device_state.h"
+#include "base/lifecycle.h"
+#include "devhal/detail/frontend.h"
+#include "runtime/root.h"
+#include "stream/backlog.h"
 #include "stream/failures.h"
-#include "stream/stream_state.h"
+#include "stream/host_wait.h"
 
 namespace devhal::detail {
 namespace {
 
 constexpr double kGraceSeconds = 2;
+constexpr double kPatienceSeconds = 5;
 
 std::atomic<bool> prepared{false};
 
@@ -32,24 +36,29 @@ bool drain(Wait::Kind kind, Timeout timeout, bool accelerators_only = false) noe
 }
 
 void drop_unstarted_work() {
-  for (DeviceState* device : open_devices()) {
-    for (StreamState* stream : device->streams()) stream->drop_unstarted();
-  }
+  for (StreamState* stream : all_streams()) stream->drop_unstarted();
 }
 
 void at_exit() {
+  stop_backlog_thread();
   if (!prepared) prepare_exit(false);
+  tell_participants_of_exit();
   // Whatever still runs, such as a daemon thread's work, must leave the drivers' libraries now.
   if (work_in_flight().empty()) return;
   drop_unstarted_work();
   for (DeviceState* device : open_devices()) device->backend().halt();
 }
 
-/// A driver loads libraries as it goes, and their exit handlers run before `at_exit`, under work
-/// that still needs them. The main thread's own variables are destroyed before any handler runs.
+/// The program's statics, and the libraries that a driver loads as it goes, are destroyed before
+/// `at_exit` runs, and queued work may need them. The main thread's own variables are destroyed
+/// before any handler runs.
 struct BeforeExitHandlers {
   ~BeforeExitHandlers() {
-    if (!prepared) drain(Wait::Kind::spinning, {}, true);
+    if (!prepared && drain_for_exit()) {
+      drain(Wait::Kind::spinning, {}, true);
+      collect_backlog();
+    }
+    stop_backlog_thread();
   }
 };
 
@@ -58,7 +67,32 @@ struct BeforeExitHandlers {
   thread_local const BeforeExitHandlers watch;
 }
 
+/// The thread that forks becomes the child's main one.
+struct MainThread final : Participant {
+  MainThread() noexcept : Participant(LockRank::leaf) {}
+  void restart_in_child() noexcept override { watch_main_thread(); }
+} main_thread;
+
 }  // namespace
+
+bool drain_for_exit() noexcept try {
+  require_host_thread("exit");
+  const std::vector<Point> points = work_in_flight();
+  const auto work_left = [&] {
+    std::uint64_t left = 0;
+    for (const Point& point : points)
+      left += point.seq - std::min(point.seq, point.timeline->completed());
+    return left;
+  };
+  for (std::uint64_t before = UINT64_MAX, left = 0; (left = work_left()) != 0 && left < before;) {
+    before = left;
+    Wait wait(Wait::Kind::spinning, kPatienceSeconds, "exit");
+    for (const Point& point : points) stream_of(point).wait_complete(point.seq, wait);
+  }
+  return true;
+} catch (...) {
+  return false;
+}
 
 bool prepare_exit(bool abrupt) noexcept {
   prepared = true;

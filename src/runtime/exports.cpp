@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/fork.h"
+#include "base/lifecycle.h"
 #include "runtime/selection.h"
 
 namespace devhal::detail {
@@ -20,7 +20,8 @@ Place place_of(Device device, Address address) {
   return {device.is_host() ? Device() : device, address.handle, address.offset};
 }
 Place place_of(const Allocation& block) {
-  return place_of(block.device->device(), block.device->memory().traits().canonical(block.address));
+  const DeviceState& device = device_of(block);
+  return place_of(device.device(), device.memory().traits().canonical(block.address));
 }
 
 struct Exports {
@@ -34,7 +35,7 @@ Exports& exports() {
   return *state;
 }
 
-const HeldAcrossFork held_across_fork(exports().mutex);
+HeldAcrossFork held_across_fork(exports().mutex);
 
 }  // namespace
 
@@ -80,7 +81,7 @@ BlockRef find_export(Device device, Address address, std::size_t bytes) {
 void fence_use(const Use& use, const Stream& stream) noexcept {
   StreamState& state = Internals::state(stream);
   const Point point = state.frontier_for_release(selected_stream(state.device()) == stream);
-  if (state.markers().deferred(point.seq)) state.device().keep_while_deferred(stream);
+  if (state.markers().deferred(point.seq)) streams_of(state.device()).keep_while_deferred(stream);
   const LoneHistoryLock lock(*use.block);
   use.block->history.fence(point, use.range);
 }

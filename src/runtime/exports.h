@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "devhal/buffer.h"
+#include "devhal/stream.h"
 #include "stream/stream_state.h"
 
 // The blocks whose addresses other libraries have, so that memory which comes back is recognised.

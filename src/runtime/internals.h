@@ -6,21 +6,21 @@
 #include "core/use.h"
 #include "devhal/buffer.h"
 #include "devhal/stream.h"
-#include "stream/device_state.h"
+#include "runtime/stream_table.h"
 
 namespace devhal::detail {
 
 /// The way from public handles to what they stand for.
 struct Internals {
-  static StreamState& state(const Stream& stream) { return stream.handle_->state; }
-  static Stream stream(std::shared_ptr<StreamHandle> handle) { return Stream(std::move(handle)); }
+  static StreamState& state(const Stream& stream) { return StreamHandle::of(stream).state; }
   static const BlockRef& block(const Buffer& buffer) { return buffer.block_; }
   static Buffer buffer(BlockRef block) {
     Buffer buffer;
-    buffer.device_ = block.get()->device->device();
+    buffer.device_ = device_of(*block.get()).device();
     buffer.block_ = std::move(block);
     return buffer;
   }
+  static Allocation* block(const Region& region) { return region.block_.get(); }
   static Device device(const Region& region) { return region.device_; }
 
   static void append(UseList& uses, const std::vector<Region>& regions, Access access) {
@@ -35,14 +35,5 @@ struct Internals {
     }
   }
 };
-
-/// Makes the free of a new block of raw memory count as a use on a stream.
-void set_raw_stream(Allocation& block, const Stream& stream);
-/// Notes that freed raw memory may be in use by work that did not declare it, on that stream and on
-/// the freeing thread's `current` one.
-void fence_raw_uses(Allocation& block, StreamState& current);
-
-/// A block of `bytes` (not 0) from a device's pool, for first use on `stream`.
-BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream, Readiness readiness);
 
 }  // namespace devhal::detail

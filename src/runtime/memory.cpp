@@ -4,7 +4,6 @@
 #include <cstdio>
 
 #include "runtime/registry.h"
-#include "sharing/sharing.h"
 #include "stream/device_state.h"
 
 namespace devhal {
@@ -15,7 +14,7 @@ namespace {
 
 /// The pool of an open device, or null. Throws if there is no such device.
 Pool* pool_of(Device device) {
-  if (device.type() == DeviceType::cpu_shared) collect_shared();
+  if (device.type() == DeviceType::cpu_shared) root().sharing->collect();
   if (DeviceState* state = find_device(device)) return &state->pool();
   if (!device.is_host()) require_counted(device);
   return nullptr;

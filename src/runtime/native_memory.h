@@ -12,12 +12,12 @@ inline bool is_opaque(const DeviceState& device) {
 
 /// Null if the block's memory has no addresses.
 inline void* pointer_to(const Allocation& block, std::size_t offset) {
-  return is_opaque(*block.device) ? nullptr : (block.address + offset).pointer();
+  return is_opaque(device_of(block)) ? nullptr : (block.address + offset).pointer();
 }
 
 inline NativeMemory native_memory_of(const Allocation& block, std::size_t offset) {
   const Address address = block.address + offset;
-  if (is_opaque(*block.device)) return {address.handle, address.offset};
+  if (is_opaque(device_of(block))) return {address.handle, address.offset};
   return {address.flat(), 0};
 }
 

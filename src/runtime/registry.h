@@ -1,28 +1,19 @@
 #pragma once
 
-#include <atomic>
-#include <vector>
+#include <utility>
 
-#include "core/driver.h"
-#include "core/point.h"
-#include "devhal/device.h"
+#include "runtime/root.h"
 
-// The devices that are open.
+// Opening devices.
 
 namespace devhal::detail {
 
-class DeviceState;
-
-/// Whether any device with a vendor's driver has been opened.
-inline constinit std::atomic<bool> accelerator_is_open{false};
-
+DeviceState& open_new_device(Device device);
 /// Opens the device if need be. Throws ValueError if it does not exist.
-DeviceState& open_device(Device device);
-/// Null if the device has not been opened.
-DeviceState* find_device(Device device);
-std::vector<DeviceState*> open_devices();
-/// The latest point of every stream that may have work left.
-std::vector<Point> work_in_flight();
+inline DeviceState& open_device(Device device) {
+  DeviceState* state = find_device(device);
+  return state != nullptr ? *state : open_new_device(device);
+}
 
 /// The device whose streams run another's ops: cpu(0) for pinned and shared memory.
 inline Device compute_device(Device device) {

@@ -9,7 +9,6 @@
 
 #include "devhal/detail/frontend.h"
 #include "runtime/internals.h"
-#include "runtime/registry.h"
 #include "runtime/settings.h"
 #include "stream/wait.h"
 
@@ -77,14 +76,6 @@ Device current_device() {
   if (has_default.load(std::memory_order_acquire)) return default_device.load();
   static const Device initial = device_from_environment();
   return initial;
-}
-
-Stream default_stream(Device device) {
-  return open_device(compute_device(device)).default_stream();
-}
-
-Stream current_stream(Device device) {
-  return selected_stream(open_device(compute_device(device)));
 }
 
 void set_current_stream(const Stream& stream) { own_selection().set_stream(stream); }

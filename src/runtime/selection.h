@@ -16,14 +16,14 @@ inline const Selection* task_selection() {
 
 /// The stream on which the calling thread or task runs ops for a device's memory.
 inline const Stream& selected_stream(DeviceState& device) {
-  const DeviceState& compute = device.compute();
+  DeviceState& compute = device.compute();
   if (const Selection* own = thread_selection) {
     if (const Stream* stream = own->stream(compute.device())) return *stream;
   }
   if (const Selection* task = task_selection()) {
     if (const Stream* stream = task->stream(compute.device())) return *stream;
   }
-  return compute.default_stream();
+  return streams_of(compute).default_stream();
 }
 
 inline StreamState& selected_state(DeviceState& device) {

@@ -1,47 +1,38 @@
 #include "runtime/settings.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
 #include <map>
 
+#include "base/files.h"
+#include "base/last_error.h"
 #include "base/text.h"
+#include "devhal/detail/frontend.h"
+#include "devhal/diagnostics.h"
 #include "drivers/table.h"
 #include "runtime/mxnet_settings.h"
-#include "runtime/op_settings.h"
-#include "runtime/registry.h"
-#include "stream/device_state.h"
-#include "stream/wait.h"
-#include "tools/races/checker.h"
-#include "tools/snapshot/snapshot.h"
+#include "runtime/op_cache.h"
+#include "runtime/root.h"
 
 namespace devhal {
 namespace detail {
 namespace {
 
+using Text = std::string_view;
+
 constexpr int kMostThreads = 4096;
+constexpr std::size_t kMostEvents = 100'000'000;
+constexpr std::size_t kLongestPath = PATH_MAX - 64;
 
-struct Chosen {
-  std::mutex mutex;
-  Settings everywhere;
-  std::map<Device, Settings> by_device;
-};
-
-Chosen& chosen() {
-  static auto* const state = new Chosen;
-  return *state;
-}
-
-void overlay(Settings& settings, const Settings& changes) {
-  if (changes.hazards) settings.hazards = changes.hazards;
-  if (changes.memory_limit) settings.memory_limit = changes.memory_limit;
-  if (changes.cache_limit) settings.cache_limit = changes.cache_limit;
-  if (changes.pool) settings.pool = changes.pool;
-  if (changes.threads) settings.threads = changes.threads;
-  if (changes.memory_history) settings.memory_history = changes.memory_history;
-  if (changes.oom_snapshot) settings.oom_snapshot = changes.oom_snapshot;
-  overlay_op_settings(settings, changes);
-}
+std::atomic<bool> startup_applied{false};
+std::atomic<bool> errors_by_thread{false};
 
 bool is_default(std::string_view text) { return trimmed(text) == "default"; }
 
@@ -62,17 +53,118 @@ std::size_t parse_limit(std::string_view key, std::string_view text) {
   return is_default(text) ? Settings::kDefaultLimit : parse_bytes(key, text);
 }
 
-int parse_threads(std::string_view text) {
-  if (is_default(text)) return 0;
-  const std::string_view digits = trimmed(text);
-  int threads = -1;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), threads);
-  if (error != std::errc() || end != digits.end() || threads < 0 || threads > kMostThreads) {
-    throw ValueError(concat("threads: ", quoted(text), " is not a count from 1 to ", kMostThreads,
-                            ", or 0 for all usable cores"));
-  }
-  return threads;
+/// Null unless the whole text is a number from `least` to `most`.
+std::optional<std::size_t> parse_count(Text text, std::size_t least, std::size_t most) {
+  text = trimmed(text);
+  std::size_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  if (error != std::errc() || end != text.end() || count < least || count > most) return {};
+  return count;
 }
+
+int parse_threads(Text key, Text text) {
+  if (is_default(text)) return 0;
+  if (const auto count = parse_count(text, 0, kMostThreads)) return static_cast<int>(*count);
+  throw ValueError(concat(key, ": ", quoted(text), " is not a count from 1 to ", kMostThreads,
+                          ", or 0 for all usable cores"));
+}
+
+std::size_t parse_capacity(Text key, Text text) {
+  if (is_default(text)) return 0;
+  if (const auto count = parse_count(text, 1, INT_MAX)) return *count;
+  throw ValueError(concat(key, ": ", quoted(text), " is not a count from 1 to ", INT_MAX));
+}
+
+std::size_t parse_history(Text key, Text text) {
+  if (is_default(text)) return Settings::kDefaultLimit;
+  if (const auto count = parse_count(text, 0, kMostEvents)) return *count;
+  throw ValueError(concat(key, ": ", quoted(trimmed(text)), " is not 0 (off), 1 (on) or a ",
+                          "number of events up to ", kMostEvents));
+}
+
+/// Whether the text is `other` rather than `usual`, the default.
+bool is_other(std::string_view key, std::string_view text, const char* usual, const char* other) {
+  if (text != usual && text != other && text != "default") {
+    throw ValueError(
+        concat(key, ": ", quoted(text), " is not ", quoted(usual), " or ", quoted(other)));
+  }
+  return text == other;
+}
+
+Hazards parse_hazards(Text key, Text text) {
+  return parse_choice<Hazards>(key, text, {"order", "check"});
+}
+
+PoolKind parse_pool(Text key, Text text) {
+  return parse_choice<PoolKind>(key, text, {"remap", "segment", "naive", "round", "none"});
+}
+
+ErrorScope parse_error_scope(Text key, Text text) {
+  return is_other(key, text, "1", "0") ? ErrorScope::thread : ErrorScope::process;
+}
+
+DumpScene parse_dump(Text /*key*/, Text text) {
+  const bool off = is_other("dump_scene", text, "lite_exception", "lite_exception:disable");
+  return off ? DumpScene::disabled : DumpScene::lite_exception;
+}
+
+/// Something that exists at the path must be a folder, or must not be one.
+void check_path(Text what, Text path, bool folder) {
+  if (path.find('\0') != path.npos || path.size() > kLongestPath) {
+    throw ValueError(concat(what, ": ", quoted(path), " is not a path"));
+  }
+  if (struct stat status{};
+      stat(std::string(path).c_str(), &status) == 0 && S_ISDIR(status.st_mode) != folder) {
+    throw ValueError(concat(what, ": ", quoted(path),
+                            folder ? " is not a folder" : " is a folder; name a file in it"));
+  }
+}
+
+template <bool Folder>
+std::string parse_path(Text key, Text text) {
+  if (text == "default") return "";
+  check_path(key, text, Folder);
+  return std::string(text);
+}
+
+/// So that dumps stay where they were asked for when the program changes its directory.
+std::string absolute(const std::string& path) {
+  if (path.empty() || path[0] == '/') return path;
+  const std::unique_ptr<char, void (*)(void*)> here(getcwd(nullptr, 0), std::free);
+  return here ? concat(here.get(), "/", path) : "";
+}
+
+/// One setting. Its variable is DEVHAL_ and the key in capitals.
+struct Row {
+  const char* key;
+  Reach reach;
+  void (*parse)(Settings& settings, Text key, Text text);
+  /// Returns whether `from` has a value.
+  bool (*copy)(Settings& to, const Settings& from);
+};
+
+template <auto Field, auto Parse>
+constexpr Row row(const char* key, Reach reach) {
+  return {key, reach, [](Settings& to, Text name, Text text) { to.*Field = Parse(name, text); },
+          [](Settings& to, const Settings& from) {
+            if (from.*Field) to.*Field = from.*Field;
+            return (from.*Field).has_value();
+          }};
+}
+
+constexpr std::array kRows = {
+    row<&Settings::hazards, parse_hazards>("hazards", Reach::observers),
+    row<&Settings::memory_limit, parse_limit>("memory_limit", Reach::pool),
+    row<&Settings::cache_limit, parse_limit>("cache_limit", Reach::pool),
+    row<&Settings::pool, parse_pool>("pool", Reach::pool),
+    row<&Settings::threads, parse_threads>("threads", Reach::threads),
+    row<&Settings::max_opqueue_num, parse_capacity>("max_opqueue_num", Reach::startup),
+    row<&Settings::err_msg_mode, parse_error_scope>("err_msg_mode", Reach::startup),
+    row<&Settings::dump, parse_dump>("dump", Reach::startup),
+    row<&Settings::dump_path, parse_path<true>>("dump_path", Reach::startup),
+    row<&Settings::memory_history, parse_history>("memory_history", Reach::observers),
+    row<&Settings::oom_snapshot, parse_path<false>>("oom_snapshot", Reach::observers),
+};
 
 /// Calls `read` with a variable's text, if it is set, and names the variable in any error.
 template <class Read>
@@ -88,57 +180,60 @@ void read_variable(const char* variable, Read read) {
 
 Settings settings_from_environment() {
   Settings settings;
-  for (const char* variable :
-       {"DEVHAL_HAZARDS", "DEVHAL_MEMORY_LIMIT", "DEVHAL_CACHE_LIMIT", "DEVHAL_POOL",
-        "DEVHAL_THREADS", "DEVHAL_MAX_OPQUEUE_NUM", "DEVHAL_ERR_MSG_MODE", "DEVHAL_DUMP",
-        "DEVHAL_DUMP_PATH", "DEVHAL_MEMORY_HISTORY", "DEVHAL_OOM_SNAPSHOT"}) {
-    const std::string key = lower_case(variable + std::string_view("DEVHAL_").size());
-    read_variable(variable, [&](const char* text) {
-      settings.set(key, key == "dump_path" ? anchor_dump_path(text) : text);
+  for (const Row& row : kRows) {
+    std::string variable = concat("DEVHAL_", row.key);
+    for (char& letter : variable) letter = static_cast<char>(std::toupper(letter));
+    read_variable(variable.c_str(), [&](const char* text) {
+      const bool anchors = row.key == Text("dump_path") && text != Text("default");
+      row.parse(settings, row.key, anchors ? anchor_path(text) : text);
     });
   }
   return settings;
 }
 
-/// Applies changes to the pools of open devices: to all of them, or to none.
-void reconfigure_pools(const Settings& changes, std::optional<Device> only) {
-  std::vector<std::pair<DeviceState*, Settings>> before;
-  for (DeviceState* state : open_devices()) {
-    if (only && *only != state->device()) continue;
-    before.emplace_back(state, settings_for(state->device()));
-  }
-  for (auto next = before.begin(); next != before.end(); ++next) {
-    Settings settings = next->second;
-    overlay(settings, changes);
-    try {
-      next->first->pool().configure(pool_settings(next->first->device(), settings));
-    } catch (...) {
-      for (auto done = before.begin(); done != next; ++done) {
-        done->first->pool().configure(pool_settings(done->first->device(), done->second));
-      }
-      throw;
-    }
-  }
-}
-
-/// Needs `settings_mutex`.
-void choose_op_settings(const Settings& changes) {
-  Settings effective = settings_for(Device());  // First, since the environment may be wrong.
-  overlay_op_settings(effective, changes);
-  overlay_op_settings(chosen().everywhere, changes);
-  for (auto& [device, own] : chosen().by_device) overlay_op_settings(own, changes);
-  apply_op_settings(effective);
+/// The environment counts even before any device is open.
+void require_startup_settings() {
+  if (startup_applied) return;
+  const Unlocked unlocked;
+  const std::lock_guard lock(root().settings_mutex);
+  apply_startup_settings(settings_for(Device()));
 }
 
 }  // namespace
 
-std::mutex& settings_mutex() { return chosen().mutex; }
+bool has_any(const Settings& settings, Reach reach) {
+  Settings unused;
+  return std::ranges::any_of(
+      kRows, [&](const Row& row) { return row.reach == reach && row.copy(unused, settings); });
+}
+
+void overlay(Settings& settings, const Settings& changes, Reach least) {
+  for (const Row& row : kRows) {
+    if (row.reach >= least) row.copy(settings, changes);
+  }
+  if (changes.dump_path) settings.dump_path = absolute(*changes.dump_path);
+}
+
+void check(const Settings& settings) {
+  if (settings.threads) parse_threads("threads", std::to_string(*settings.threads));
+  if (const std::size_t count = settings.max_opqueue_num.value_or(0)) {
+    parse_capacity("max_opqueue_num", std::to_string(count));
+  }
+  if (const std::size_t events = settings.memory_history.value_or(0);
+      events != Settings::kDefaultLimit) {
+    parse_history("memory_history", std::to_string(events));
+  }
+  check_path("dump_path", settings.dump_path.value_or(""), true);
+  check_file_name("oom_snapshot", settings.oom_snapshot.value_or(""));
+}
+
+void check_file_name(Text what, Text path) { check_path(what, path, false); }
 
 Settings settings_for(Device device) {
   Settings settings = settings_from_environment();
-  overlay(settings, chosen().everywhere);
-  const auto own = chosen().by_device.find(device);
-  if (own != chosen().by_device.end()) overlay(settings, own->second);
+  overlay(settings, root().chosen_everywhere);
+  const auto own = root().chosen_by_device.find(device);
+  if (own != root().chosen_by_device.end()) overlay(settings, own->second);
   return settings;
 }
 
@@ -147,8 +242,31 @@ PoolSettings pool_settings(Device device, const Settings& settings) {
   pool.kind = settings.pool.value_or(pool.kind);
   pool.memory_limit = settings.memory_limit.value_or(pool.memory_limit);
   pool.cache_limit = settings.cache_limit.value_or(pool.cache_limit);
-  apply_snapshot_settings(settings, pool);
   return pool;
+}
+
+std::string anchor_path(const std::string& text) {
+  static auto* const known = new std::map<std::string, std::string>;
+  return known->try_emplace(text, absolute(text)).first->second;
+}
+
+std::string dump_folder(const Settings& settings) {
+  if (settings.dump == DumpScene::disabled) return "";
+  if (settings.dump_path && !settings.dump_path->empty()) return *settings.dump_path;
+  const std::string cache = cache_folder();
+  return cache.empty() ? "" : cache + "/dumps";
+}
+
+void apply_startup_settings(const Settings& settings) {
+  const StartupSettings startup{.cached_ops = settings.max_opqueue_num.value_or(0),
+                                .errors_by_thread = settings.err_msg_mode == ErrorScope::thread,
+                                .dump_folder = dump_folder(settings),
+                                .chosen = has_any(settings, Reach::startup)};
+  set_op_cache_capacity(startup.cached_ops != 0 ? startup.cached_ops : kDefaultOpCacheCapacity);
+  errors_by_thread = startup.errors_by_thread;
+  for_each_driver([&](DeviceType /*type*/, Driver& driver) { driver.set_startup(startup); });
+  notify_all(&Observer::configured, std::nullopt, settings);
+  startup_applied = true;
 }
 
 std::size_t parse_size(std::string_view what, std::string_view text) {
@@ -162,76 +280,36 @@ Device device_from_environment() {
 }
 
 std::chrono::seconds handle_lifetime_from_environment() {
-  std::int32_t seconds = 3600;
+  std::optional<std::size_t> seconds = 3600;
   read_variable("DEVHAL_HANDLE_LIFETIME", [&](const char* text) {
-    const std::string_view digits = trimmed(text);
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), seconds);
-    if (error != std::errc() || end != digits.end() || seconds < 1) {
-      throw ValueError(concat(quoted(text), " is not a count of seconds from 1 to ", INT32_MAX));
-    }
+    seconds = parse_count(text, 1, INT32_MAX);
+    if (seconds) return;
+    throw ValueError(concat(quoted(text), " is not a count of seconds from 1 to ", INT32_MAX));
   });
-  return std::chrono::seconds(seconds);
+  return std::chrono::seconds(*seconds);
 }
 
 }  // namespace detail
 
 void Settings::set(std::string_view key, std::string_view text) {
   using namespace detail;
-  if (key == "hazards") {
-    hazards = parse_choice<Hazards>(key, text, {"order", "check"});
-  } else if (key == "memory_limit") {
-    memory_limit = parse_limit(key, text);
-  } else if (key == "cache_limit") {
-    cache_limit = parse_limit(key, text);
-  } else if (key == "pool") {
-    pool = parse_choice<PoolKind>(key, text, {"remap", "segment", "naive", "round", "none"});
-  } else if (key == "threads") {
-    threads = parse_threads(text);
-  } else if (!set_op_setting(*this, key, text) && !set_snapshot_setting(*this, key, text)) {
-    throw ValueError(concat(quoted(key), " is not a setting: use hazards, memory_limit, ",
-                            "cache_limit, pool, threads, max_opqueue_num, err_msg_mode, dump, ",
-                            "dump_path, memory_history or oom_snapshot"));
+  std::vector<std::string> keys;
+  for (const Row& row : kRows) {
+    if (row.key == key) return row.parse(*this, key, text);
+    keys.emplace_back(row.key);
   }
+  throw ValueError(concat(quoted(key), " is not a setting: use ", list_choices(keys)));
 }
 
-void configure(const Settings& settings, std::optional<Device> device) {
-  using namespace detail;
-  if (settings.threads) parse_threads(std::to_string(*settings.threads));
-  check_op_settings(settings);
-  check_snapshot_settings(settings);
-  const Unlocked unlocked;
-  const std::lock_guard lock(settings_mutex());
-  if (settings.pool || settings.memory_limit || settings.cache_limit || settings.memory_history ||
-      settings.oom_snapshot) {
-    reconfigure_pools(settings, device);
-  }
-  if (has_op_settings(settings)) choose_op_settings(settings);
-  Chosen& state = chosen();
-  if (device) overlay(state.by_device[*device], settings);
-  const Settings shared = device ? Settings{.threads = settings.threads} : settings;
-  overlay(state.everywhere, shared);
-  for (auto& [other, own] : state.by_device) overlay(own, shared);
-  if (settings.hazards) {
-    for (DeviceState* open : open_devices()) {
-      if (!device || *device == open->device()) races::set_hazards(*open, *settings.hazards);
-    }
-  }
-  if (settings.threads) {
-    for (const DeviceType type : driver_types()) find_driver(type)->set_threads(*settings.threads);
-  }
+OpCacheInfo op_cache_info() {
+  detail::require_startup_settings();
+  return detail::op_cache_state();
 }
 
-void configure_before_start(const Settings& settings, DeviceType type) {
-  using namespace detail;
-  check_op_settings(settings);
-  const Unlocked unlocked;
-  const std::lock_guard lock(settings_mutex());
-  if (Driver* driver = find_driver(type); driver != nullptr && driver->started()) {
-    throw DeviceError(concat("too late: the library of the ", Device(type).target(),
-                             " target read its settings when a device was first used; set them ",
-                             "before that, or use configure() to change them for devhal alone"));
-  }
-  choose_op_settings(settings);
+std::optional<std::string> last_error() {
+  detail::require_startup_settings();
+  return detail::errors_by_thread ? detail::last_error_of_thread()
+                                  : detail::last_error_of_process();
 }
 
 }  // namespace devhal

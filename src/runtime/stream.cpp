@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "runtime/internals.h"
 #include "runtime/registry.h"
+#include "runtime/selection.h"
 #include "stream/submit.h"
 #include "stream/work.h"
 
@@ -15,6 +16,8 @@ namespace devhal {
 using namespace detail;
 
 namespace {
+
+StreamTable& streams_for(Device device) { return streams_of(open_device(compute_device(device))); }
 
 UseList uses_of(const std::vector<Region>& reads, const std::vector<Region>& writes) {
   UseList uses;
@@ -34,25 +37,30 @@ void require_host_memory(const std::vector<Region>& regions) {
 
 /// Runs a user's function once the device has caught up.
 struct HostCall {
-  void operator()(StreamState& stream, std::uint64_t seq) const {
-    if (!stream.synchronous()) stream.drain_queue(seq);
+  static constexpr WorkKind kKind = WorkKind::host_call;
+  void run(Issuer& issuer, std::uint64_t seq) const {
+    issuer.drain_queue(seq);
     // If the function forks and returns in the child, that has no stream to go on with.
     struct EndChild {
       ~EndChild() {
-        if (!is_stream_thread) [[unlikely]]
+        if (!on_stream_thread()) [[unlikely]]
           _exit(std::uncaught_exceptions() == 0 ? 0 : 1);
       }
     } const end_child;
     function();
   }
+  static Layouts layouts() { return {}; }
 
   std::function<void()> function;
 };
 
 /// One with operands, whose layouts a dump shows. Without them a task fits one cache line.
-struct HostCallOnMemory : HostCall {
+struct HostCallOnMemory {
+  static constexpr WorkKind kKind = WorkKind::host_call;
+  void run(Issuer& issuer, std::uint64_t seq) const { call.run(issuer, seq); }
   Layouts layouts() const { return operands; }
 
+  HostCall call;
   Layouts operands;
 };
 
@@ -66,21 +74,26 @@ struct HostCallOnMemory : HostCall {
   call.operands.reserve(uses.size());
   Internals::append(call.operands, reads);
   Internals::append(call.operands, writes);
-  races::check(stream, "launch", uses);
-  stream.submit("launch", uses, Dispatch::stream_thread, std::move(call));
+  stream.submit(Command{"launch", uses, std::move(call), Dispatch::stream_thread});
 }
 
 }  // namespace
 
 Stream::Stream(Device device, StreamOptions options)
-    : Stream(open_device(compute_device(device)).create_stream(std::move(options))) {}
+    : Stream(streams_for(device).create_stream(std::move(options))) {}
 
 Stream Stream::from_id(std::uint64_t id, Device device) {
-  return open_device(compute_device(device)).find_stream(id);
+  return streams_for(device).find_stream(id);
 }
 
 Stream Stream::from_native(std::uintptr_t handle, Device device) {
-  return open_device(compute_device(device)).borrow_stream(handle);
+  return streams_for(device).borrow_stream(handle);
+}
+
+Stream default_stream(Device device) { return streams_for(device).default_stream(); }
+
+Stream current_stream(Device device) {
+  return selected_stream(open_device(compute_device(device)));
 }
 
 std::uint64_t Stream::id() const { return handle_->id; }
@@ -92,7 +105,7 @@ std::uintptr_t Stream::native_handle() const {
   StreamState& state = handle_->state;
   if (!state.synchronous()) {
     state.expose();
-    begin_access(state, "native_handle", {});
+    begin_access(state, "native_handle", {}, Actor::runtime);
   }
   return state.queue().native_handle();
 }
@@ -100,8 +113,8 @@ std::uintptr_t Stream::native_handle() const {
 bool Stream::query() const { return handle_->state.idle(); }
 
 void Stream::synchronize(Timeout timeout) const {
-  const races::Mark mark = races::mark(handle_->state);
-  host_wait("synchronize", handle_->state.frontier(), mark, timeout);
+  const Moment moment = moment_of(handle_->state);
+  host_wait("synchronize", handle_->state.frontier(), moment, timeout);
 }
 
 Event Stream::record_event(Event event) const {
@@ -112,8 +125,8 @@ Event Stream::record_event(Event event) const {
 void Stream::wait_event(const Event& event) const { event.wait(*this); }
 
 void Stream::wait_stream(const Stream& other) const {
-  const races::Mark mark = races::mark(other.handle_->state);
-  handle_->state.submit_wait(other.handle_->state.frontier(), mark);
+  const Moment moment = moment_of(other.handle_->state);
+  handle_->state.submit_wait(other.handle_->state.frontier(), moment);
 }
 
 void Stream::launch(std::function<void()> function, const std::vector<Region>& reads,
@@ -122,40 +135,50 @@ void Stream::launch(std::function<void()> function, const std::vector<Region>& r
   if (!reads.empty() || !writes.empty()) {
     return launch_on_memory(handle_->state, std::move(function), reads, writes);
   }
-  handle_->state.submit("launch", {}, Dispatch::stream_thread, HostCall{std::move(function)});
+  handle_->state.submit(
+      Command{"launch", {}, HostCall{std::move(function)}, Dispatch::stream_thread});
 }
 
+struct detail::StreamAccessState {
+  Stream stream;
+  std::vector<Region> reads;
+  std::vector<Region> writes;
+  int exceptions = std::uncaught_exceptions();
+  Ticks began = 0;
+};
+
 StreamAccess::StreamAccess(Stream stream, std::vector<Region> reads, std::vector<Region> writes)
-    : stream_(std::move(stream)), reads_(std::move(reads)), writes_(std::move(writes)) {
-  StreamState& state = Internals::state(stream_);
-  const UseList uses = uses_of(reads_, writes_);
+    : state_(new StreamAccessState{std::move(stream), std::move(reads), std::move(writes)}) {
+  StreamState& state = Internals::state(state_->stream);
+  const UseList uses = uses_of(state_->reads, state_->writes);
   for (const Use& use : uses) {
-    const Device device = use.block->device->device();
-    if (!device.is_host() && device != stream_.device()) {
+    const Device device = device_of(*use.block).device();
+    if (!device.is_host() && device != state.device().device()) {
       throw ValueError(concat("access: memory on ", device.str(), " is out of reach of ",
                               state.label(), "; copy it with to()"));
     }
   }
-  races::check(state, "access", uses);
-  begin_access(state, "access", uses);
-  races::open_access(this, state);
-  if (tracing()) began_ = trace::now();
+  begin_access(state, "access", uses, Actor::stream);
+  notify(&Observer::access_opened, this, state);
+  if (observed()) state_->began = ticks_now();
   handle_ = state.queue().native_handle();
 }
 
 StreamAccess::~StreamAccess() {
   try {
-    finish(std::uncaught_exceptions() > exceptions_);
+    if (state_) finish(std::uncaught_exceptions() > state_->exceptions);
   } catch (...) {  // NOLINT(bugprone-empty-catch): see the declaration.
   }
 }
 
 void StreamAccess::finish(bool failed) {
-  if (!std::exchange(open_, false)) return;
-  races::close_access(this);
-  end_access(Internals::state(stream_), "access", uses_of(reads_, writes_), failed, began_);
-  reads_.clear();
-  writes_.clear();
+  const std::unique_ptr<StreamAccessState> access = std::move(state_);
+  if (!access) return;
+  notify(&Observer::access_closed, this);
+  StreamState& state = Internals::state(access->stream);
+  const UseList uses = uses_of(access->reads, access->writes);
+  end_access(state, "access", uses, Actor::runtime, access->began);
+  if (failed) fail_access(state, "access", uses);
 }
 
 }  // namespace devhal

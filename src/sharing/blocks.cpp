@@ -1,13 +1,14 @@
 // The life of a shared block, and sending it.
 
+#include "runtime/blocks.h"
 #include "base/last_error.h"
 #include "runtime/exports.h"
-#include "runtime/internals.h"
-#include "runtime/registry.h"
+#include "runtime/root.h"
 #include "runtime/selection.h"
 #include "sharing/fork.h"
 #include "sharing/holdings.h"
 #include "sharing/sharing.h"
+#include "stream/backlog.h"
 
 namespace devhal::detail {
 namespace {
@@ -17,7 +18,7 @@ void take_back(Holdings& state, std::size_t bytes) {
   Freed freed;
   const std::lock_guard lock(state.mutex);
   state.sweeps_since_allocation = 0;
-  state.finish_some(state.lent, 2 + bytes / 4096, freed);
+  state.finish_lent(2 + bytes / 4096, freed);
 }
 
 BlockRef publish(Holdings& state, DeviceState& device, Allocation& backing) {
@@ -58,6 +59,9 @@ Ticket ticket_for(const SharedBlock& block) {
   return {block.store->name, block.store->ledger.id_of(block.entry)};
 }
 
+constexpr Sharing kSharing{shared_host_memory, allocate_shared, collect_shared};
+[[gnu::constructor]] void plug_in() { root().sharing = &kSharing; }
+
 }  // namespace
 
 BlockRef allocate_shared(DeviceState& device, std::size_t bytes, Timeline* stream,
@@ -76,24 +80,27 @@ BlockRef allocate_shared(DeviceState& device, std::size_t bytes, Timeline* strea
   });
 }
 
-void release_shared(Allocation* allocation) noexcept {
-  auto& block = static_cast<SharedBlock&>(*allocation);
+void SharedOwner::drop(Allocation& allocation) noexcept {
+  auto& block = static_cast<SharedBlock&>(allocation);
   Holdings& state = holdings();
-  StreamState& current = selected_state(*block.device);
-  const Unlocked unlocked(accelerator_is_open);
+  StreamState& current = selected_state(device());
+  const Unlocked unlocked(Root::has_accelerator);
   Freed freed;
   const std::lock_guard lock(state.mutex);
   if (block.raw_stream != nullptr) fence_raw_uses(block, current);
   if (--block.references != 0) return;
   if (block.exported) forget_export(block);
   if (block.store == nullptr) return;
-  const bool own = block.backing != nullptr;
-  if (own) block.store->ledger.drop(block.entry);
+  need_janitor();
+  if (block.backing == nullptr) {
+    if (!block.listed) state.finish_received(block);
+    return;
+  }
+  block.store->ledger.drop(block.entry);
   if (!block.listed && !state.try_finish(block, freed)) {
     block.listed = true;
-    (own ? state.lent : state.draining).push_back(&block);
+    state.lent.push_back(&block);
   }
-  need_janitor(!own && block.listed);
 }
 
 Ticket ticket_of(const Allocation& block) {
@@ -120,14 +127,14 @@ Ticket send_shared(Allocation& allocation, bool with_receipt) {
 }
 
 void collect_shared() {
-  const Unlocked unlocked(accelerator_is_open);
+  collect_backlog();
+  const Unlocked unlocked(Root::has_accelerator);
   release_guests();
   Holdings& state = holdings();
   Freed freed;
   const std::lock_guard lock(state.mutex);
   if (state.own != nullptr) state.own->ledger.sweep_seats();
-  state.finish_some(state.lent, SIZE_MAX, freed);
-  state.finish_some(state.draining, SIZE_MAX, freed);
+  state.finish_lent(SIZE_MAX, freed);
 }
 
 }  // namespace devhal::detail

@@ -10,8 +10,10 @@
 #include <cerrno>
 #include <list>
 
+#include "base/lifecycle.h"
 #include "base/sanitizer.h"
 #include "devhal/buffer.h"
+#include "runtime/fork.h"
 #include "sharing/holdings.h"
 
 namespace devhal::detail {
@@ -103,9 +105,8 @@ void inherit(Store& store, bool seated) {
   });
 }
 
-}  // namespace
-
-void lock_shared_for_fork() noexcept {
+/// Makes the child a holder of every live host block, before the parent can drop one.
+void lock_for_fork() noexcept {
   Holdings& state = holdings();
   state.mutex.lock();
   for (const auto& [name, store] : state.stores) {
@@ -118,7 +119,7 @@ void lock_shared_for_fork() noexcept {
   }
 }
 
-void unlock_shared_in_parent() noexcept {
+void unlock_in_parent() noexcept {
   Holdings& state = holdings();
   if (arriving != nullptr) std::exchange(arriving, nullptr)->lineage.leave();
   for (const auto& [name, store] : state.stores) {
@@ -128,13 +129,13 @@ void unlock_shared_in_parent() noexcept {
   state.mutex.unlock();
 }
 
-void unlock_shared_in_child() noexcept {
+/// The child owns nothing: it keeps what it inherited as if it had received it.
+void unlock_in_child() noexcept {
   Holdings& state = holdings();
   state.own = nullptr;
   state.own_segments.clear();
   state.pools.clear();
   state.lent.clear();
-  state.draining.clear();
   state.heir = 0;
   if (guests != nullptr) guests->clear();  // The child keeps their references until it ends.
   arriving = nullptr;
@@ -145,17 +146,26 @@ void unlock_shared_in_child() noexcept {
     if (!seated && !store->blocks.empty()) state.hosts.push_back(std::move(store));
     next = seated ? std::next(next) : state.stores.erase(next);
   }
-  forget_janitor();
   state.mutex.unlock();
 }
 
-void visit_inherited_shared(const std::function<void(Allocation&)>& visit) {
-  const auto visit_store = [&](const Store& store) {
-    for (const auto& [entry, block] : store.blocks) visit(*block);
-  };
-  for (const auto& [name, store] : holdings().stores) visit_store(*store);
-  for (const auto& store : holdings().hosts) visit_store(*store);
-}
+struct SharedMemory final : Participant {
+  SharedMemory() noexcept : Participant(LockRank::sharing) {}
+
+  void before_fork() noexcept override { lock_for_fork(); }
+  void after_fork(bool in_child) noexcept override {
+    in_child ? unlock_in_child() : unlock_in_parent();
+  }
+  void restart_in_child() noexcept override {
+    const auto poison = [](const Store& store) {
+      for (const auto& [entry, block] : store.blocks) poison_unfinished_writes(*block);
+    };
+    for (const auto& [name, store] : holdings().stores) poison(*store);
+    for (const auto& store : holdings().hosts) poison(*store);
+  }
+} shared_memory;
+
+}  // namespace
 
 void release_guests() {
   std::vector<BlockRef> released;  // Dropped after the lock.

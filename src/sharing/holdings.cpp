@@ -8,6 +8,7 @@
 
 #include "sharing/ipc/channel.h"
 #include "sharing/ipc/keeper.h"
+#include "stream/backlog.h"
 
 namespace devhal::detail {
 
@@ -61,12 +62,12 @@ Freed::~Freed() {
 }
 
 SharedBlock& Holdings::new_block(Store& store, ipc::Entry entry, DeviceState& device) {
-  std::vector<SharedBlock*>& records = spare[&device];
-  if (records.empty()) records.emplace_back(new SharedBlock)->device = &device;
+  SharedOwner& owner = owners.try_emplace(&device, device).first->second;
+  std::vector<SharedBlock*>& records = owner.spare_records;
+  if (records.empty()) records.emplace_back(new SharedBlock)->owner = &owner;
   SharedBlock& block = *records.back();
   store.blocks[entry] = &block;
   records.pop_back();
-  block.shared = true;
   block.raw_stream = nullptr;
   block.store = &store;
   block.entry = entry;
@@ -81,8 +82,12 @@ bool Holdings::try_finish(SharedBlock& block, Freed& freed) {
   if (block.backing != nullptr) {
     // Only this process reuses the memory, so its pool can order that after the last uses.
     if (!store.ledger.retire(block.entry)) return false;
-    block.backing->history.reset(block.history.pending());
-    freed.items.push_back({pools.at(block.device), block.backing});
+    const Clock pending = block.history.pending();
+    block.backing->history.reset(pending);
+    DeviceState& device = device_of(block);
+    freed.items.push_back({pools.at(&device), block.backing});
+    // An accelerator's other pool needs the same memory, and knows nothing of this one's blocks.
+    if (!pending.empty() && !device.device().is_host()) when_complete(pending, block.bytes);
   } else {
     if (!std::ranges::all_of(block.history.pending(), &Point::poll)) return false;
     store.ledger.drop(block.entry);
@@ -91,18 +96,32 @@ bool Holdings::try_finish(SharedBlock& block, Freed& freed) {
   block.mapping->idle_sweeps = 0;
   block.mapping = nullptr;
   block.generation.fetch_add(1, std::memory_order_release);
-  spare[block.device].push_back(&block);
+  static_cast<SharedOwner*>(block.owner)->spare_records.push_back(&block);
   return true;
 }
 
-void Holdings::finish_some(std::deque<SharedBlock*>& list, std::size_t patience, Freed& freed) {
-  for (std::size_t left = list.size(); left != 0 && patience != 0; --left) {
-    SharedBlock* block = list.front();
-    list.pop_front();
+void Holdings::finish_received(SharedBlock& block) {
+  const Clock pending = block.history.pending();
+  Freed none;
+  block.listed = !try_finish(block, none);
+  if (!block.listed) return;
+  // The memory is the sender's, so it counts against no bound here.
+  when_complete(pending, 0, [this, &block] {
+    const Unlocked unlocked;
+    const std::lock_guard lock(mutex);
+    block.listed = false;
+    if (block.references == 0) finish_received(block);  // Unless it has been received again.
+  });
+}
+
+void Holdings::finish_lent(std::size_t patience, Freed& freed) {
+  for (std::size_t left = lent.size(); left != 0 && patience != 0; --left) {
+    SharedBlock* block = lent.front();
+    lent.pop_front();
     if (block->references != 0) {  // It has been received again.
       block->listed = false;
     } else if (!try_finish(*block, freed)) {
-      list.push_back(block);
+      lent.push_back(block);
       --patience;
     }
   }

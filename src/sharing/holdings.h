@@ -10,6 +10,7 @@
 #include "pool/pool.h"
 #include "runtime/settings.h"
 #include "sharing/ipc/ledger.h"
+#include "stream/device_state.h"
 
 // All that this process holds of shared memory, its own and others'.
 
@@ -40,10 +41,21 @@ struct SharedBlock : Allocation {
   ipc::Entry entry = 0;
   std::shared_ptr<Mapping> mapping;
   Allocation* backing = nullptr;  ///< The pool's block, in the owner.
-  bool listed = false;            ///< Among those that are lent or draining.
+  bool listed = false;            ///< In `lent`, or in the backlog.
 };
 
-/// One owner's shared memory.
+/// The owner of one device's shared blocks, this process's own and others'.
+class SharedOwner final : public DeviceOwner {
+ public:
+  using DeviceOwner::DeviceOwner;
+
+  void drop(Allocation& block) noexcept override;
+  bool shares() const override { return true; }
+
+  std::vector<SharedBlock*> spare_records;
+};
+
+/// One process's shared memory.
 struct Store {
   /// Makes this process's own.
   Store();
@@ -75,8 +87,10 @@ struct Holdings {
   /// Lets go of a block with no references, if others and queued work allow. Its backing, if any,
   /// is added to `freed`.
   bool try_finish(SharedBlock& block, Freed& freed);
-  /// Tries to finish listed blocks, until `patience` of them have refused.
-  void finish_some(std::deque<SharedBlock*>& list, std::size_t patience, Freed& freed);
+  /// Lets go of another process's block, which has no references, once queued work allows.
+  void finish_received(SharedBlock& block);
+  /// Tries to finish lent blocks, until `patience` of them have refused.
+  void finish_lent(std::size_t patience, Freed& freed);
 
   std::mutex mutex;
   Store* own = nullptr;
@@ -85,10 +99,8 @@ struct Holdings {
   std::vector<std::unique_ptr<Store>> hosts;  ///< Where it is a guest, in an ancestor's seat.
   std::map<DeviceState*, Pool*> pools;
 
-  std::deque<SharedBlock*> lent;      ///< Its own, which only other processes still use.
-  std::deque<SharedBlock*> draining;  ///< Others', which only its queued work still uses.
-  /// A record stays with one device, since queued work may read that after the block is gone.
-  std::map<const DeviceState*, std::vector<SharedBlock*>> spare;
+  std::deque<SharedBlock*> lent;  ///< Its own, which only other processes still use.
+  std::map<const DeviceState*, SharedOwner> owners;
   int sweeps_since_allocation = 0;
   int heir = 0;  ///< Not 0 once a normal exit has begun.
 };
@@ -110,9 +122,7 @@ struct Freed {
 };
 
 /// Makes sure of the thread that tidies up in the background. The caller holds the mutex.
-void need_janitor(bool at_once = false) noexcept;
-/// In a child, which has no such thread.
-void forget_janitor() noexcept;
+void need_janitor() noexcept;
 
 /// The pool for a device's shared blocks. The caller does not hold the mutex.
 Pool& shared_pool(DeviceState& device);

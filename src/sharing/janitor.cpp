@@ -1,15 +1,14 @@
 // A thread that lives while the process has shared memory. It does what no call of the user's may
-// come to do: drops blocks whose queued uses have completed, cleans up after other processes,
-// gives up on handles that nobody receives, and replaces a keeper that was killed.
+// come to do: cleans up after other processes, gives up on handles that nobody receives, and
+// replaces a keeper that was killed.
 
-#include <pthread.h>
 #include <unistd.h>
 
-#include <csignal>
-#include <cstdlib>
 #include <thread>
 
 #include "base/last_error.h"
+#include "base/lifecycle.h"
+#include "base/thread.h"
 #include "devhal/detail/sharing.h"
 #include "sharing/fork.h"
 #include "sharing/holdings.h"
@@ -29,7 +28,6 @@ constexpr auto kLongGrace = 60s;
 bool running = false;
 bool exiting = false;
 int parent = getppid();
-std::atomic<std::uint32_t> calls{0};
 
 /// Returns whether the store is still needed.
 bool sweep_store(Store& store, bool own, std::vector<std::shared_ptr<Mapping>>& unused) {
@@ -69,7 +67,7 @@ void sweep(Holdings& state) {
         return false;
       }
     });
-    state.finish_some(state.lent, SIZE_MAX, freed);
+    state.finish_lent(SIZE_MAX, freed);
     if (state.sweeps_since_allocation < kIdleSweeps) {
       ++state.sweeps_since_allocation;
     } else {
@@ -82,64 +80,41 @@ void sweep(Holdings& state) {
 }
 
 void work() {
-  pthread_setname_np(pthread_self(), "devhal-shared");
   const QuietErrors quiet;
   Holdings& state = holdings();
-  auto next_sweep = std::chrono::steady_clock::now() + ipc::kSweepPeriod;
-  for (std::chrono::nanoseconds nap{};;) {
-    std::unique_lock lock(state.mutex);
-    const std::uint32_t seen = calls;
-    running =
-        !exiting && (!state.own_segments.empty() || state.stores.size() > (state.own ? 1 : 0));
-    if (!running) return;
-    Freed none;
-    state.finish_some(state.draining, SIZE_MAX, none);
-    const bool draining = !state.draining.empty();
-    lock.unlock();
-    if (std::chrono::steady_clock::now() >= next_sweep) {
-      next_sweep = std::chrono::steady_clock::now() + ipc::kSweepPeriod;
-      try {
-        sweep(state);
-      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next may succeed.
-      }
+  for (;;) {
+    std::this_thread::sleep_for(ipc::kSweepPeriod);
+    {
+      const std::lock_guard lock(state.mutex);
+      running =
+          !exiting && (!state.own_segments.empty() || state.stores.size() > (state.own ? 1 : 0));
+      if (!running) return;
     }
-    nap = draining ? std::clamp<std::chrono::nanoseconds>(nap + nap / 4, 200us, 20ms) : 0ns;
-    futex_wait(calls, seen, draining ? nap : ipc::kSweepPeriod);
-    if (calls != seen) nap = 0ns;
+    try {
+      sweep(state);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next may succeed.
+    }
   }
 }
 
-void at_exit() {
-  leave_shared(0);
-  const std::lock_guard lock(holdings().mutex);
-  exiting = true;
-}
+struct Janitor final : Participant {
+  Janitor() noexcept : Participant(LockRank::sharing) {}
+
+  void restart_in_child() noexcept override {
+    running = false;
+    parent = getppid();
+  }
+  void at_exit() noexcept override {
+    leave_shared(0);
+    const std::lock_guard lock(holdings().mutex);
+    exiting = true;
+  }
+} janitor;
 
 }  // namespace
 
-void need_janitor(bool at_once) noexcept {
-  if (running) {
-    if (!at_once) return;
-    ++calls;
-    return futex_wake_all(calls);
-  }
-  static bool registered = false;
-  if (!std::exchange(registered, true)) std::atexit(at_exit);
-  // The thread inherits this mask, so that signals go to the program's own.
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  try {
-    std::thread(work).detach();
-    running = true;
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next call tries again.
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-}
-
-void forget_janitor() noexcept {
-  running = false;
-  parent = getppid();
+void need_janitor() noexcept {
+  if (!running) running = start_background_thread("devhal-shared", work);
 }
 
 void leave_shared(int heir) noexcept {

@@ -102,11 +102,13 @@ Pool& shared_pool(DeviceState& device) {
   const Unlocked unlocked;
   auto source = std::make_unique<SharedSegments>(device.memory(), &require_inter_process(device));
   auto pool = std::make_unique<Pool>(concat("the shared memory of ", device.device().str()),
-                                     *source, PoolSettings{}, pool_hooks(device.device()));
+                                     *source, PoolSettings{}, device.pool_hooks());
   const std::lock_guard again(state.mutex);
   const auto [entry, added] = state.pools.emplace(&device, pool.get());
-  if (added) std::ignore = std::pair(source.release(), pool.release());  // As lasting as a device.
-  device.shared_pool = entry->second;
+  if (added) {
+    std::ignore = source.release();  // As lasting as a device.
+    device.add_pool(*pool.release());
+  }
   return *entry->second;
 }
 

@@ -5,9 +5,9 @@
 
 #include "core/memory_source.h"
 #include "devhal/buffer.h"
-#include "pool/pool.h"
+#include "stream/device_state.h"
 
-// Blocks that several processes use. Their records have `Allocation::shared` set.
+// Blocks that several processes use.
 
 namespace devhal::detail {
 
@@ -26,8 +26,6 @@ MemorySource& shared_host_memory();
 /// A block on `cpu_shared`, or on an accelerator. Throws ValueError if its driver cannot share.
 BlockRef allocate_shared(DeviceState& device, std::size_t bytes, Timeline* stream,
                          Readiness readiness);
-/// Drops one reference, without waiting.
-void release_shared(Allocation* block) noexcept;
 
 Ticket ticket_of(const Allocation& block);
 /// Puts a handle in flight, which keeps the block alive for one `receive_shared`.

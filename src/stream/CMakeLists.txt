@@ -1,4 +1,5 @@
 devhal_layer(stream
-  SOURCES device_state.cpp drains.cpp failures.cpp host_reads.cpp kernels.cpp markers.cpp
-          op_cache.cpp poison.cpp stream_state.cpp stream_waits.cpp wait.cpp work.cpp
-  USES pool)
+  SOURCES backlog.cpp device_state.cpp drains.cpp failures.cpp host_reads.cpp host_wait.cpp
+          issuer.cpp markers.cpp poison.cpp progress.cpp stream_state.cpp submit.cpp task_thread.cpp
+          wait.cpp work.cpp
+  USES pool drivers)

@@ -5,54 +5,33 @@
 
 #include "base/last_error.h"
 #include "base/text.h"
-#include "runtime/internals.h"
-#include "runtime/registry.h"
-#include "stream/stream_state.h"
+#include "pool/policy.h"
+#include "stream/backlog.h"
 #include "stream/wait.h"
-#include "tools/dump/dump.h"
-#include "tools/sites/call_site.h"
-#include "tools/snapshot/snapshot.h"
-#include "tools/timeline/hooks.h"
 
 namespace devhal::detail {
+namespace {
 
-PoolHooks pool_hooks(Device device) {
-  PoolHooks hooks;
-  hooks.growth_mutex = &growth_mutex(device.type());
-  hooks.collect_garbage = [device] {
-    if (const Frontend* front = frontend()) front->collect_garbage();
-    const DeviceState* state = find_device(device);
-    if (Pool* shared = state != nullptr ? state->shared_pool.load() : nullptr)
-      shared->empty_cache();
-  };
-  hooks.run_blocking = [](const std::function<void()>& step) {
-    const Unlocked unlocked;
-    step();
-  };
-  hooks.release_may_stall = !device.is_host() || device.type() == DeviceType::cpu_pinned;
-  hooks.may_wait = [] { return !is_stream_thread; };
-  hooks.await_any = [](const Clock& points) {
-    const auto any_complete = [&] {
-      return std::any_of(points.begin(), points.end(), [](Point point) { return point.poll(); });
-    };
-    if (any_complete()) return;
-    require_host_thread("allocating memory that is still in use");
-    Wait(Wait::Kind::spinning, {}, "an allocation").until(any_complete);
-  };
-  hooks.changed = [device] { trace::note_memory(device); };
-  hooks.call_site = current_site;
-  hooks.snapshot = snapshot_out_of_memory;
-  return hooks;
+/// Stands in for a driver that a forked child must not call.
+class NoMemory final : public MemorySource {
+  Traits traits() const override { return {}; }
+  MemoryInfo info() override { return {}; }
+  std::uintptr_t allocate(std::size_t /*bytes*/) override { return 0; }
+  void release(std::uintptr_t /*handle*/, std::size_t /*bytes*/) noexcept override {}
+};
+
+void await_any(const Clock& points) {
+  const auto any_complete = [&] { return std::ranges::any_of(points, &Point::poll); };
+  if (any_complete()) return;
+  require_host_thread("allocating memory that is still in use");
+  Wait(Wait::Kind::spinning, {}, "an allocation").until(any_complete);
 }
+
+}  // namespace
 
 std::mutex& growth_mutex(DeviceType type) {
   static auto* const mutexes = new std::mutex[2];
   return mutexes[type == DeviceType::cpu ? 0 : 1];
-}
-
-StreamHandle::~StreamHandle() {
-  state.device().forget_stream(*this);
-  state.close();
 }
 
 DeviceState::DeviceState(Device device, std::unique_ptr<Backend> backend,
@@ -61,9 +40,7 @@ DeviceState::DeviceState(Device device, std::unique_ptr<Backend> backend,
       compute_(*this),
       backend_(std::move(backend)),
       memory_(backend_->memory()),
-      pool_(device.str(), memory_, settings, pool_hooks(device)) {
-  default_stream_ = open_stream(backend_->create_queue(0), {}, false);
-}
+      pool_(device.str(), memory_, settings, own_pool_hooks()) {}
 
 DeviceState::DeviceState(Device device, DeviceState& compute, DeviceState* pinner,
                          MemorySource& memory, const PoolSettings& settings)
@@ -71,7 +48,9 @@ DeviceState::DeviceState(Device device, DeviceState& compute, DeviceState* pinne
       compute_(compute),
       pinner_(pinner),
       memory_(memory),
-      pool_(device.str(), memory_, settings, pool_hooks(device)) {}
+      pool_(device.str(), memory_, settings, own_pool_hooks()) {
+  if (pinner != nullptr) pinner->add_pool(pool_);
+}
 
 CopyEnd DeviceState::copy_end(Address address, const DeviceState& runner) const {
   const DeviceType driver = runner.device_.type();
@@ -80,102 +59,102 @@ CopyEnd DeviceState::copy_end(Address address, const DeviceState& runner) const 
   return {address, pinned ? CopyEnd::Kind::pinned : CopyEnd::Kind::pageable};
 }
 
-Stream DeviceState::create_stream(StreamOptions options) {
-  std::unique_ptr<Queue> queue =
-      call_driver([&] { return backend_->create_queue(options.priority); });
-  return open_stream(std::move(queue), std::move(options), false);
+PoolHooks DeviceState::pool_hooks() {
+  return {.reclaim = [this](Shortage& shortage) { return reclaim(shortage); },
+          .run_blocking =
+              [](const std::function<void()>& step) {
+                const Unlocked unlocked;
+                step();
+              },
+          .growth_mutex = &growth_mutex(device_.type()),
+          .await_any = await_any,
+          .may_wait = [] { return !on_stream_thread(); },
+          .backlog = backlog_bytes,
+          .release_may_stall = !device_.is_host() || device_.type() == DeviceType::cpu_pinned};
 }
 
-Stream DeviceState::borrow_stream(std::uintptr_t native_handle) {
-  const Unlocked unlocked;
-  std::unique_ptr<Queue> queue = call_driver([&] { return backend_->borrow_queue(native_handle); });
-  if (!queue) throw ValueError(concat("from_native: ", device_.str(), " has no native streams"));
-  const std::lock_guard borrowing(borrowing_);
-  std::unique_lock lock(mutex_);
-  const auto entry = by_identity_.find(queue->identity());
-  std::shared_ptr<StreamHandle> known =
-      entry == by_identity_.end() ? nullptr : entry->second.lock();
-  lock.unlock();
-  if (!known) return open_stream(std::move(queue), {}, true);
-  known->state.start_handing_over();
-  known->state.mark_deferred();
-  return Internals::stream(std::move(known));
+PoolHooks DeviceState::own_pool_hooks() {
+  PoolHooks hooks = pool_hooks();
+  hooks.changed = [device = device_](PoolChange change, Address address, std::size_t bytes) {
+    notify(&Observer::pool_changed, device, change, address, bytes);
+  };
+  hooks.ran_out = [device = device_](std::size_t bytes, std::string& message) {
+    notify_all(&Observer::out_of_memory, device, bytes, message);
+  };
+  return hooks;
 }
 
-void DeviceState::keep_while_deferred(const Stream& stream) noexcept {
-  // Closing the oldest demands a drain, which completes the points of all the others too.
-  constexpr std::size_t kMostKept = 128;
-  std::vector<Stream> dropped;  // After the lock, which closing takes.
-  try {
-    const std::lock_guard lock(mutex_);
-    if (std::ranges::find(deferred_, stream) != deferred_.end()) return;
-    dropped = deferred_;
-    std::erase_if(deferred_,
-                  [](const Stream& old) { return latest(Internals::state(old)).complete(); });
-    if (deferred_.size() >= kMostKept) deferred_.erase(deferred_.begin());
-    deferred_.push_back(stream);
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): closing it demands a drain.
+/// Garbage goes first, since that takes no wait, and again after any wait.
+bool DeviceState::reclaim(Shortage& shortage) {
+  // Other threads may take what is freed and queue more, and a request that can never fit must end.
+  constexpr std::size_t kExtraRounds = 256;
+  const bool first = shortage.rounds++ == 0;
+  if (!first && shortage.rounds < shortage.most_rounds &&
+      await_backlog("an allocation", shortage.progress)) {
+    shortage.collected = false;
+  } else if (std::exchange(shortage.collected, true)) {
+    return false;
+  } else if (const Frontend* front = frontend()) {
+    front->collect_garbage();
+  }
+  if (first) shortage.most_rounds = backlog_items() + kExtraRounds;
+  shortage.progress = backlog_progress();
+  empty_other_pools();
+  return true;
+}
+
+void DeviceState::limit_run_ahead() {
+  constexpr std::size_t kAlwaysAllowed = kLeastRunAhead / 8;
+  if (backlog_bytes() <= kAlwaysAllowed) return;
+  collect_backlog();
+  for (;;) {
+    const std::uint64_t seen = backlog_progress();
+    const std::size_t bytes = backlog_bytes();
+    // One item is allowed at any size, or large batches could not overlap.
+    if (bytes <= kAlwaysAllowed || backlog_items() <= 1) return;
+    if (bytes + pool_.pending_bytes() <= kLeastRunAhead) return;
+    if (!await_backlog("memory that queued work holds", seen)) return;
+  }
+}
+
+void DeviceState::add_pool(Pool& pool) {
+  auto* added = new OtherPool{pool, other_pools_};
+  while (!other_pools_.compare_exchange_weak(added->next, added)) {
+  }
+}
+
+void DeviceState::empty_other_pools() {
+  for (const OtherPool* other = other_pools_; other != nullptr; other = other->next) {
+    other->pool.empty_cache();
   }
 }
 
 void DeviceState::release_idle_memory() {
-  for (DeviceState* other : open_devices()) {
-    if (other == this || other->pinner_ == this) other->pool_.empty_cache();
-  }
-  if (Pool* shared = shared_pool) shared->empty_cache();
+  pool_.empty_cache();
+  empty_other_pools();
 }
 
-Stream DeviceState::open_stream(std::unique_ptr<Queue> queue, StreamOptions options,
-                                bool borrowed) {
-  StreamState* state = nullptr;
-  std::uint64_t id = 0;
-  {
-    const std::lock_guard lock(mutex_);
-    id = next_id_++;
-    // An old stream's unreported failure must not surface on a new one.
-    const auto spare = std::find_if(spare_.rbegin(), spare_.rend(),
-                                    [](StreamState* old) { return !old->carries_failure(); });
-    if (spare != spare_.rend()) {
-      state = *spare;
-      spare_.erase(std::next(spare).base());
-    }
-  }
-  if (state == nullptr) state = new StreamState(*this);
-  const std::uint64_t identity = queue->identity();
-  const std::string name = options.name.empty() ? "" : concat(" ", quoted(options.name));
-  state->open(std::move(queue), concat("stream ", id, name, " of ", device_.str()), borrowed);
-  auto handle = std::make_shared<StreamHandle>(*state, id, std::move(options));
-  const std::lock_guard lock(mutex_);
-  active_.insert(state);
-  handles_[id] = handle;
-  if (identity != 0) by_identity_[identity] = handle;
-  return Internals::stream(std::move(handle));
+Drains::Outcome DeviceState::drain() {
+  bool drained = false;
+  if (!guard([&] { drained = backend().drain(); })) return Drains::Outcome::failed;
+  return drained ? Drains::Outcome::drained : Drains::Outcome::refused;
 }
 
-Stream DeviceState::find_stream(std::uint64_t id) {
-  const std::lock_guard lock(mutex_);
-  const auto entry = handles_.find(id);
-  std::shared_ptr<StreamHandle> handle = entry == handles_.end() ? nullptr : entry->second.lock();
-  if (!handle) throw ValueError(concat(device_.str(), " has no stream with the id ", id));
-  return Internals::stream(std::move(handle));
+bool DeviceState::keeps_pool_in_child() const {
+  return !needs_accelerator() && device_.type() != DeviceType::cpu_shared;
 }
 
-void DeviceState::forget_stream(const StreamHandle& handle) noexcept {
-  const std::lock_guard lock(mutex_);
-  handles_.erase(handle.id);
-  const auto entry = by_identity_.find(handle.state.queue().identity());
-  if (entry != by_identity_.end() && entry->second.expired()) by_identity_.erase(entry);
-}
-
-void DeviceState::recycle(StreamState& stream) noexcept {
-  const std::lock_guard lock(mutex_);
-  active_.erase(&stream);
-  spare_.push_back(&stream);
-}
-
-std::vector<StreamState*> DeviceState::streams() {
-  const std::lock_guard lock(mutex_);
-  return {active_.begin(), active_.end()};
+void DeviceState::restart_in_child() {
+  static constinit NoMemory nothing;
+  if (keeps_pool_in_child()) return;
+  if (!needs_accelerator()) return pool_.restart(memory_);
+  pool_.restart(nothing);
+  fault_ = silent_failure(
+      concat(device_.str(), " cannot be used in this process, because it was open in the parent ",
+             "at a fork; start processes with the method 'spawn' or 'forkserver'"));
+  fault_seen_ = true;
+  failed_ = true;
+  inherited_ = true;
 }
 
 void DeviceState::upload(Address to, const void* from, std::size_t bytes) {
@@ -189,11 +168,11 @@ void DeviceState::upload(Address to, const void* from, std::size_t bytes) {
 
   // A queue of its own, so that no stream's backlog delays it.
   require_healthy();
-  trace::Blocked blocked("an upload");
+  Blocked blocked("an upload");
   blocked.begin();
   const Unlocked unlocked;
   std::unique_ptr<Queue> queue;
-  if (const std::lock_guard lock(mutex_); !upload_queues_.empty()) {
+  if (const std::lock_guard lock(uploads_mutex_); !upload_queues_.empty()) {
     queue = std::move(upload_queues_.back());
     upload_queues_.pop_back();
   }
@@ -209,7 +188,7 @@ void DeviceState::upload(Address to, const void* from, std::size_t bytes) {
   }
   if (queue) {
     guard([&] { Wait(Wait::Kind::internal).until([&] { return queue->idle(); }, waiting_core()); });
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(uploads_mutex_);
     upload_queues_.push_back(std::move(queue));
   }
   require_healthy();
@@ -249,11 +228,8 @@ void DeviceState::throw_fault() const {
 void DeviceState::fail(const std::exception_ptr& error) noexcept {
   std::call_once(failing_, [&] {
     std::string message = concat(device_.str(), " has failed: ", describe(error));
-    for (const StreamState* stream : streams()) {
-      const std::string ops = stream->ops_in_flight();
-      if (!ops.empty()) message += concat("\nin flight on ", stream->label(), ": ", ops);
-    }
-    message += dump_fault(device_.str(), message);
+    message += describe_work_in_flight();
+    notify_all(&Observer::device_failed, device_, message);
     note_error(message);
     fault_ = silent_failure(std::move(message));
     if (!device_.is_host()) pool_.keep_all();

@@ -2,15 +2,12 @@
 
 #include <atomic>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
-#include <unordered_set>
+#include <string>
 #include <vector>
 
 #include "core/driver.h"
-#include "devhal/stream.h"
 #include "pool/pool.h"
 #include "stream/drains.h"
 #include "stream/failures.h"
@@ -19,34 +16,13 @@
 
 namespace devhal::detail {
 
-class StreamState;
-
 /// Pools hold this while they grow or release. As in MXNet, CPU has one, and the rest share one.
 std::mutex& growth_mutex(DeviceType type);
-PoolHooks pool_hooks(Device device);
 
-/// What the copies of a public Stream share. Its end closes the stream.
-struct StreamHandle {
-  StreamHandle(StreamState& opened, std::uint64_t number, StreamOptions chosen)
-      : state(opened), id(number), options(std::move(chosen)) {}
-  ~StreamHandle();
-  StreamHandle(const StreamHandle&) = delete;
-  StreamHandle& operator=(const StreamHandle&) = delete;
-
-  StreamState& state;
-  const std::uint64_t id;
-  const StreamOptions options;
-};
-
-/// An open device: its driver's back end, its pool and its streams. It is never destroyed.
+/// An open device as its streams see it: its driver's back end, its pool and its health. The
+/// runtime adds the table of streams, in `OpenDevice`. It is never destroyed.
 class DeviceState {
  public:
-  DeviceState(Device device, std::unique_ptr<Backend> backend, const PoolSettings& settings);
-  /// A device that is only memory, such as pinned memory. `compute` runs its ops, and `pinner`
-  /// (if any) is the accelerator whose driver supplies it.
-  DeviceState(Device device, DeviceState& compute, DeviceState* pinner, MemorySource& memory,
-              const PoolSettings& settings);
-
   Device device() const { return device_; }
   /// The device whose streams run this one's ops.
   DeviceState& compute() const { return compute_; }
@@ -60,19 +36,6 @@ class DeviceState {
   }
   /// An address in this device's memory, as a copy on one of `runner`'s queues must name it.
   CopyEnd copy_end(Address address, const DeviceState& runner) const;
-
-  const Stream& default_stream() const { return *default_stream_; }
-  Stream create_stream(StreamOptions options);
-  /// The stream that is over this handle already, or else a new one.
-  Stream borrow_stream(std::uintptr_t native_handle);
-  /// Keeps a borrowed stream open while it has a deferred point, so that its next use finds it.
-  void keep_while_deferred(const Stream& stream) noexcept;
-  Stream find_stream(std::uint64_t id);
-  void forget_stream(const StreamHandle& handle) noexcept;
-  /// Takes back a stream that is closed and drained.
-  void recycle(StreamState& stream) noexcept;
-  /// The streams that are open or still draining.
-  std::vector<StreamState*> streams();
 
   /// Copies host memory into a block that no work uses, and returns when that is complete.
   void upload(Address to, const void* from, std::size_t bytes);
@@ -117,23 +80,50 @@ class DeviceState {
   /// Both of those, with the front end's lock released on an accelerator.
   template <class Call>
   auto call_driver(Call call) {
-    const Unlocked unlocked(!device_.is_host() || pinner_ != nullptr);
+    const Unlocked unlocked(needs_accelerator());
     return checked([&] { return with_room(call); });
   }
-  /// Empties every cache of the driver's memory: this device's, its shared and its pinned pool's.
+  /// Empties every pool over the driver's memory.
   void release_idle_memory();
-  /// The second pool over an accelerator's memory, which holds its shared blocks.
-  std::atomic<Pool*> shared_pool{nullptr};
+  /// Tells of another pool over that memory, pinned or shared, which lasts as long as the device.
+  void add_pool(Pool& pool);
+  /// For such a pool, of which observers hear nothing.
+  PoolHooks pool_hooks();
+  /// Waits while queued work alone holds more than the bound, in the backlog and this pool.
+  void limit_run_ahead();
 
   bool fail_if_fatal(const std::exception_ptr& error) noexcept;
   /// Makes a call that tracks progress, and so has nobody to throw to. An error that is fatal, or
   /// that persists, fails the device. Returns whether the call was made.
   bool guard(const std::function<void()>& call) noexcept;
 
- private:
-  friend class Fork;
+  /// Whether a forked child goes on with the pool. Others' memory stays the parent's.
+  bool keeps_pool_in_child() const;
+  void restart_in_child();
 
-  Stream open_stream(std::unique_ptr<Queue> queue, StreamOptions options, bool borrowed);
+ protected:
+  DeviceState(Device device, std::unique_ptr<Backend> backend, const PoolSettings& settings);
+  /// A device that is only memory, such as pinned memory. `compute` runs its ops, and `pinner`
+  /// (if any) is the accelerator whose driver supplies it.
+  DeviceState(Device device, DeviceState& compute, DeviceState* pinner, MemorySource& memory,
+              const PoolSettings& settings);
+
+  ~DeviceState() = default;
+
+  /// Lines that name the unfinished work of each stream, for the report of a fault.
+  virtual std::string describe_work_in_flight() = 0;
+
+ private:
+  struct OtherPool {
+    Pool& pool;
+    const OtherPool* next;
+  };
+
+  bool needs_accelerator() const { return !device_.is_host() || pinner_ != nullptr; }
+  PoolHooks own_pool_hooks();
+  bool reclaim(Shortage& shortage);
+  void empty_other_pools();
+  Drains::Outcome drain();
   [[noreturn]] void throw_fault() const;
   void fail(const std::exception_ptr& error) noexcept;
 
@@ -143,9 +133,9 @@ class DeviceState {
   const std::unique_ptr<Backend> backend_;
   MemorySource& memory_;
   Pool pool_;
-  Drains drains_{*this};
+  std::atomic<const OtherPool*> other_pools_{nullptr};
+  Drains drains_{[this] { return drain(); }};
   ReadBuffers read_buffers_;
-  std::optional<Stream> default_stream_;
 
   std::atomic<bool> failed_{false};
   mutable std::atomic<bool> fault_seen_{false};
@@ -153,15 +143,25 @@ class DeviceState {
   std::once_flag failing_;
   FailurePtr fault_;
 
-  std::mutex borrowing_;  ///< Lets only one thread wrap a native handle. It comes before `mutex_`.
-  std::mutex mutex_;
-  std::uint64_t next_id_ = 0;
-  std::map<std::uint64_t, std::weak_ptr<StreamHandle>> handles_;
-  std::map<std::uint64_t, std::weak_ptr<StreamHandle>> by_identity_;  ///< See `Queue::identity`.
-  std::vector<Stream> deferred_;
-  std::unordered_set<StreamState*> active_;
-  std::vector<StreamState*> spare_;
+  std::mutex uploads_mutex_;
   std::vector<std::unique_ptr<Queue>> upload_queues_;
 };
+
+/// An owner of blocks on one device. Every owner is one.
+class DeviceOwner : public Owner {
+ public:
+  explicit DeviceOwner(DeviceState& device) : device_(device) {}
+  DeviceState& device() const { return device_; }
+
+ protected:
+  ~DeviceOwner() = default;
+
+ private:
+  DeviceState& device_;
+};
+
+inline DeviceState& device_of(const Allocation& block) {
+  return static_cast<const DeviceOwner*>(block.owner)->device();
+}
 
 }  // namespace devhal::detail

@@ -6,8 +6,6 @@
 #include <chrono>
 #include <thread>
 
-#include "stream/device_state.h"
-
 namespace devhal::detail {
 
 void Drains::demand(std::uint64_t drain) noexcept {
@@ -25,14 +23,16 @@ void Drains::work() {
   using namespace std::chrono_literals;
   pthread_setname_np(pthread_self(), "devhal-drain");
   std::unique_lock lock(mutex_);
-  while (!finished(demanded_) && !device_.failed()) {
+  for (Outcome outcome{}; !finished(demanded_) && outcome != Outcome::failed;) {
     lock.unlock();
     const std::uint64_t drain = ++begun_;
-    bool drained = false;
-    device_.guard([&] { drained = device_.backend().drain(); });
-    if (!drained) ++refusals_;
-    if (drained) finished_ = drain;
-    if (!drained) std::this_thread::sleep_for(1ms);
+    outcome = drain_();
+    if (outcome == Outcome::drained) {
+      finished_ = drain;
+    } else {
+      ++refusals_;
+      std::this_thread::sleep_for(1ms);
+    }
     lock.lock();
   }
   has_thread_ = false;

@@ -2,11 +2,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <mutex>
+#include <utility>
 
 namespace devhal::detail {
-
-class DeviceState;
 
 /// Waits for work that was queued on a native stream which may since have been destroyed.
 ///
@@ -15,7 +15,9 @@ class DeviceState;
 /// Drains are numbered from 1, and run on a thread that lives while they are in demand.
 class Drains {
  public:
-  explicit Drains(DeviceState& device) : device_(device) {}
+  enum class Outcome : std::uint8_t { drained, refused, failed };
+
+  explicit Drains(std::function<Outcome()> drain) : drain_(std::move(drain)) {}
 
   /// The first drain that will cover all work given to the device so far.
   std::uint64_t next() const { return begun_.load() + 1; }
@@ -28,7 +30,7 @@ class Drains {
  private:
   void work();
 
-  DeviceState& device_;
+  const std::function<Outcome()> drain_;
   std::atomic<std::uint64_t> begun_{0};
   std::atomic<std::uint64_t> finished_{0};
   std::atomic<std::uint64_t> refusals_{0};

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <map>
 #include <mutex>
+#include <set>
 #include <utility>
 #include <vector>
 
-#include "base/fork.h"
+#include "base/lifecycle.h"
 #include "base/text.h"
 #include "devhal/error.h"
 
@@ -15,9 +17,17 @@ namespace {
 
 constexpr std::size_t kMostListed = 8;
 
+/// The unreported failures that one stream's work runs after.
+struct Followed {
+  std::multimap<std::uint64_t, FailurePtr> from;  ///< By the first work that does.
+  /// For each stream that has waited for this one: up to where it has taken on those failures.
+  std::map<const Timeline*, std::uint64_t> passed_on;
+};
+
 struct Unreported {
   std::mutex mutex;
   std::vector<FailurePtr> failures;
+  std::map<const Timeline*, Followed> by_timeline;
 };
 
 Unreported& unreported() {
@@ -25,30 +35,45 @@ Unreported& unreported() {
   return *state;
 }
 
-const HeldAcrossFork held_across_fork(unreported().mutex);
-
-void add_follower(Failure& failure, Point point) {
-  for (const Point& follower : failure.followers) {
+void add_follower(const FailurePtr& failure, Point point) {
+  for (const Point& follower : failure->followers) {
     if (follower.timeline == point.timeline) return;
   }
-  failure.followers.push_back(point);
+  failure->followers.push_back(point);
+  unreported().by_timeline[point.timeline].from.emplace(point.seq, failure);
   point.timeline->count_failures(1);
 }
 
 /// Removes failures from the list. Their causes are then the caller's, to drop with no lock held.
 std::vector<FailurePtr> take(const std::function<bool(Point)>& covered) {
   std::vector<FailurePtr> taken;
+  std::vector<Timeline*> touched;
   Unreported& state = unreported();
   const std::lock_guard lock(state.mutex);
   std::erase_if(state.failures, [&](const FailurePtr& failure) {
     if (std::none_of(failure->followers.begin(), failure->followers.end(), covered)) return false;
-    for (const Point& follower : failure->followers) follower.timeline->count_failures(-1);
+    for (const Point& follower : failure->followers) touched.push_back(follower.timeline);
     failure->followers.clear();
     taken.push_back(failure);
     return true;
   });
+  for (Timeline* timeline : std::set(touched.begin(), touched.end())) {
+    auto& from = state.by_timeline[timeline].from;
+    std::erase_if(from, [](const auto& entry) { return entry.second->followers.empty(); });
+    if (from.empty()) state.by_timeline.erase(timeline);
+  }
+  for (Timeline* timeline : touched) timeline->count_failures(-1);
   return taken;
 }
+
+/// A forked child leaves the reports to its parent.
+HeldAcrossFork held_across_fork(unreported().mutex, LockRank::leaf, [] {
+  // They are kept, since dropping a cause could run the user's code.
+  static auto* const forgotten = new std::vector<FailurePtr>;
+  for (FailurePtr& failure : take([](Point) { return true; })) {
+    forgotten->push_back(std::move(failure));
+  }
+});
 
 std::string summarize(const std::vector<FailurePtr>& failures) {
   std::string text = failures.front()->message;
@@ -84,28 +109,29 @@ FailurePtr add_failure(Point point, std::string message, std::exception_ptr caus
   failure->cause = std::move(cause);
   Unreported& state = unreported();
   const std::lock_guard lock(state.mutex);
-  add_follower(*failure, point);
+  add_follower(failure, point);
   state.failures.push_back(failure);
   return failure;
 }
 
-void follow_failure(Failure& failure, Point point) {
+void follow_failure(const FailurePtr& failure, Point point) {
   const std::lock_guard lock(unreported().mutex);
-  if (!failure.followers.empty()) add_follower(failure, point);
+  if (!failure->followers.empty()) add_follower(failure, point);
 }
 
 void follow_failures(Point earlier, Point point) {
   if (!earlier.timeline->carries_failure()) return;
-  const auto precedes = [&](Point follower) {
-    return follower.timeline == earlier.timeline && follower.seq <= earlier.seq;
-  };
   Unreported& state = unreported();
   const std::lock_guard lock(state.mutex);
-  for (const FailurePtr& failure : state.failures) {
-    if (std::any_of(failure->followers.begin(), failure->followers.end(), precedes)) {
-      add_follower(*failure, point);
-    }
+  const auto known = state.by_timeline.find(earlier.timeline);
+  if (known == state.by_timeline.end()) return;
+  auto& [from, passed_on] = known->second;
+  std::uint64_t& through = passed_on[point.timeline];
+  for (auto next = from.upper_bound(through); next != from.end() && next->first <= earlier.seq;
+       ++next) {
+    add_follower(next->second, point);
   }
+  through = std::max(through, earlier.seq);
 }
 
 void report_failures(const std::function<bool(Point)>& covered) {
@@ -118,14 +144,6 @@ void report_failures(const std::function<bool(Point)>& covered) {
 
 void print_unseen(const char* message) noexcept {
   std::fprintf(stderr, "devhal: no wait saw this error: %s\n", message);
-}
-
-void forget_failures() {
-  // They are kept, since dropping a cause could run the user's code.
-  static auto* const forgotten = new std::vector<FailurePtr>;
-  for (FailurePtr& failure : take([](Point) { return true; })) {
-    forgotten->push_back(std::move(failure));
-  }
 }
 
 void print_unseen_failures() noexcept {

@@ -31,14 +31,12 @@ FailurePtr add_failure(Point point, std::string message, std::exception_ptr caus
 FailurePtr silent_failure(std::string message);
 
 /// Notes that `point`, which is not yet complete, runs after the failure.
-void follow_failure(Failure& failure, Point point);
+void follow_failure(const FailurePtr& failure, Point point);
 /// The same for every failure that `earlier` runs after.
 void follow_failures(Point earlier, Point point);
 
 /// Throws one DeviceError for all unreported failures that have a follower which is `covered`.
 void report_failures(const std::function<bool(Point)>& covered);
-/// In the child of a fork: leaves the reports to the parent.
-void forget_failures();
 /// Writes all unreported failures to standard error, and forgets them.
 void print_unseen_failures() noexcept;
 void print_unseen(const char* message) noexcept;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <atomic>
-#include <vector>
+#include <functional>
 
 #include "core/use.h"
 #include "stream/failures.h"
@@ -26,8 +26,8 @@ void cure_poison(const Use& use, const FailurePtr& failure);
 /// In the child of a fork: counts any use of an inherited device's memory as a read of poison.
 void poison_inherited_devices();
 
-/// Forgets freed blocks once no queued work can read them. `in_flight` lists the latest point of
-/// every stream.
-void sweep_poison(std::vector<Point> (*in_flight)());
+/// Now and then, forgets the freed blocks that no queued work can read any more. `watch` returns a
+/// test of whether all work so far has been issued. Each call does a constant share of that.
+void sweep_poison(std::function<bool()> (*watch)());
 
 }  // namespace devhal::detail

@@ -6,9 +6,9 @@
 #include <new>
 #include <utility>
 
-namespace devhal::detail {
+#include "stream/issuer.h"
 
-class StreamState;
+namespace devhal::detail {
 
 /// Storage for a stream's waiting tasks, indexed by their sequence numbers. The stream's counters
 /// say which slots are full, so the ring itself shares nothing between threads.
@@ -16,31 +16,31 @@ class TaskRing {
  public:
   static constexpr std::uint64_t kSlots = 2048;
 
-  /// Builds a task in place. It needs `void run(StreamState&, std::uint64_t seq) noexcept`.
+  /// Builds a task in place. It needs `void run(Issuer&, std::uint64_t seq) noexcept`.
   template <class Task, class... Arguments>
   void emplace(std::uint64_t seq, Arguments&&... arguments) {
     static_assert(sizeof(Task) <= sizeof(Slot::payload) && alignof(Task) <= alignof(void*));
     Slot& slot = at(seq);
     new (slot.payload) Task(std::forward<Arguments>(arguments)...);
-    slot.consume = [](void* payload, StreamState& stream, std::uint64_t number) {
+    slot.consume = [](void* payload, Issuer& issuer, std::uint64_t number) {
       Task* task = std::launder(static_cast<Task*>(payload));
-      task->run(stream, number);
+      task->run(issuer, number);
       task->~Task();
     };
     prefetch_for_write(&at(seq + kLookAhead));
   }
 
   /// Runs a task and destroys it.
-  void consume(std::uint64_t seq, StreamState& stream) {
+  void consume(std::uint64_t seq, Issuer& issuer) {
     Slot& slot = at(seq);
-    slot.consume(slot.payload, stream, seq);
+    slot.consume(slot.payload, issuer, seq);
   }
 
  private:
   static constexpr std::uint64_t kLookAhead = 8;
 
   struct alignas(64) Slot {
-    void (*consume)(void* payload, StreamState& stream, std::uint64_t seq);
+    void (*consume)(void* payload, Issuer& issuer, std::uint64_t seq);
     std::byte payload[376];
   };
 

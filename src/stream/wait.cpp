@@ -39,7 +39,7 @@ void refuse_on_stream_thread(const char* action) {
 void Unlocked::unlock() noexcept {
   const Frontend* front = frontend();
   if (front == nullptr) return;
-  const Site site = tracing() ? current_site() : 0;
+  const std::uint32_t site = observed() ? front->call_site() : 0;
   token_ = front->unlock();
   if (token_ != nullptr) site_while_unlocked = site;
 }

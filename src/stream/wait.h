@@ -3,10 +3,11 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <optional>
 
 #include "base/spin.h"
-#include "devhal/detail/frontend.h"
-#include "tools/timeline/blocked.h"
+#include "core/observer.h"
+#include "devhal/detail/interpreter.h"
 
 namespace devhal::detail {
 
@@ -15,12 +16,18 @@ inline constinit std::atomic<const Frontend*> installed_frontend{nullptr};
 /// The installed front end, or null.
 inline const Frontend* frontend() { return installed_frontend.load(std::memory_order_acquire); }
 
-inline constinit thread_local bool is_stream_thread = false;
+/// On a stream's thread, that stream.
+inline constinit thread_local Timeline* own_stream = nullptr;
+inline bool on_stream_thread() { return own_stream != nullptr; }
+
+/// While this thread has released the front end's lock, and anything is observed: the front end's
+/// call site from before that. Otherwise 0.
+inline constinit thread_local std::uint32_t site_while_unlocked = 0;
 
 [[noreturn]] void refuse_on_stream_thread(const char* action);
 /// Throws DeviceError on a stream's thread, where submitting or waiting could deadlock.
 inline void require_host_thread(const char* action) {
-  if (is_stream_thread) [[unlikely]]
+  if (on_stream_thread()) [[unlikely]]
     refuse_on_stream_thread(action);
 }
 
@@ -42,6 +49,28 @@ class Unlocked {
   void relock() noexcept;
 
   void* token_ = nullptr;
+};
+
+/// Tells observers that this thread was blocked, from `begin` to the end of the scope.
+class Blocked {
+ public:
+  explicit Blocked(const char* action) : action_(action) {}
+  ~Blocked() {
+    if (began_ != 0) [[unlikely]]
+      notify(&Observer::host_blocked, action_, began_, cause_);
+  }
+  Blocked(const Blocked&) = delete;
+  Blocked& operator=(const Blocked&) = delete;
+
+  void begin() {
+    if (observed()) began_ = ticks_now();
+  }
+  void set_cause(Point awaited) { cause_ = awaited; }
+
+ private:
+  const char* action_;
+  Ticks began_ = 0;
+  Point cause_{nullptr, 0};
 };
 
 /// Lets threads sleep until a counter reaches a number, at the cost of one load to its writer.
@@ -85,10 +114,10 @@ class Wait {
     internal,  ///< The runtime's own: never throws, and leaves the front end's lock alone.
   };
 
-  /// A trace shows a user's wait as `action`. Throws ValueError for a negative or NaN timeout.
+  /// Observers see a user's wait as `action`. Throws ValueError for a negative or NaN timeout.
   explicit Wait(Kind kind, Timeout timeout = {}, const char* action = "a wait");
 
-  /// Tells a trace what the wait is for.
+  /// Tells observers what the wait is for.
   void set_cause(Point point) { blocked_.set_cause(point); }
 
   /// Returns false if time runs out first.
@@ -123,7 +152,7 @@ class Wait {
   Spinner spinner_;
   Spinner::Time start_;
   Spinner::Time last_check_;
-  trace::Blocked blocked_;
+  Blocked blocked_;  ///< Before `unlocked_`, so that it ends with the lock held again.
   std::optional<Unlocked> unlocked_;
 };
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/text.h"
@@ -21,7 +22,7 @@ class HostRead {
 
   HostRead(void* to, CopyEnd from, std::size_t bytes) : to_(to), from_(from), bytes_(bytes) {}
 
-  void run(StreamState& stream, std::uint64_t seq) {
+  void run(Issuer& stream, std::uint64_t seq) {
     stream.drain_queue(seq);  // Keeps the part that cannot be cancelled short.
     Stage expected = Stage::queued;
     if (!stage_.compare_exchange_strong(expected, Stage::copying)) return;
@@ -52,19 +53,46 @@ class HostRead {
   std::atomic<Stage> stage_{Stage::queued};
 };
 
-/// Stands for what the caller has queued itself.
-struct NativeWork {
-  void operator()(StreamState& stream, std::uint64_t seq) const { stream.mark(seq, host_writes); }
+struct CancellableCopy {
+  static constexpr WorkKind kKind = WorkKind::copy;
+  void run(Issuer& issuer, std::uint64_t seq) const { read->run(issuer, seq); }
 
-  std::vector<Use> host_writes;
-  trace::Ticks began;
+  std::shared_ptr<HostRead> read;
 };
 
-struct Spoil : OrderOnly {
-  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): bodies are called by type.
-  void operator()(StreamState& /*stream*/, std::uint64_t /*seq*/) const {
-    set_poison(uses, failure);
+struct Copy {
+  static constexpr WorkKind kKind = WorkKind::copy;
+  void run(Issuer& issuer, std::uint64_t seq) const {
+    origin->require_healthy();
+    issuer.device().with_room([&] { issuer.queue().copy(target, source, bytes); });
+    issuer.mark(seq, host_write ? Uses(&*host_write, 1) : Uses());
+    if (issued) *issued = true;
   }
+
+  const DeviceState* origin;  ///< It need not be the stream's device.
+  CopyEnd target;
+  CopyEnd source;
+  std::size_t bytes;
+  std::optional<Use> host_write = {};
+  std::shared_ptr<std::atomic<bool>> issued = {};
+};
+
+struct NativeCall {
+  static constexpr WorkKind kKind = WorkKind::native_call;
+  void run(Issuer& issuer, std::uint64_t seq) const { issuer.mark(seq, host_writes); }
+
+  std::vector<Use> host_writes;
+  Ticks began;
+};
+
+struct Order {
+  static constexpr WorkKind kKind = WorkKind::order;
+  void run(Issuer& /*issuer*/, std::uint64_t /*seq*/) const {}
+};
+
+struct SetPoison {
+  static constexpr WorkKind kKind = WorkKind::order;
+  void run(Issuer& /*issuer*/, std::uint64_t /*seq*/) const { set_poison(uses, failure); }
 
   std::vector<Use> uses;
   FailurePtr failure;
@@ -76,8 +104,7 @@ struct Spoil : OrderOnly {
 }
 
 /// Reads an accelerator's bytes with one wait. Returns false, with nothing queued, if it cannot.
-bool read_through_buffer(StreamState& stream, const char* op, const Use& from, void* to,
-                         const races::Mark& mark) {
+bool read_through_buffer(StreamState& stream, const char* op, const Use& from, void* to) {
   DeviceState& device = stream.device();
   MemorySource* const pinned = device.backend().pinned_memory();
   if (pinned == nullptr || from.bytes() > ReadBuffers::kBytes) return false;
@@ -94,16 +121,11 @@ bool read_through_buffer(StreamState& stream, const char* op, const Use& from, v
   const CopyEnd target{{buffer, 0}, CopyEnd::Kind::pinned};
   const CopyEnd source = device.copy_end(from.address(), device);
   const auto copied = std::make_shared<std::atomic<bool>>(false);
-  const auto copy = [=, bytes = from.bytes()](StreamState& self, std::uint64_t seq) {
-    self.device().with_room([&] { self.queue().copy(target, source, bytes); });
-    self.mark(seq);
-    *copied = true;
-  };
   const Uses uses(&from, 1);
-  const Point point =
-      stream.submit(op, uses, direct_if(!device.backend().copy_blocks(target, source)), copy);
-  at_end.last_use = point;
-  host_wait(op, point, mark);
+  at_end.last_use =
+      stream.submit(Command{op, uses, Copy{&device, target, source, from.bytes(), {}, copied},
+                            direct_if(!device.backend().copy_blocks(target, source)), Actor::host});
+  host_wait(op, *at_end.last_use, moment_of(stream));
   if (!*copied) throw_poisoned(op, find_poison(uses));
   std::memcpy(to, target.address.pointer(), from.bytes());
   return true;
@@ -112,37 +134,28 @@ bool read_through_buffer(StreamState& stream, const char* op, const Use& from, v
 }  // namespace
 
 void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& from) {
-  const DeviceState* const origin = from.block->device;  // It need not be the stream's.
-  origin->require_healthy();
-  const CopyEnd target = to.block->device->copy_end(to.address(), stream.device());
-  const CopyEnd source = from.block->device->copy_end(from.address(), stream.device());
-  const bool to_host = target.kind != CopyEnd::Kind::device;
-  const std::array uses = {from, to};
-  const auto copy = [=](StreamState& self, std::uint64_t seq) {
-    origin->require_healthy();
-    self.device().with_room([&] { self.queue().copy(target, source, to.bytes()); });
-    self.mark(seq, to_host ? Uses(&to, 1) : Uses());
-  };
-  races::check(stream, op, uses);
+  const DeviceState& origin = device_of(*from.block);
+  origin.require_healthy();
+  Copy copy{&origin, device_of(*to.block).copy_end(to.address(), stream.device()),
+            origin.copy_end(from.address(), stream.device()), to.bytes()};
+  if (copy.target.kind != CopyEnd::Kind::device) copy.host_write = to;
   const Unlocked unlocked(!stream.synchronous());
-  const bool quick = stream.synchronous() ? to.bytes() <= kQuickCopyBytes
-                                          : !stream.device().backend().copy_blocks(target, source);
-  hand_over(stream, stream.submit(op, uses, direct_if(quick), copy));
+  const bool quick = stream.synchronous()
+                         ? to.bytes() <= kQuickCopyBytes
+                         : !stream.device().backend().copy_blocks(copy.target, copy.source);
+  stream.submit(Command{op, std::array{from, to}, std::move(copy), direct_if(quick)});
 }
 
 void read_to_host(StreamState& stream, const char* op, const Use& from, void* to) {
+  if (!stream.synchronous() && read_through_buffer(stream, op, from, to)) return;
   const Uses uses(&from, 1);
-  races::check(stream, op, uses, races::By::host);
-  const races::Mark mark = races::mark(stream);
-  if (!stream.synchronous() && read_through_buffer(stream, op, from, to, mark)) return;
   const bool quick = stream.synchronous() && from.bytes() <= kQuickCopyBytes;
-  const CopyEnd source = from.block->device->copy_end(from.address(), stream.device());
+  const CopyEnd source = device_of(*from.block).copy_end(from.address(), stream.device());
   const auto read = std::make_shared<HostRead>(to, source, from.bytes());
-  const Point point =
-      stream.submit(op, uses, direct_if(quick),
-                    [read](StreamState& self, std::uint64_t seq) { read->run(self, seq); });
   try {
-    host_wait(op, point, mark);
+    const Point point =
+        stream.submit(Command{op, uses, CancellableCopy{read}, direct_if(quick), Actor::host});
+    host_wait(op, point, moment_of(stream));
   } catch (...) {
     read->cancel();
     throw;
@@ -151,46 +164,44 @@ void read_to_host(StreamState& stream, const char* op, const Use& from, void* to
 }
 
 void finish_uses(const char* op, const Use& read) {
-  const races::Mark mark = races::mark(Use{read.block, read.generation, read.range, Access::write});
-  Clock waits;
-  {
-    const LoneHistoryLock lock(*read.block);
-    read.block->history.collect(nullptr, read.range, Access::write, waits);
-  }
-  for (const Point& point : waits) host_wait(op, point);
-  if (mark) races::host_has_waited(mark);
+  const Use all{read.block, read.generation, read.range, Access::write};
+  const Moment moment = take_moment(&Observer::mark_use, all);
+  for (const Point& point : conflicts_of(all)) host_wait(op, point);
+  if (moment) notify(&Observer::host_waited, moment);
   if (!any_poison()) return;
   if (const FailurePtr poison = find_poison({&read, 1})) throw_poisoned(op, poison);
 }
 
-void begin_access(StreamState& stream, const char* op, Uses uses, const races::Mark& mark) {
-  const Point point = stream.submit(op, uses, Dispatch::direct_if_idle, OrderOnly{});
+Point submit_order(StreamState& stream, const char* op, Uses uses, Actor actor) {
+  return stream.submit(Command{op, uses, Order{}, Dispatch::direct_if_idle, actor});
+}
+
+void begin_access(StreamState& stream, const char* op, Uses uses, Actor actor) {
+  const Point point = submit_order(stream, op, uses, actor);
+  const Moment moment = actor == Actor::host ? moment_of(stream) : nullptr;
   {
     Wait wait(Wait::Kind::spinning, {}, op);
     stream.wait_issued(point.seq, wait);
   }
   const FailurePtr poison = any_poison() ? find_poison(uses) : nullptr;
-  if (poison || stream.synchronous()) host_wait(op, point, mark);
+  if (poison || stream.synchronous()) host_wait(op, point, moment);
   if (poison) throw_poisoned(op, poison);
 }
 
-void access_on_host(StreamState& stream, const char* op, Uses uses) {
-  races::check(stream, op, uses, races::By::host);
-  begin_access(stream, op, uses, races::mark(stream));
-}
-
-void end_access(StreamState& stream, const char* op, Uses uses, bool failed, trace::Ticks began) {
-  NativeWork work{{}, began};
+void end_access(StreamState& stream, const char* op, Uses uses, Actor actor, Ticks began) {
+  NativeCall call{{}, began};
   for (const Use& use : uses) {
-    if (use.access == Access::write && use.block->device->device().is_host()) {
-      work.host_writes.push_back(use);
+    if (use.access == Access::write && device_of(*use.block).device().is_host()) {
+      call.host_writes.push_back(use);
     }
   }
-  stream.submit(op, uses, Dispatch::direct_if_idle, std::move(work));
-  if (!failed) return;
+  stream.submit(Command{op, uses, std::move(call), Dispatch::direct_if_idle, actor});
+}
+
+void fail_access(StreamState& stream, const char* op, Uses uses) {
   FailurePtr failure = silent_failure(concat(op, " on ", stream.label(), " ended in an exception"));
-  stream.submit(op, uses, Dispatch::direct_if_idle,
-                Spoil{{}, {uses.begin(), uses.end()}, std::move(failure)});
+  stream.submit(Command{op, uses, SetPoison{{uses.begin(), uses.end()}, std::move(failure)},
+                        Dispatch::direct_if_idle, Actor::runtime});
 }
 
 }  // namespace devhal::detail

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "base/text.h"
+#include "runtime/ops.h"
 #include "runtime/selection.h"
-#include "stream/work.h"
 #include "tensor/internals.h"
 #include "tensor/promotion.h"
 
@@ -64,7 +64,7 @@ void run(const char* name, Op op, StreamState& stream, const Tensor& out, DType 
   }
   kernel.out = output.address();
   uses[used++] = output;
-  submit_kernel(stream, name, {uses.data(), used}, kernel);
+  submit_op(stream, name, {uses.data(), used}, kernel);
 }
 
 DType binary_type(Op op, const Operand& a, const Operand& b) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "devhal/ops.h"
-#include "runtime/internals.h"
+#include "runtime/blocks.h"
 #include "stream/stream_state.h"
 #include "tensor/shapes.h"
 
@@ -27,7 +27,7 @@ struct TensorInternals {
   /// A tensor over a block's bytes from `offset` on, which hold the shape.
   static Tensor view(BlockRef block, std::size_t offset, Shape shape, DType dtype) {
     const std::int64_t size = checked_size("view", shape, dtype);
-    Tensor tensor(block.get()->device, std::move(shape), size, dtype);
+    Tensor tensor(&device_of(*block.get()), std::move(shape), size, dtype);
     tensor.block_ = std::move(block);
     tensor.offset_ = offset;
     return tensor;

@@ -1,7 +1,7 @@
 #include <array>
 
 #include "base/text.h"
-#include "stream/work.h"
+#include "runtime/ops.h"
 #include "tensor/internals.h"
 #include "tensor/promotion.h"
 
@@ -82,7 +82,7 @@ Tensor ops::matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool tran
     kernel.m *= kernel.axes.back().extent;
     kernel.axes.pop_back();
   }
-  submit_kernel(stream, "matmul", uses, kernel);
+  submit_op(stream, "matmul", uses, kernel);
   return out;
 }
 

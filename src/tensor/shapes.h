@@ -7,7 +7,7 @@
 
 #include "core/builtin_op.h"
 #include "devhal/tensor.h"
-#include "stream/op_cache.h"
+#include "runtime/op_cache.h"
 
 namespace devhal::detail {
 

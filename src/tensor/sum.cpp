@@ -2,7 +2,7 @@
 #include <bitset>
 
 #include "base/text.h"
-#include "stream/work.h"
+#include "runtime/ops.h"
 #include "tensor/internals.h"
 
 namespace devhal {
@@ -41,7 +41,7 @@ void sum_middle(StreamState& stream, const Tensor& out, const Tensor& x, std::in
   kernel.m = out.size() / n;
   kernel.k = k;
   kernel.n = n;
-  submit_kernel(stream, "sum", uses, kernel);
+  submit_op(stream, "sum", uses, kernel);
 }
 
 /// One pass for each run of neighbouring axes, innermost first.

@@ -24,7 +24,7 @@ StreamState& copying_stream(DeviceState& to, DeviceState& from) {
 
 /// One call may pass its own temporary between the streams of several devices, which is no race.
 Tensor trusted(Tensor temporary) {
-  if (temporary.size() != 0) races::trust(writing(temporary));
+  if (temporary.size() != 0) notify(&Observer::made_temporary, writing(temporary));
   return temporary;
 }
 

@@ -1,8 +1,8 @@
+devhal_layer(recorder SOURCES snapshot/recorder.cpp snapshot/survey.cpp USES pool)
 devhal_layer(tools
   SOURCES dump/dump.cpp dump/npy.cpp dump/store.cpp races/checker.cpp races/lanes.cpp
-          races/report.cpp sites/call_site.cpp sites/native_code.cpp
-          snapshot/json.cpp snapshot/snapshot.cpp timeline/chart.cpp timeline/chrome_json.cpp
-          timeline/device_times.cpp timeline/hooks.cpp timeline/recording.cpp timeline/summary.cpp
-          timeline/trace.cpp
-  USES exchange)
+          races/report.cpp sites/call_site.cpp sites/native_code.cpp snapshot/json.cpp
+          snapshot/snapshot.cpp timeline/chart.cpp timeline/chrome_json.cpp
+          timeline/device_times.cpp timeline/observer.cpp timeline/summary.cpp timeline/trace.cpp
+  USES exchange recorder)
 add_subdirectory(replay)

@@ -74,7 +74,7 @@ class PoolTest : public ::testing::Test {
   Pool pool{"test:0",
             memory,
             {},
-            {[this] { collect(); },
+            {[this](Shortage& shortage) { return shortage.rounds++ == 0 && (collect(), true); },
              {},
              &growth,
              [this](const Clock& points) { await_any(points); },

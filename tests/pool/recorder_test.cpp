@@ -11,32 +11,32 @@
 
 #include "pool/pool.h"
 #include "pool/stats.h"
-#include "pool/survey.h"
 #include "tools/replay/simulated_memory.h"
+#include "tools/snapshot/recorder.h"
 
 namespace devhal::detail {
 namespace {
 
-using Op = MemoryEvent::Op;
+using Kind = MemoryEvent::Op;
 
 thread_local std::uint32_t site = 0;
 
 /// An occupancy as plain sets, on which events are played forwards.
 struct Model {
   explicit Model(const Occupancy& occupancy) {
-    for (const Span& segment : occupancy.segments) apply(Op::reserve, segment);
-    for (const Span& block : occupancy.blocks) apply(Op::alloc, block);
+    for (const Span& segment : occupancy.segments) apply(Kind::reserve, segment);
+    for (const Span& block : occupancy.blocks) apply(Kind::alloc, block);
   }
 
-  void apply(Op op, const Span& span) {
+  void apply(Kind op, const Span& span) {
     const std::uintptr_t address = span.address.flat();
-    if (op == Op::alloc) {
+    if (op == Kind::alloc) {
       EXPECT_TRUE(blocks.emplace(address, std::pair(span.bytes, span.site)).second);
-    } else if (op == Op::free) {
+    } else if (op == Kind::free) {
       EXPECT_EQ(blocks.erase(address), 1U);
     } else {
       for (const std::uintptr_t edge : {address, address + span.bytes}) {
-        const int step = (edge == address) == (op == Op::reserve) ? 1 : -1;
+        const int step = (edge == address) == (op == Kind::reserve) ? 1 : -1;
         edges[edge] += step;
         if (edges[edge] == 0) edges.erase(edge);
       }
@@ -57,8 +57,15 @@ void expect_events_lead_to_the_present(const Survey& survey) {
   EXPECT_TRUE(std::ranges::is_sorted(events, {}, &MemoryEvent::time));
 }
 
+/// Pools tell their listeners only while something is observed.
+struct AnyObserver final : Observer {
+} any_observer;
+
 class RecorderTest : public testing::Test {
  protected:
+  void SetUp() override { any_observer.set_active(true); }
+  void TearDown() override { any_observer.set_active(false); }
+
   /// Allocates or frees one block.
   void step(std::vector<Allocation*>& live, std::mt19937& random) {
     site = 1 + random() % 5;
@@ -73,10 +80,8 @@ class RecorderTest : public testing::Test {
   }
 
   std::unique_ptr<MemorySource> memory_ = make_simulated_memory({}, std::size_t{64} << 30, true);
-  Pool pool_{
-      "test", *memory_, {}, {.collect_garbage = {}, .run_blocking = {}, .call_site = []() noexcept {
-                               return site;
-                             }}};
+  Recorder recorder_{[]() noexcept { return site; }};
+  Pool pool_{"test", *memory_, {}, {.changed = [this](auto... what) { recorder_.note(what...); }}};
 };
 
 TEST_F(RecorderTest, AShortRecordingStillKnowsItsStartAndItsPeak) {
@@ -85,13 +90,14 @@ TEST_F(RecorderTest, AShortRecordingStillKnowsItsStartAndItsPeak) {
   std::vector<Allocation*> live;
   for (const PoolKind kind : {PoolKind::remap, PoolKind::segment, PoolKind::none}) {
     pool_.configure({.kind = kind});
-    pool_.configure({.kind = kind, .history = kLimit});
+    pool_.configure({.kind = kind});
+    recorder_.set_limit(kLimit, &pool_);
     std::map<std::uint64_t, Model> seen;  // By the number of events so far.
     std::map<std::uint32_t, std::size_t> at_peak;
     std::size_t peak = 0;
     int starts_compared = 0;
     for (int round = 0; round < 400; ++round) {
-      const Survey survey = pool_.survey();
+      const Survey survey = recorder_.survey(pool_);
       const PoolRecording& recording = *survey.recording;
       ASSERT_EQ(survey.now.blocks.size(), live.size());
       ASSERT_LE(recording.events.size(), kLimit);
@@ -124,7 +130,7 @@ TEST_F(RecorderTest, AShortRecordingStillKnowsItsStartAndItsPeak) {
 TEST_F(RecorderTest, RecordingsThatBeginWhileThreadsAllocateAreConsistent) {
   std::array<std::vector<Allocation*>, 3> live;
   for (std::size_t round = 0; round < 30; ++round) {
-    pool_.configure({});
+    recorder_.set_limit(0, &pool_);
     std::atomic<int> steps{0};
     std::vector<std::jthread> threads;
     threads.reserve(live.size());
@@ -135,15 +141,15 @@ TEST_F(RecorderTest, RecordingsThatBeginWhileThreadsAllocateAreConsistent) {
           });
     }
     while (steps < 100) std::this_thread::yield();
-    pool_.configure({.history = 200});
-    if (round % 2 == 0) expect_events_lead_to_the_present(pool_.survey());
+    recorder_.set_limit(200, &pool_);
+    if (round % 2 == 0) expect_events_lead_to_the_present(recorder_.survey(pool_));
     threads.clear();
 
     std::set<std::uintptr_t> expected;
     for (const std::vector<Allocation*>& blocks : live) {
       for (const Allocation* block : blocks) expected.insert(block->address.flat());
     }
-    const Survey survey = pool_.survey();
+    const Survey survey = recorder_.survey(pool_);
     std::set<std::uintptr_t> recorded;
     for (const Span& block : survey.now.blocks) recorded.insert(block.address.flat());
     ASSERT_EQ(recorded, expected);

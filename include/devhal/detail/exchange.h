@@ -20,6 +20,9 @@ inline constexpr std::intptr_t kNoStream = -1;
 /// Lets a later import of the tensor's addresses find the tensor. It orders nothing.
 DEVHAL_API void note_export(const Tensor& tensor);
 
+/// A copy that is complete on return, so that any stream may use it without a wait.
+DEVHAL_API Tensor finished_copy(const Tensor& tensor, Device device);
+
 /// Hands a host tensor's memory to another library: waits for every use of it, as a write on the
 /// current stream would. Throws ValueError for a device's memory, and DeviceError for poison.
 DEVHAL_API void* export_to_host(const Tensor& tensor);

@@ -3,10 +3,10 @@
 #include <optional>
 #include <vector>
 
+#include "devhal/detail/interpreter.h"
 #include "devhal/device.h"
 #include "devhal/export.h"
 #include "devhal/stream.h"
-#include "devhal/tensor.h"
 
 // For the language front ends that ship with the library. Not a stable interface.
 
@@ -45,30 +45,22 @@ class DEVHAL_API Selection {
   std::vector<Choice> choices_;
 };
 
-/// The block of memory under a tensor. All zero for an empty tensor.
-struct BlockInfo {
-  const void* identity = nullptr;
-  std::size_t bytes = 0;
-  std::size_t references = 0;
-};
+/// Says that a queued function keeps one reference to the block of each region, for at least the
+/// life of this object. Built-in work keeps none, but a function may let its views escape. Once
+/// no other references are left, the block counts as memory that only queued work holds.
+class DEVHAL_API Holds {
+ public:
+  /// First waits, if queued work alone holds too much.
+  Holds(const std::vector<Region>& reads, const std::vector<Region>& writes);
+  ~Holds();
+  Holds(const Holds&) = delete;
+  Holds& operator=(const Holds&) = delete;
 
-DEVHAL_API BlockInfo block_of(const Tensor& tensor);
-/// Waits for all work queued on that block, and reports no failure. A stream's thread does not.
-DEVHAL_API void await_uses(const Tensor& tensor);
+  /// The size of the whole blocks.
+  std::size_t bytes() const;
 
-/// How the runtime lives with an interpreter. Any thread may call each of these, whether or not
-/// the interpreter knows it.
-struct Frontend {
-  /// The running task's selection, or null. A thread's own guards take precedence.
-  const Selection* (*selection)() noexcept;
-  /// Releases the interpreter's lock. Returns null if this thread does not hold it.
-  void* (*unlock)() noexcept;
-  void (*relock)(void* token) noexcept;
-  /// Called now and then during a wait. Throws to end it.
-  void (*check_interrupt)();
-  void (*collect_garbage)();
-  /// The user's running line, from `add_site`, or 0. Runs none of the user's code.
-  std::uint32_t (*call_site)();
+ private:
+  SmallVector<Allocation*, 4> blocks_;
 };
 
 /// The number of a source line: the same for the same line, and 0 once there are too many.
@@ -80,9 +72,10 @@ DEVHAL_API void name_running_function(std::string_view name);
 /// Reads "4096" or "512MiB". Throws ValueError, which begins with `what`.
 DEVHAL_API std::size_t parse_size(std::string_view what, std::string_view text);
 
-/// `frontend` must live for ever.
-DEVHAL_API void install_frontend(const Frontend* frontend);
-
+/// Runs the queued work before a program's exit handlers. Work that makes no progress for five
+/// seconds is left for `prepare_exit`, since it may be waiting for one of them. Returns false if
+/// the wait is interrupted.
+DEVHAL_API bool drain_for_exit() noexcept;
 /// Prepares for exit, in place of the library's own exit handler, and prints the failures that
 /// nobody saw. A normal exit drains the queues. An `abrupt` one, or one that is interrupted, drops
 /// the work that has not started and gives the rest two seconds. Returns whether all work ran.

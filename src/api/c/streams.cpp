@@ -5,7 +5,7 @@
 
 #include "api/c/boundary.h"
 #include "base/text.h"
-#include "stream/submit.h"
+#include "stream/work.h"
 #include "tensor/internals.h"
 
 using namespace devhal;
@@ -134,11 +134,8 @@ devhal_status devhal_stream_wait_tensor(const devhal_stream* stream, const devha
   return guarded(__func__, [&] {
     DEVHAL_REQUIRE(stream, tensor);
     if (tensor->value.size() == 0) return;
-    StreamState& state = Internals::state(stream->value);
-    const std::array uses{reading(tensor->value)};
-    const races::Mark mark = races::mark(uses[0]);
-    state.submit("wait", uses, Dispatch::direct_if_idle, OrderOnly{});
-    races::stream_waits(state, mark);
+    submit_order(Internals::state(stream->value), "wait", std::array{reading(tensor->value)},
+                 Actor::waiter);
   });
 }
 

@@ -14,8 +14,8 @@ using namespace devhal::detail::c;
 namespace {
 
 /// Calls an imported array's deleter, if it has been given one.
-struct Owner {
-  ~Owner() {
+struct Deleter {
+  ~Deleter() {
     if (managed != nullptr && managed->deleter != nullptr) managed->deleter(managed);
   }
 
@@ -163,7 +163,7 @@ devhal_status devhal_tensor_from_dlpack(const devhal_stream* stream,
     auto* const versioned = reinterpret_cast<dlpack::Versioned*>(managed);
     ForeignArray array = dlpack::describe(*versioned);
     const StreamGuard guard = select(stream, array.device);
-    const auto owner = std::make_shared<Owner>();
+    const auto owner = std::make_shared<Deleter>();
     array.owner = owner;
     *tensor = new devhal_tensor{import_array(std::move(array), std::nullopt)};
     owner->managed = versioned;  // Only now, so that a refused array stays the caller's.

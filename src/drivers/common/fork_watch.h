@@ -1,8 +1,9 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
+#include <climits>
+
+#include "base/lifecycle.h"
 
 namespace devhal::detail {
 
@@ -12,13 +13,13 @@ template <class Vendor>
 class ForkWatch {
  public:
   static void start() {
-    [[maybe_unused]] static const int watching =
-        pthread_atfork(nullptr, nullptr, [] { forked_ = true; });
+    unsigned never = UINT_MAX;
+    started_at_.compare_exchange_strong(never, fork_depth());
   }
-  static bool spoiled() { return forked_.load(std::memory_order_relaxed); }
+  static bool spoiled() { return started_at_.load(std::memory_order_relaxed) < fork_depth(); }
 
  private:
-  static inline constinit std::atomic<bool> forked_{false};
+  static inline constinit std::atomic<unsigned> started_at_{UINT_MAX};
 };
 
 }  // namespace devhal::detail

@@ -10,7 +10,7 @@
 #include <mutex>
 #include <vector>
 
-#include "base/fork.h"
+#include "base/lifecycle.h"
 #include "drivers/common/calls.h"
 
 namespace devhal::detail {
@@ -96,7 +96,7 @@ struct Guards {
 };
 
 constinit std::mutex mutex;
-const HeldAcrossFork held_across_fork(mutex);
+HeldAcrossFork held_across_fork(mutex);
 
 Guards& guards() {
   static auto* const state = new Guards;

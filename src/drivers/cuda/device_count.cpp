@@ -9,8 +9,8 @@
 #include <set>
 
 #include "base/last_error.h"
+#include "base/lifecycle.h"
 #include "base/text.h"
-#include "drivers/common/fork_watch.h"
 #include "drivers/cuda/api/nvml.h"
 
 namespace devhal::detail::cuda {
@@ -28,10 +28,6 @@ std::size_t find_gpu(std::string_view entry, const std::vector<std::string>& uui
   std::from_chars(entry.data(), entry.data() + entry.size(), index);  // CUDA too reads "1x" as 1.
   return index;
 }
-
-/// Every fork since this library was loaded counts, since any other library may have called cuInit.
-using AnyFork = ForkWatch<struct Loaded>;
-[[gnu::constructor]] void watch_forks() { AnyFork::start(); }
 
 /// Whether a kernel driver answers through which CUDA could reach a GPU: on Linux, under WSL or on
 /// Tegra. That a file exists says nothing, since a cuInit that fails may create it.
@@ -57,8 +53,8 @@ int count_gpus(const char* visible) {
     if (const std::optional<int> left = count_visible(visible, *uuids)) return *left;
   }
   // If another library's cuInit failed in the parent, ours would crash, and CUDA cannot be asked
-  // whether that happened. So a child leaves the call out where it can only fail.
-  if (!uuids && AnyFork::spoiled() && !cu::spoiled_by_fork() && !kernel_driver_answers()) return 0;
+  // whether that happened. So any child leaves the call out where it can only fail.
+  if (!uuids && fork_depth() != 0 && !cu::spoiled_by_fork() && !kernel_driver_answers()) return 0;
   cu::initialize();
   cu::api().cuDeviceGetCount(&count);
   return count;

@@ -1,4 +1,4 @@
-#include "tools/dump/dump.h"
+// Dumps of work that has failed. The error's message names the dump, or says why there is none.
 
 #include <unistd.h>
 
@@ -8,7 +8,7 @@
 #include "base/files.h"
 #include "base/last_error.h"
 #include "base/text.h"
-#include "stream/device_state.h"
+#include "runtime/settings.h"
 #include "stream/stream_state.h"
 #include "tools/dump/npy.h"
 #include "tools/dump/store.h"
@@ -45,14 +45,14 @@ class Operands {
     }
     return concat(R"({"role": ")", role, R"(", "shape": [)", list_extents(layout),
                   R"(], "dtype": ")", name(layout.dtype), R"(", "device": ")",
-                  use.block->device->device().str(), "\", ", outcome, "}");
+                  device_of(*use.block).device().str(), "\", ", outcome, "}");
   }
 
  private:
   std::string_view read(const Use& use) {
     if (!caught_up_) caught_up_ = catch_up();
     if (!*caught_up_) throw Error("the device was still busy with earlier work");
-    const DeviceState& owner = *use.block->device;
+    const DeviceState& owner = device_of(*use.block);
     if (owner.device().is_host()) return {use.address().pointer<char>(), use.bytes()};
     if (&owner != &stream_.device()) throw Error("it is on another device");
     buffer_.resize(use.bytes());
@@ -111,8 +111,7 @@ std::string dump(const char* op, const std::string& stream, const std::string& e
   }
 }
 
-}  // namespace
-
+/// A fault that turns up while it reads the operands fails the device.
 std::string dump_work(StreamState& stream, const char* op, const std::string& error, Uses uses,
                       const Layouts& layouts) noexcept {
   std::exception_ptr fault;
@@ -136,12 +135,24 @@ std::string dump_work(StreamState& stream, const char* op, const std::string& er
   return line;
 }
 
-std::string dump_fault(const std::string& device, const std::string& error) noexcept {
-  try {
-    return dump(nullptr, device, error, [](const std::string&) { return ""; });
-  } catch (const std::bad_alloc&) {
-    return "";
+struct Dumps final : Observer {
+  void configured(std::optional<Device> device, const Settings& settings) override {
+    if (!device) set_dump_root(dump_folder(settings));
   }
-}
 
+  void work_failed(Timeline& stream, const char* name, Uses uses, const Layouts& layouts,
+                   std::string& message) noexcept override {
+    message += dump_work(stream_of(stream), name, message, uses, layouts);
+  }
+
+  /// Nothing can be read of it any more.
+  void device_failed(Device device, std::string& message) noexcept override {
+    try {
+      message += dump(nullptr, device.str(), message, [](const std::string&) { return ""; });
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the error goes on without.
+    }
+  }
+} dumps;
+
+}  // namespace
 }  // namespace devhal::detail

@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/fork.h"
+#include "base/lifecycle.h"
 #include "base/spin.h"
 #include "base/text.h"
 
@@ -38,7 +38,7 @@ DumpState& store() {
   return *state;
 }
 
-const HeldAcrossFork held_across_fork(store().lock);
+HeldAcrossFork held_across_fork(store().lock);
 
 /// The sorted names in a folder that match a pattern.
 std::vector<std::string> matching(const std::string& folder, const char* pattern) {

@@ -1,11 +1,11 @@
-#include "tools/races/checker.h"
+// The race checker. It follows the order that the user's own waits give, which does not depend on
+// timing, beside the runtime's ordering, which goes on as ever.
 
 #include <mutex>
 #include <set>
 #include <unordered_map>
 
-#include "base/fork.h"
-#include "stream/device_state.h"
+#include "base/lifecycle.h"
 #include "stream/stream_state.h"
 #include "tools/races/lanes.h"
 #include "tools/races/report.h"
@@ -32,7 +32,7 @@ struct OpenAccess {
   VectorClock clock;
 };
 
-struct Checker {
+struct State {
   Watched& block_of(const Use& use) {
     auto& [key, cached] = recent[reinterpret_cast<std::uintptr_t>(use.block) / 64 % recent.size()];
     if (key != use.block) {
@@ -48,8 +48,9 @@ struct Checker {
     return block;
   }
 
-  std::set<const DeviceState*> checked;
+  std::set<Device> checked;
   Lanes lanes;
+  std::vector<Lane*> lane_by_timeline;
   std::unordered_map<const Allocation*, Watched> blocks;
   std::array<std::pair<const Allocation*, Watched*>, 256> recent{};
   VectorClock waited_by_any;
@@ -58,8 +59,8 @@ struct Checker {
 };
 
 constinit SpinLock checker_lock;
-const HeldAcrossFork held_across_fork(checker_lock);
-constinit Checker* state = nullptr;  // Made by the first `set_hazards` that checks.
+HeldAcrossFork held_across_fork(checker_lock);
+constinit State* state = nullptr;  // Made when a device is first checked.
 
 constinit thread_local Host* own_host = nullptr;
 
@@ -77,28 +78,38 @@ constinit thread_local Host* own_host = nullptr;
 
 Host& this_host() { return own_host != nullptr ? *own_host : make_host(); }
 
-[[gnu::noinline]] Lane& join_lane(StreamState& stream, const Host& host) {
+[[gnu::noinline]] Lane& join_lane(StreamState& stream, const Host& host,
+                                  std::unique_lock<SpinLock>& lock) {
+  lock.unlock();
   std::string label = stream.label();
-  const std::lock_guard lock(checker_lock);
-  std::atomic<Lane*>& lane = stream.watch().lane;
+  lock.lock();
+  std::vector<Lane*>& lanes = state->lane_by_timeline;
+  lanes.resize(std::max(lanes.size(), stream.index() + 1));
+  Lane*& lane = lanes[stream.index()];
   if (lane == nullptr) {
-    lane = &state->lanes.join(stream.device(), stream.queue().native_handle(), stream.borrowed(),
-                              std::move(label), host.clock, state->waited_by_any);
+    const std::uintptr_t native = stream.borrowed() ? stream.queue().native_handle() : 0;
+    lane = &state->lanes.join(stream.device().device(), native, std::move(label), host.clock,
+                              state->waited_by_any);
   }
   return *lane;
+}
+
+Lane* find_lane(const StreamState& stream) {
+  const std::vector<Lane*>& lanes = state->lane_by_timeline;
+  return stream.index() < lanes.size() ? lanes[stream.index()] : nullptr;
 }
 
 /// Locks the checker for a call on a stream. What the call queues comes after all that the calling
 /// thread has waited for.
 struct Call {
   explicit Call(StreamState& stream)
-      : host(this_host()), lane(lane_of(stream, host)), lock(checker_lock) {
+      : host(this_host()), lock(checker_lock), lane(lane_of(stream)) {
     if (std::exchange(lane.merged_host, host.version) != host.version) lane.clock.merge(host.clock);
   }
 
-  static Lane& lane_of(StreamState& stream, const Host& host) {
-    Lane* known = stream.watch().lane.load(std::memory_order_acquire);
-    return known != nullptr ? *known : join_lane(stream, host);
+  Lane& lane_of(StreamState& stream) {
+    Lane* known = find_lane(stream);
+    return known != nullptr ? *known : join_lane(stream, host, lock);
   }
 
   /// Two threads can only have an order through means that we do not see. So between threads any
@@ -109,8 +120,8 @@ struct Call {
   }
 
   Host& host;
-  Lane& lane;
   std::unique_lock<SpinLock> lock;
+  Lane& lane;
 };
 
 [[noreturn, gnu::noinline]] void throw_race(Call& call, StreamState& stream, const Touch& first,
@@ -122,28 +133,13 @@ struct Call {
   throw RaceError(describe(race));
 }
 
-}  // namespace
-
-void set_hazards(DeviceState& device, Hazards hazards) {
-  std::unordered_map<const Allocation*, Watched> forgotten;
-  const std::lock_guard lock(checker_lock);
-  if (state == nullptr && hazards != Hazards::check) return;
-  if (state == nullptr) state = new Checker;
-  state->checked.erase(&device);
-  if (hazards == Hazards::check) state->checked.insert(&device);
-  if (checking() != !state->checked.empty()) {  // Waits go unseen while nothing is checked.
-    forgotten.swap(state->blocks);
-    state->recent = {};
-  }
-  any_device_checked = !state->checked.empty();
-}
-
-void check_slowly(StreamState& stream, const char* op, Uses uses, By by) {
-  require_host_thread(op);
+/// Notes an access. If it races with an earlier one, and the stream's device is checked, throws
+/// RaceError instead.
+void check(StreamState& stream, const char* op, Uses uses, Actor actor) {
   const Site site = current_site();
   Call call(stream);
   Lane& lane = call.lane;
-  if (by == By::host) {
+  if (actor == Actor::host) {  // It may use what its own open `access` block has waited for.
     for (const OpenAccess& open : state->open) {
       if (open.thread == call.host.id) lane.clock.merge(open.clock);
     }
@@ -159,7 +155,8 @@ void check_slowly(StreamState& stream, const char* op, Uses uses, By by) {
       if (old.lane == lane.index || call.comes_after(old)) [[likely]]
         return;
       if (block.trusted) return lane.clock.advance(old.lane, old.count);
-      if (state->checked.contains(&stream.device())) throw_race(call, stream, old, touch(use), use);
+      if (state->checked.contains(stream.device().device()))
+        throw_race(call, stream, old, touch(use), use);
     });
   }
   lane.clock.advance(lane.index, count);
@@ -169,67 +166,101 @@ void check_slowly(StreamState& stream, const char* op, Uses uses, By by) {
   }
 }
 
-Mark mark_slowly(StreamState& stream) {
-  const Call call(stream);
-  return std::make_shared<VectorClock>(call.lane.clock);
-}
-
-Mark mark(const DeviceState& device) {
-  if (!checking()) return nullptr;
-  const std::lock_guard lock(checker_lock);
-  return std::make_shared<VectorClock>(state->lanes.everything_on(device));
-}
-
-Mark mark(const Use& use) {
-  if (!checking()) return nullptr;
-  auto clock = std::make_shared<VectorClock>();
-  const std::lock_guard lock(checker_lock);
+/// Adds to `clock` the accesses that conflict with a use. The checker is locked.
+void add_conflicts(const Use& use, VectorClock& clock) {
   state->block_of(use).shadow.conflicts(
-      use.range, use.access, [&](const Touch& old) { clock->advance(old.lane, old.count); });
-  return clock;
+      use.range, use.access, [&](const Touch& old) { clock.advance(old.lane, old.count); });
 }
 
-void stream_waits(StreamState& stream, const Mark& mark) {
-  if (!mark || !checking()) return;
-  const Call call(stream);
-  call.lane.clock.merge(*mark);
+const VectorClock& clock_at(const Moment& moment) {
+  return *static_cast<const VectorClock*>(moment.get());
 }
 
-void host_has_waited(const Mark& mark) {
-  Host& host = this_host();
-  const std::lock_guard lock(checker_lock);
-  host.clock.merge(*mark);
-  host.version = ++state->versions;
-  state->waited_by_any.merge(*mark);
-  state->lanes.note_wait(host.id, host.clock);
-}
+struct Checker final : Observer {
+  void configured(std::optional<Device> device, const Settings& settings) override {
+    std::unordered_map<const Allocation*, Watched> forgotten;
+    const bool checks = settings.hazards == Hazards::check;
+    const std::lock_guard lock(checker_lock);
+    if (!device || (state == nullptr && !checks)) return;
+    if (state == nullptr) state = new State;
+    state->checked.erase(*device);
+    if (checks) state->checked.insert(*device);
+    if (active() == state->checked.empty()) {  // Waits go unseen while nothing is checked.
+      forgotten.swap(state->blocks);
+      state->recent = {};
+    }
+    set_active(!state->checked.empty());
+  }
 
-void open_access(const void* owner, StreamState& stream) {
-  if (!checking() || !stream.synchronous()) return;
-  const Call call(stream);
-  state->open.push_back({owner, call.host.id, call.lane.clock});
-}
+  void stream_closed(Timeline& stream) noexcept override {
+    const std::lock_guard lock(checker_lock);
+    if (state == nullptr || find_lane(stream_of(stream)) == nullptr) return;
+    state->lanes.leave(*std::exchange(state->lane_by_timeline[stream_of(stream).index()], nullptr));
+  }
 
-void close_access(const void* owner) noexcept {
-  if (!checking()) return;  // One that is left behind covers only what has been forgotten.
-  const std::lock_guard lock(checker_lock);
-  std::erase_if(state->open, [&](const OpenAccess& open) { return open.owner == owner; });
-}
+  void submitting(Timeline& stream, const char* name, Uses uses, Actor actor) override {
+    if (actor == Actor::runtime) return;
+    if (actor != Actor::waiter) return check(stream_of(stream), name, uses, actor);
+    const Call call(stream_of(stream));
+    for (const Use& use : uses) add_conflicts(use, call.lane.clock);
+  }
 
-void trust(const Use& use) {
-  if (!checking()) return;
-  const std::lock_guard lock(checker_lock);
-  state->block_of(use).trusted = true;
-}
+  void stream_waits(Timeline& stream, Point /*source*/, const Moment& moment) override {
+    if (!moment) return;
+    const Call call(stream_of(stream));
+    call.lane.clock.merge(clock_at(moment));
+  }
 
-void forget(const Use& use) {
-  const std::lock_guard lock(checker_lock);
-  if (checking()) state->block_of(use).shadow.forget(use.range);
-}
+  void mark_stream(Timeline& stream, Moment& moment) override {
+    const Call call(stream_of(stream));
+    moment = std::make_shared<VectorClock>(call.lane.clock);
+  }
 
-void leave(StreamState& stream) noexcept {
-  const std::lock_guard lock(checker_lock);
-  state->lanes.leave(*stream.watch().lane.exchange(nullptr));
-}
+  void mark_device(Device device, Moment& moment) override {
+    const std::lock_guard lock(checker_lock);
+    moment = std::make_shared<VectorClock>(state->lanes.everything_on(device));
+  }
 
+  void mark_use(const Use& use, Moment& moment) override {
+    const auto clock = std::make_shared<VectorClock>();
+    const std::lock_guard lock(checker_lock);
+    add_conflicts(use, *clock);
+    moment = clock;
+  }
+
+  void host_waited(const Moment& moment) override {
+    Host& host = this_host();
+    const std::lock_guard lock(checker_lock);
+    host.clock.merge(clock_at(moment));
+    host.version = ++state->versions;
+    state->waited_by_any.merge(clock_at(moment));
+    state->lanes.note_wait(host.id, host.clock);
+  }
+
+  /// Until it is closed, the calling thread does a CPU stream's work itself. That is no wait for
+  /// later calls, as it would be none on an accelerator.
+  void access_opened(const void* access, Timeline& stream) override {
+    if (!stream_of(stream).synchronous()) return;
+    const Call call(stream_of(stream));
+    state->open.push_back({access, call.host.id, call.lane.clock});
+  }
+
+  /// One that closes while nothing is checked stays, and covers only what has been forgotten.
+  void access_closed(const void* access) noexcept override {
+    const std::lock_guard lock(checker_lock);
+    std::erase_if(state->open, [&](const OpenAccess& open) { return open.owner == access; });
+  }
+
+  void made_temporary(const Use& use) override {
+    const std::lock_guard lock(checker_lock);
+    state->block_of(use).trusted = true;
+  }
+
+  void addresses_released(const Use& use) override {
+    const std::lock_guard lock(checker_lock);
+    state->block_of(use).shadow.forget(use.range);
+  }
+} checker;
+
+}  // namespace
 }  // namespace devhal::detail::races

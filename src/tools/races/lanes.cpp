@@ -9,21 +9,22 @@ std::string Lane::label_at(std::uint64_t count) const {
   return "a stream that has been dropped";
 }
 
-Lane& Lanes::join(const DeviceState& device, std::uintptr_t native, bool borrowed,
-                  std::string label, const VectorClock& host, const VectorClock& waited_by_any) {
+Lane& Lanes::join(Device device, std::uintptr_t native, std::string label, const VectorClock& host,
+                  const VectorClock& waited_by_any) {
   constexpr std::size_t kMostTenants = 16;
   if (native != 0) {
     for (const auto& lane : all_) {
-      if (lane->device != &device || lane->native != native) continue;
-      ++lane->users;
+      if (lane->device != device || lane->native != native) continue;
+      if (lane->users++ == 0) std::erase(vacant_, lane.get());
       return *lane;
     }
   }
-  const auto vacant = std::ranges::find_if(vacant_, [&](const Lane* lane) {
+  auto vacant = std::ranges::find_if(vacant_, [&](const Lane* lane) {
     const VectorClock& known = lane->open_to == 0 ? waited_by_any : host;
-    return lane->device == &device && known[lane->index] >= lane->clock[lane->index] &&
-           known.covers(lane->clock);
+    return lane->device == device && lane->native == 0 &&
+           known[lane->index] >= lane->clock[lane->index] && known.covers(lane->clock);
   });
+  if (vacant == vacant_.end() && vacant_.size() >= kMostVacant) vacant = vacant_.begin();
   Lane* lane = nullptr;
   if (vacant != vacant_.end()) {
     lane = *vacant;
@@ -35,20 +36,18 @@ Lane& Lanes::join(const DeviceState& device, std::uintptr_t native, bool borrowe
   } else {
     lane = all_.emplace_back(std::make_unique<Lane>()).get();
     lane->index = static_cast<std::uint32_t>(all_.size() - 1);
-    lane->device = &device;
     vacant_.reserve(all_.capacity());  // So that `leave` needs no memory.
   }
+  lane->device = device;
   lane->native = native;
-  lane->users = borrowed ? 2 : 1;  // Its owner is a user who never leaves.
+  lane->users = 1;
   lane->tenants.push_back({lane->clock[lane->index], std::move(label)});
   if (lane->tenants.size() > kMostTenants) lane->tenants.pop_front();
   return *lane;
 }
 
 void Lanes::leave(Lane& lane) {
-  if (--lane.users != 0) return;
-  lane.native = 0;
-  vacant_.push_back(&lane);
+  if (--lane.users == 0) vacant_.push_back(&lane);
 }
 
 void Lanes::note_wait(std::uint32_t thread, const VectorClock& host) {
@@ -57,10 +56,10 @@ void Lanes::note_wait(std::uint32_t thread, const VectorClock& host) {
   }
 }
 
-VectorClock Lanes::everything_on(const DeviceState& device) const {
+VectorClock Lanes::everything_on(Device device) const {
   VectorClock clock;
   for (const auto& lane : all_) {
-    if (lane->device == &device) clock.merge(lane->clock);
+    if (lane->device == device) clock.merge(lane->clock);
   }
   return clock;
 }

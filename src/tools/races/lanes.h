@@ -6,11 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "devhal/device.h"
 #include "tools/races/vector_clock.h"
-
-namespace devhal::detail {
-class DeviceState;
-}
 
 namespace devhal::detail::races {
 
@@ -25,8 +22,8 @@ struct Lane {
   std::uint32_t index = 0;
   VectorClock clock;
   std::uint64_t merged_host = 0;  ///< The version of the host's clock that it last took in.
-  const DeviceState* device = nullptr;
-  std::uintptr_t native = 0;  ///< Wrappers of one native stream share a lane.
+  Device device;
+  std::uintptr_t native = 0;  ///< A borrowed stream's handle, whose next wrapper gets the lane too.
   int users = 0;
   std::deque<Tenant> tenants;  ///< The latest few.
 
@@ -43,22 +40,26 @@ struct Lane {
 
 /// Keeps clocks as short as the number of streams that matter: a dropped stream's lane goes to a
 /// new one, provided that its first user has waited for all that the old one did, or that no thread
-/// can race with that any more.
+/// can race with that any more. Past `kMostVacant` others, it goes to a new one in any case, and
+/// races between those two streams are missed.
 class Lanes {
  public:
-  Lane& join(const DeviceState& device, std::uintptr_t native, bool borrowed, std::string label,
-             const VectorClock& host, const VectorClock& waited_by_any);
+  static constexpr std::size_t kMostVacant = 1024;
+
+  /// `native` is 0 unless the stream is borrowed.
+  Lane& join(Device device, std::uintptr_t native, std::string label, const VectorClock& host,
+             const VectorClock& waited_by_any);
   void leave(Lane& lane);
   /// `host` is all that a thread has now waited for.
   void note_wait(std::uint32_t thread, const VectorClock& host);
 
   const Lane& operator[](std::uint32_t index) const { return *all_[index]; }
   /// All that was ever queued on a device.
-  VectorClock everything_on(const DeviceState& device) const;
+  VectorClock everything_on(Device device) const;
 
  private:
   std::vector<std::unique_ptr<Lane>> all_;
-  std::vector<Lane*> vacant_;
+  std::vector<Lane*> vacant_;  ///< Oldest first.
 };
 
 }  // namespace devhal::detail::races

@@ -21,7 +21,7 @@ std::string describe(const Race& race) {
   std::string text = concat(
       "race on ", bytes(both), " of ",
       imported ? "imported memory" : concat("a block of ", format_bytes(block.bytes)), " on ",
-      block.device->device().str(), "\n  first:  ", line(race.first, race.first_stream),
+      device_of(block).device().str(), "\n  first:  ", line(race.first, race.first_stream),
       "\n  second: ", line(race.second, race.second_stream), "\n  fix:    before the second, make ",
       race.second_stream, " wait for ", race.first_stream,
       ", with wait_stream() or with wait_event() on an event recorded after the first");

@@ -7,8 +7,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/fork.h"
+#include "base/lifecycle.h"
 #include "base/text.h"
+#include "devhal/detail/frontend.h"
 #include "stream/wait.h"
 #include "tools/sites/native_code.h"
 
@@ -31,7 +32,7 @@ Sites& sites() {
   return *state;
 }
 
-const HeldAcrossFork held_across_fork(sites().mutex);
+HeldAcrossFork held_across_fork(sites().mutex);
 
 [[gnu::noinline]] Site add_native_site(std::uintptr_t address) {
   Sites& state = sites();

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "devhal/device.h"
-#include "pool/survey.h"
+#include "tools/snapshot/survey.h"
 
 namespace devhal::detail {
 

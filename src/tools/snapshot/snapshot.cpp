@@ -1,49 +1,44 @@
-#include "tools/snapshot/snapshot.h"
+// Snapshots of the pools, on request and when one runs out of memory.
 
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <charconv>
-#include <climits>
+#include <atomic>
+#include <mutex>
 #include <system_error>
 
 #include "base/files.h"
+#include "base/lifecycle.h"
 #include "base/text.h"
 #include "devhal/memory.h"
-#include "runtime/op_settings.h"
 #include "runtime/registry.h"
+#include "runtime/settings.h"
 #include "sharing/sharing.h"
-#include "stream/device_state.h"
-#include "stream/wait.h"
+#include "tools/sites/call_site.h"
 #include "tools/snapshot/json.h"
+#include "tools/snapshot/recorder.h"
 
 namespace devhal {
 namespace detail {
 namespace {
 
 constexpr std::size_t kUsualEvents = 1'000'000;
-constexpr std::size_t kMostEvents = 100'000'000;
 
-std::size_t parse_history(std::string_view text) {
-  text = trimmed(text);
-  if (text == "default") return Settings::kDefaultLimit;
-  std::size_t events = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), events);
-  if (error != std::errc() || end != text.end() || events > kMostEvents) {
-    throw ValueError(concat("memory_history: ", quoted(text), " is not 0 (off), 1 (on) or a ",
-                            "number of events up to ", kMostEvents));
-  }
-  return events;
-}
+/// What is kept for an open device. The list of them only grows, and needs no lock.
+struct Watched {
+  const Device device;
+  Watched* const next;
+  Recorder recorder{current_site};
+  std::string oom_snapshot = {};  ///< Under `paths_lock`.
+};
 
-void check_file_name(std::string_view what, std::string_view path) {
-  if (path.find('\0') != path.npos || path.size() > PATH_MAX - 64) {
-    throw ValueError(concat(what, ": ", quoted(path), " is not a path"));
-  }
-  if (struct stat status{};
-      stat(std::string(path).c_str(), &status) == 0 && S_ISDIR(status.st_mode)) {
-    throw ValueError(concat(what, ": ", quoted(path), " is a folder; name a file in it"));
-  }
+constinit std::atomic<Watched*> watched{nullptr};
+constinit SpinLock paths_lock;
+HeldAcrossFork held_across_fork(paths_lock);
+
+Watched* find_watched(Device device) {
+  Watched* each = watched.load(std::memory_order_acquire);
+  while (each != nullptr && each->device != device) each = each->next;
+  return each;
 }
 
 std::string take_snapshot(std::optional<Device> only, const std::string& error) {
@@ -53,40 +48,13 @@ std::string take_snapshot(std::optional<Device> only, const std::string& error) 
   std::vector<std::pair<Device, Survey>> surveys;
   for (DeviceState* state : open_devices()) {
     if (only && *only != state->device()) continue;
-    surveys.emplace_back(state->device(), state->pool().survey());
+    surveys.emplace_back(state->device(),
+                         find_watched(state->device())->recorder.survey(state->pool()));
   }
   return snapshot_json(surveys, error);
 }
 
-}  // namespace
-
-bool set_snapshot_setting(Settings& settings, std::string_view key, std::string_view text) {
-  if (key == "memory_history") {
-    settings.memory_history = parse_history(text);
-  } else if (key == "oom_snapshot") {
-    const std::string path(text == "default" ? "" : text);
-    check_file_name(key, path);
-    settings.oom_snapshot = path;
-  } else {
-    return false;
-  }
-  return true;
-}
-
-void check_snapshot_settings(const Settings& settings) {
-  if (settings.memory_history.value_or(0) != Settings::kDefaultLimit) {
-    parse_history(std::to_string(settings.memory_history.value_or(0)));
-  }
-  check_file_name("oom_snapshot", settings.oom_snapshot.value_or(""));
-}
-
-void apply_snapshot_settings(const Settings& settings, PoolSettings& pool) {
-  pool.oom_snapshot = anchor_dump_path(settings.oom_snapshot.value_or(""));
-  std::size_t events = settings.memory_history.value_or(Settings::kDefaultLimit);
-  if (events == Settings::kDefaultLimit) events = pool.oom_snapshot.empty() ? 0 : 1;
-  pool.history = events == 1 ? kUsualEvents : events;
-}
-
+/// Returns the line to add to the error's message.
 std::string snapshot_out_of_memory(const std::string& path, const std::string& error) {
   constexpr std::string_view kPid = "{pid}";
   std::string file = path;
@@ -104,6 +72,43 @@ std::string snapshot_out_of_memory(const std::string& path, const std::string& e
   }
 }
 
+struct Snapshots final : Observer {
+  void configured(std::optional<Device> device, const Settings& settings) override {
+    if (!device) return;
+    if (find_watched(*device) == nullptr) watched = new Watched{*device, watched};
+    Watched& own = *find_watched(*device);
+    std::string path = anchor_path(settings.oom_snapshot.value_or(""));
+    std::size_t events = settings.memory_history.value_or(Settings::kDefaultLimit);
+    if (events == Settings::kDefaultLimit) events = path.empty() ? 0 : 1;
+    if (events != 0) set_active(true);  // First, so that the recording misses nothing.
+    DeviceState* state = find_device(*device);
+    own.recorder.set_limit(events == 1 ? kUsualEvents : events,
+                           state != nullptr ? &state->pool() : nullptr);
+    bool any = false;
+    for (const Watched* each = watched; each != nullptr; each = each->next) {
+      any = any || each->recorder.on();
+    }
+    set_active(any);
+    const std::lock_guard lock(paths_lock);
+    own.oom_snapshot.swap(path);
+  }
+
+  void pool_changed(Device device, PoolChange change, Address address,
+                    std::size_t bytes) noexcept override {
+    find_watched(device)->recorder.note(change, address, bytes);
+  }
+
+  void out_of_memory(Device device, std::size_t bytes, std::string& message) override {
+    Watched& own = *find_watched(device);
+    own.recorder.ran_out(bytes);
+    std::unique_lock lock(paths_lock);
+    const std::string path = own.oom_snapshot;
+    lock.unlock();
+    if (!path.empty()) message += snapshot_out_of_memory(path, message);
+  }
+} snapshots;
+
+}  // namespace
 }  // namespace detail
 
 std::string memory_snapshot(std::optional<Device> device) {

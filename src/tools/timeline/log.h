@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "base/ticks.h"
 #include "core/point.h"
 #include "devhal/device.h"
 #include "tools/sites/call_site.h"
-#include "tools/timeline/ticks.h"
 
 namespace devhal::detail::trace {
 

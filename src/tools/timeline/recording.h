@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "base/spin.h"
 #include "tools/timeline/log.h"
@@ -20,7 +21,7 @@ struct Recording {
       room -= bytes;
       return true;
     }
-    if (log.full_at == 0) log.full_at = now();
+    if (log.full_at == 0) log.full_at = ticks_now();
     room = 0;
     ++log.dropped;
     return false;
@@ -28,7 +29,8 @@ struct Recording {
 
   Log log;
   std::size_t room = 0;
-  std::uint64_t number = 0;  ///< Counts the process's traces.
+  /// For each timeline, the `first_seq` of the last stream that the log has been told of.
+  std::vector<std::uint64_t> known_streams;
   std::int64_t began_nanoseconds = 0;
   std::shared_ptr<DeviceTimes> device_times;
 };
@@ -47,10 +49,5 @@ void with_recording(Change change) noexcept {
     ++active_recording->log.dropped;
   }
 }
-
-/// `limit` is the most bytes that the log may take. Throws DeviceError if a trace is on.
-void start_recording(std::size_t limit);
-/// The work that is not complete is left out.
-Log stop_recording();
 
 }  // namespace devhal::detail::trace

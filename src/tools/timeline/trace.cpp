@@ -11,7 +11,7 @@
 #include "runtime/registry.h"
 #include "stream/stream_state.h"
 #include "tools/timeline/chart.h"
-#include "tools/timeline/recording.h"
+#include "tools/timeline/observer.h"
 
 namespace devhal {
 
@@ -55,7 +55,7 @@ void Trace::stop(Timeout timeout) {
   std::optional<Wait> wait(std::in_place, Wait::Kind::spinning, timeout, "the end of the trace");
   process_ = 0;
   try {
-    if (!is_stream_thread) {
+    if (!on_stream_thread()) {
       for (const Point& point : work_in_flight()) stream_of(point).wait_complete(point.seq, *wait);
     }
   } catch (...) {  // Interrupted: what there is may show why it took so long.

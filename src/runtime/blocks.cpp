@@ -1,0 +1,71 @@
+#include "runtime/blocks.h"
+
+#include "runtime/exports.h"
+#include "runtime/holds.h"
+#include "runtime/root.h"
+#include "runtime/selection.h"
+
+namespace devhal::detail {
+namespace {
+
+class PoolOwner final : public DeviceOwner {
+ public:
+  using DeviceOwner::DeviceOwner;
+
+  void drop(Allocation& block) noexcept override {
+    if (!drop_reference(block)) return;
+    if (block.exported) forget_export(block);
+    if (block.raw_stream != nullptr) fence_raw_uses(block, selected_state(device()));
+    block.generation.store(block.generation.load(std::memory_order_relaxed) + 1,
+                           std::memory_order_release);
+    device().pool().free(&block);
+  }
+};
+
+}  // namespace
+
+Owner* make_pool_owner(DeviceState& device) { return new PoolOwner(device); }
+
+BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream,
+                  Readiness readiness) {
+  Timeline* const user = &stream.device() == &device ? &stream : nullptr;
+  if (device.device().type() == DeviceType::cpu_shared) [[unlikely]] {
+    return root().sharing->allocate(device, bytes, user, readiness);
+  }
+  Allocation* block =
+      device.checked([&] { return device.pool().allocate(bytes, user, readiness); });
+  // Only for a new record, since an old one's queued work may be reading the field.
+  if (block->owner == nullptr) block->owner = static_cast<OpenDevice&>(device).pool_owner;
+  block->raw_stream = nullptr;
+  block->references.store(1, std::memory_order_relaxed);
+  return BlockRef(block);
+}
+
+void set_raw_stream(Allocation& block, const Stream& stream) {
+  StreamState& state = Internals::state(stream);
+  block.raw_stream = &state;
+  if (state.borrowed()) [[unlikely]]
+    remember_export(block, &stream);
+}
+
+void fence_raw_uses(Allocation& block, StreamState& current) {
+  const auto fence = [&](Point point) {
+    if (point.complete()) return;
+    const std::lock_guard lock(block.lock);
+    block.history.fence(point);
+  };
+  auto& first = static_cast<StreamState&>(*block.raw_stream);
+  fence(current.frontier_for_release(true));
+  if (&first != &current) fence(first.own_frontier());
+}
+
+BlockRef::BlockRef(const BlockRef& other) noexcept : block_(other.block_) {
+  if (block_ != nullptr) block_->references.fetch_add(1, std::memory_order_relaxed);
+}
+
+void BlockRef::release(Allocation* block) noexcept {
+  if (block->holds.load(std::memory_order_relaxed) != 0 && drop_beside_holds(*block)) return;
+  block->owner->drop(*block);
+}
+
+}  // namespace devhal::detail

@@ -1,0 +1,106 @@
+#include "runtime/ops.h"
+
+#include "runtime/blocks.h"
+#include "runtime/op_cache.h"
+#include "stream/submit.h"
+
+namespace devhal::detail {
+namespace {
+
+/// Whether an op takes ten microseconds or more on a fast GPU, so that a marker adds little.
+bool runs_long(const BuiltinOp& op) {
+  const double steps = static_cast<double>(op.steps()) * static_cast<double>(op.m * op.n) *
+                       static_cast<double>(op.k);
+  return steps >= (op.op == Op::matmul ? 0x1p27 : 0x1p21);
+}
+
+[[gnu::noinline]] void launch_on_device(Issuer& issuer, std::uint64_t seq, Workspace workspace,
+                                        const BuiltinOp& op) {
+  issuer.device().with_room([&] {
+    workspace.bytes != 0 ? issuer.queue().launch_in(workspace, op) : issuer.queue().launch(op);
+  });
+  if (!issuer.borrowed()) issuer.note_op(seq, runs_long(op));
+}
+
+struct OpCall {
+  static constexpr WorkKind kKind = WorkKind::op;
+  void run(Issuer& issuer, std::uint64_t seq) const {
+    issuer.synchronous() ? issuer.queue().launch(op) : launch_on_device(issuer, seq, {}, op);
+  }
+  Layouts layouts() const { return layouts_of(op); }
+
+  BuiltinOp op;
+};
+
+/// An op and its workspace do not fit a stream's slot, and are slow to launch anyway.
+struct WorkspaceCall {
+  struct Arguments {
+    Workspace workspace;
+    BuiltinOp op;
+  };
+
+  static constexpr WorkKind kKind = WorkKind::op;
+  void run(Issuer& issuer, std::uint64_t seq) const {
+    launch_on_device(issuer, seq, arguments->workspace, arguments->op);
+  }
+  Layouts layouts() const { return layouts_of(arguments->op); }
+
+  std::unique_ptr<Arguments> arguments;
+};
+
+OpKey workspace_key(Device device, const BuiltinOp& op) {
+  OpKey key(OpKey::Kind::workspace);
+  const auto pack = [&](auto... bytes) {
+    std::uint64_t word = 0;
+    ((word = word << 8 | static_cast<std::uint8_t>(bytes)), ...);
+    key.add(static_cast<std::int64_t>(word));
+  };
+  static_assert(Planner::kAlignment == 256);
+  const auto [a, b] = op.in;
+  key.add(device.id());
+  pack(device.type(), op.op, op.dtype, op.input_dtype, op.transpose_a, op.transpose_b,
+       op.immediate_input);
+  pack(a.flat(), b.flat(), op.out.flat(), a == b, a == op.out, b == op.out);
+  for (const std::int64_t extent : {op.m, op.n, op.k}) key.add(extent);
+  for (const Axis& axis : op.axes) {
+    for (const std::int64_t word : {axis.extent, axis.stride[0], axis.stride[1]}) key.add(word);
+  }
+  return key;
+}
+
+[[gnu::noinline]] std::size_t workspace_bytes(DeviceState& device, Planner& planner,
+                                              const BuiltinOp& op) {
+  const OpKey key = workspace_key(device.device(), op);
+  OpPlan plan;
+  if (find_plan(key, plan)) return plan.workspace_bytes;
+  plan.workspace_bytes = device.call_driver([&] { return planner.workspace_bytes(op); });
+  keep_plan(key, plan);
+  return plan.workspace_bytes;
+}
+
+/// The block is freed at once, and the pool keeps it from other streams until the op is done.
+[[gnu::noinline]] void submit_with_workspace(StreamState& stream, const char* name, Uses uses,
+                                             Dispatch dispatch, const BuiltinOp& op,
+                                             std::size_t bytes) {
+  const BlockRef block = allocate(stream.device(), bytes, stream, Readiness::in_order);
+  UseList all(uses.begin(), uses.end());
+  all.push_back(make_use(block.get(), 0, bytes, Access::write));
+  WorkspaceCall call{std::make_unique<WorkspaceCall::Arguments>()};
+  *call.arguments = {{block.get()->address, bytes}, op};
+  stream.submit(Command{name, all, std::move(call), dispatch});
+}
+
+}  // namespace
+
+void submit_op(StreamState& stream, const char* name, Uses uses, const BuiltinOp& op) {
+  Backend& backend = stream.device().backend();
+  const Dispatch dispatch = direct_if(backend.is_quick(op));
+  if (Planner* planner = backend.planner()) [[unlikely]] {
+    if (const std::size_t bytes = workspace_bytes(stream.device(), *planner, op)) {
+      return submit_with_workspace(stream, name, uses, dispatch, op, bytes);
+    }
+  }
+  stream.submit(Command{name, uses, OpCall{op}, dispatch});
+}
+
+}  // namespace devhal::detail
