@@ -329,7 +329,8 @@ def test_the_end_of_a_trace_leaves_failures_to_the_users_own_wait(path):
         stream.synchronize()
 
 
-def test_bad_arguments_are_refused_at_once_and_spoil_nothing(path, tmp_path):
+def test_bad_arguments_are_refused_at_once_and_spoil_nothing(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # A name that was cut at its NUL would make the file "a" here.
     path.write_text("old")
     for arguments, error, message in [
         ({"path": tmp_path / "no" / "x.json"}, ValueError, "No such file"),
@@ -343,6 +344,7 @@ def test_bad_arguments_are_refused_at_once_and_spoil_nothing(path, tmp_path):
     ]:
         with pytest.raises(error, match=message), devhal.trace(**arguments):
             pass
+    assert list(tmp_path.iterdir()) == [path]
     with pytest.raises(TypeError, match="name must be"):
         devhal.trace_range(3)
     with devhal.trace(path) as trace:
