@@ -6,8 +6,11 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
+#include <system_error>
 
 #include "arguments.h"
+#include "devhal/detail/files.h"
+#include "devhal/error.h"
 #include "devhal/settings.h"
 #include "tools/replay/replay.h"
 
@@ -77,6 +80,13 @@ void bind_memory(nb::module_& module) {
         save_memory_snapshot({path.c_str(), path.size()}, device);
       },
       "path"_a, "device"_a.none());
+  module.def("check_writable", [](const nb::bytes& path) {
+    try {
+      detail::replaceable_file({path.c_str(), path.size()});
+    } catch (const std::system_error& error) {
+      throw ValueError(error.code().message());
+    }
+  });
   module.def("reset_peak_allocated", &reset_peak_allocated);
   module.def("reset_peak_reserved", &reset_peak_reserved);
 

@@ -5,7 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -75,6 +77,19 @@ std::string make_unique_folder(const std::string& prefix) {
   return path;
 }
 
+std::string read_file(const std::string& path) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
+                                                             &std::fclose);
+  if (!file) fail(path);
+  std::string contents;
+  std::array<char, 4096> block{};
+  while (std::feof(file.get()) == 0) {
+    contents.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
+    if (std::ferror(file.get()) != 0) fail(path);
+  }
+  return contents;
+}
+
 void write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
   // Passing the limit on a file's size would end the process with a signal.
   std::size_t size = 0;
@@ -95,8 +110,29 @@ void write_file(const std::string& path, std::initializer_list<std::string_view>
   fail(path, error);
 }
 
+int file_name_error(const std::string& path) {
+  if (path.find('\0') != path.npos) return EINVAL;
+  if (path.size() > PATH_MAX - 64) return ENAMETOOLONG;  // A draft's name is longer.
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) ? EISDIR : 0;
+}
+
+void write_and_rename(const std::string& path, std::initializer_list<std::string_view> parts) {
+  const std::string draft = path + ".part" + std::to_string(gettid());
+  unlink(draft.c_str());
+  try {
+    write_file(draft, parts);
+  } catch (const std::system_error& error) {
+    fail(path, error.code().value());
+  }
+  if (std::rename(draft.c_str(), path.c_str()) == 0) return;
+  const int error = errno;
+  unlink(draft.c_str());
+  fail(path, error);
+}
+
 std::string replaceable_file(const std::string& path) {
-  if (path.empty() || path.find('\0') != path.npos) fail(path, path.empty() ? ENOENT : EINVAL);
+  if (const int error = path.empty() ? ENOENT : file_name_error(path)) fail(path, error);
   std::string absolute = path;
   if (path[0] != '/') {
     const std::unique_ptr<char, decltype(&std::free)> folder(getcwd(nullptr, 0), std::free);
@@ -106,7 +142,6 @@ std::string replaceable_file(const std::string& path) {
   struct stat status{};
   const bool exists = stat(absolute.c_str(), &status) == 0;
   if (!exists && errno != ENOENT) fail(path);
-  if (exists && S_ISDIR(status.st_mode)) fail(path, EISDIR);
   const bool in_place = exists && lstat(absolute.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
   const std::string written = in_place ? absolute : absolute.substr(0, absolute.rfind('/') + 1);
   if (access(written.c_str(), W_OK) != 0) fail(path);
@@ -122,17 +157,7 @@ void replace_file(const std::string& path, std::string_view contents) {
     if (close(file) != 0 || error != 0) fail(path, error != 0 ? error : errno);
     return;
   }
-  const std::string draft = path + ".part" + std::to_string(gettid());
-  unlink(draft.c_str());
-  try {
-    write_file(draft, {contents});
-  } catch (const std::system_error& error) {
-    fail(path, error.code().value());
-  }
-  if (std::rename(draft.c_str(), path.c_str()) == 0) return;
-  const int error = errno;
-  unlink(draft.c_str());
-  fail(path, error);
+  write_and_rename(path, {contents});
 }
 
 std::string json_string(std::string_view text) {

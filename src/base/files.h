@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "devhal/detail/files.h"
+
 // Files that only their owner may read. A failure throws std::system_error.
 
 namespace devhal::detail {
@@ -15,12 +17,16 @@ std::string cache_folder();
 void make_folders(const std::string& path);
 /// Makes a new folder whose path is `prefix` and a random ending, and returns the path.
 std::string make_unique_folder(const std::string& prefix);
+/// The whole contents of a file.
+std::string read_file(const std::string& path);
 /// Writes a new file. One that cannot be written whole is removed.
 void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
-/// The absolute form of a path that `replace_file` may be expected to write. It changes nothing.
-std::string replaceable_file(const std::string& path);
-/// Puts a whole new file in an old one's place, or leaves that as it was. It writes through a link,
-/// and into a pipe or a device.
+/// Why `path` can name no file to write, as an errno, or 0. The path's folder need not exist.
+int file_name_error(const std::string& path);
+/// Puts a whole new file in the place of whatever has that name, or leaves that as it was.
+void write_and_rename(const std::string& path, std::initializer_list<std::string_view> parts);
+/// As `write_and_rename`, but it writes through a link, and into a pipe or a device.
+/// `replaceable_file` checks a path for it beforehand.
 void replace_file(const std::string& path, std::string_view contents);
 
 /// Text as a JSON string, in quotes. A byte that is not UTF-8 becomes four characters, as `\xff`.

@@ -1,4 +1,4 @@
-"""Reads the JSON files that devhal writes. Every fault is a ValueError of one line."""
+"""Reads files, and the JSON that devhal writes. Every fault is a ValueError of one line."""
 
 from __future__ import annotations
 
@@ -15,6 +15,11 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
             return file.read()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
+
+
+def is_compressed(contents: bytes) -> bool:
+    """Whether a file begins as those of gzip, zip, Zstandard and xz do."""
+    return contents.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"))
 
 
 def _decode(contents: bytes) -> str:
@@ -35,7 +40,7 @@ def _finite(text: str) -> float:
 
 def parse_document(contents: bytes, path: object, kind: str, version: int) -> dict[str, Any]:
     """The object in a file whose format is `devhal-KIND`."""
-    if contents.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ")):
+    if is_compressed(contents):
         raise ValueError(f"{path} is compressed: unpack it first")
     text = _decode(contents)
     try:

@@ -8,16 +8,20 @@ import shlex
 import sys
 
 import devhal
+from devhal import _core
 from devhal.cli._terminal import printable
 
 
 def record(path: str) -> None:
     """Record from now on, and write a snapshot at exit or when memory runs out."""
     path = os.path.abspath(path)
-    if not os.access(path if os.path.exists(path) else os.path.dirname(path), os.W_OK):
-        raise ValueError(f"cannot write the snapshot {path!r}: no such folder, or no permission")
+    try:
+        _core.check_writable(os.fsencode(path))
+    except ValueError as error:
+        raise ValueError(f"cannot write the snapshot {path!r}: {error}") from None
     devhal.configure(oom_snapshot=path)
-    atexit.register(_finish, path.replace("{pid}", str(os.getpid())), os.getpid())
+    # Only the last {pid} is replaced, as in `oom_snapshot`, so that both name the same file.
+    atexit.register(_finish, str(os.getpid()).join(path.rsplit("{pid}", 1)), os.getpid())
 
 
 def _ended_by_running_out(path: str) -> bool:

@@ -1,11 +1,6 @@
 #include "drivers/common/disk_cache.h"
 
-#include <unistd.h>
-
-#include <array>
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
 #include <system_error>
 
 #include "base/files.h"
@@ -32,15 +27,13 @@ DiskCache::DiskCache(const char* variable, const char* name) : folder_(environme
 }
 
 std::optional<std::string> DiskCache::read(const std::string& key) const {
-  std::FILE* file = folder_.empty() ? nullptr : std::fopen((folder_ + "/" + key).c_str(), "rbe");
-  if (file == nullptr) return {};
+  if (folder_.empty()) return {};
   std::string stored;
-  std::array<char, 4096> block{};
-  for (std::size_t got = block.size(); got == block.size();) {
-    got = std::fread(block.data(), 1, block.size(), file);
-    stored.append(block.data(), got);
+  try {
+    stored = read_file(folder_ + "/" + key);
+  } catch (const std::system_error&) {
+    return {};
   }
-  std::fclose(file);
   if (stored.size() <= kDigits) return {};
   std::string contents = stored.substr(kDigits);
   if (!stored.starts_with(fingerprint(contents))) return {};
@@ -51,17 +44,10 @@ void DiskCache::write(const std::string& key, const std::string& contents) const
   if (folder_.empty()) return;
   try {
     make_folders(folder_);
+    write_and_rename(folder_ + "/" + key, {fingerprint(contents), contents});
   } catch (const std::system_error&) {
-    return;
+    return;  // The next process compiles again.
   }
-  const std::string path = folder_ + "/" + key;
-  std::string draft = path + ".XXXXXX";
-  const int file = mkstemp(draft.data());
-  if (file < 0) return;
-  const std::string stored = fingerprint(contents) + contents;
-  const bool whole = ::write(file, stored.data(), stored.size()) == std::ssize(stored);
-  close(file);
-  if (!whole || std::rename(draft.c_str(), path.c_str()) != 0) unlink(draft.c_str());
 }
 
 }  // namespace devhal::detail

@@ -1,10 +1,9 @@
 #include "tools/snapshot/snapshot.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <charconv>
-#include <climits>
 #include <system_error>
 
 #include "base/files.h"
@@ -36,13 +35,11 @@ std::size_t parse_history(std::string_view text) {
   return events;
 }
 
-void check_file_name(std::string_view what, std::string_view path) {
-  if (path.find('\0') != path.npos || path.size() > PATH_MAX - 64) {
-    throw ValueError(concat(what, ": ", quoted(path), " is not a path"));
-  }
-  if (struct stat status{};
-      stat(std::string(path).c_str(), &status) == 0 && S_ISDIR(status.st_mode)) {
-    throw ValueError(concat(what, ": ", quoted(path), " is a folder; name a file in it"));
+void check_file_name(std::string_view what, const std::string& path) {
+  if (const int error = file_name_error(path)) {
+    throw ValueError(
+        concat(what, ": ", quoted(path),
+               error == EISDIR ? " is a folder; name a file in it" : " is not a path"));
   }
 }
 

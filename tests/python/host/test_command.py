@@ -1,4 +1,4 @@
-"""The `devhal` command, apart from CSV traces and the running of programs."""
+"""The `devhal` command, apart from CSV files and the running of programs."""
 
 import copy
 import gc
@@ -140,8 +140,16 @@ def test_run_leaves_a_program_its_modules_that_other_subcommands_would_hide(tmp_
     assert start("run", tmp_path / "a.py").stdout == "mine\nmine\n"
 
 
-def test_run_refuses_a_snapshot_that_it_could_not_write_before_the_program_runs(folder):
-    result = start("run", "--snapshot", "absent/a.json", "program.py", cwd=folder)
+def test_run_replaces_the_last_pid_alone_as_the_library_does(tmp_path):
+    (tmp_path / "{pid}").mkdir()
+    (tmp_path / "a.py").write_text("import os; print(os.getpid(), end='')")
+    result = start("run", "--snapshot", "{pid}/a-{pid}.json", "a.py", cwd=tmp_path)
+    assert os.listdir(tmp_path / "{pid}") == [f"a-{result.stdout}.json"]
+
+
+@pytest.mark.parametrize("path", ["absent/a.json", ".", "program.py/a.json"])
+def test_run_refuses_a_snapshot_that_it_could_not_write_before_the_program_runs(folder, path):
+    result = start("run", "--snapshot", path, "program.py", cwd=folder)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "cannot write the snapshot" in result.stderr
 
@@ -165,9 +173,11 @@ def test_replay_will_not_fill_more_memory_than_the_host_has(
     assert command("replay", snapshot, "--simulate", *options)[0] == 0
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "latin-1"])
 def test_a_snapshot_is_read_after_an_editor_has_saved_it(command, snapshot, tmp_path, encoding):
-    text = json.dumps({"note": "new", **json.loads(snapshot.read_text())}, indent=2)
+    text = json.dumps(
+        {"note": "é", **json.loads(snapshot.read_text())}, indent=2, ensure_ascii=False
+    )
     (tmp_path / "a.json").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert "61.0 MiB" in command("replay", "--simulate", tmp_path / "a.json")[1]
 
