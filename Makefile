@@ -222,11 +222,11 @@ ascend-check: ## Test on a real Ascend device; see docs/ascend.md
 	$(PYTHON) scripts/gpu-check --target Ascend --seconds 3600 --patience 300 \
 	  --report build/ascend-report.md $(CHECK_OPTIONS)
 
-bench-pool: $(VENV)/.has-build ## Compare the pool with other allocators, on TRACES="a.csv b.csv" or made-up ones
+bench-pool: install ## Compare the pool with other allocators, on TRACES="a.csv b.csv" or made-up ones
 	scripts/need-packages libtbb-dev libjemalloc2 libmimalloc-dev
 	cmake --preset bench --log-level=WARNING
 	cmake --build --preset bench --target pool_bench
-	for table in footprint seeds settling gpu resident pairs; do build/bench/bin/pool_bench $$table $(TRACES) && echo || exit; done
+	$(BIN)/python benchmarks/pool/run.py build/bench/bin/pool_bench $(TRACES)
 
 bench-opencl: opencl-packages install ## Compare speed with PyOpenCL and CLBlast, on the first OpenCL device
 	$(BIN)/python benchmarks/opencl.py

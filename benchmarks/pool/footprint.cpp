@@ -16,13 +16,13 @@ using namespace detail;
 
 constexpr std::size_t kMiB = std::size_t{1} << 20;
 
-/// The peak reserved bytes under a limit, or nothing if the trace does not finish.
-using Contender = std::function<std::optional<std::size_t>(const Trace&, std::size_t)>;
+/// The peak reserved bytes under a limit, or nothing if the workload does not finish.
+using Contender = std::function<std::optional<std::size_t>(const Workload&, std::size_t)>;
 
 Contender pool(PoolKind kind) {
-  return [kind](const Trace& trace, std::size_t limit) -> std::optional<std::size_t> {
+  return [kind](const Workload& workload, std::size_t limit) -> std::optional<std::size_t> {
     try {
-      return replay(trace, {.memory_limit = limit, .pool = kind}, true).peak_reserved;
+      return replay(workload, {.memory_limit = limit, .pool = kind}, true).peak_reserved;
     } catch (const OutOfMemoryError&) {
       return {};
     }
@@ -30,43 +30,43 @@ Contender pool(PoolKind kind) {
 }
 
 Contender torch_model(bool expandable) {
-  return [expandable](const Trace& trace, std::size_t limit) {
-    return torch_model_peak(trace, expandable, limit);
+  return [expandable](const Workload& workload, std::size_t limit) {
+    return torch_model_peak(workload, expandable, limit);
   };
 }
 
 /// By bisection, which is approximate: a higher limit can fail where a lower one does not.
-std::size_t least_limit(const Contender& contender, const Trace& trace, std::size_t enough) {
-  for (std::size_t short_of = trace.peak_live(); enough - short_of > kMiB;) {
+std::size_t least_limit(const Contender& contender, const Workload& workload, std::size_t enough) {
+  for (std::size_t short_of = workload.peak_live(); enough - short_of > kMiB;) {
     const std::size_t middle = (short_of + enough) / 2;
-    (contender(trace, middle) ? enough : short_of) = middle;
+    (contender(workload, middle) ? enough : short_of) = middle;
   }
   return enough;
 }
 
-double over_live(std::size_t bytes, const Trace& trace) {
-  return mebibytes(bytes) / mebibytes(trace.peak_live());
+double over_live(std::size_t bytes, const Workload& workload) {
+  return mebibytes(bytes) / mebibytes(workload.peak_live());
 }
 
-double target_for(const Trace& trace) { return 1.03 + over_live(16 * kMiB, trace); }
+double target_for(const Workload& workload) { return 1.03 + over_live(16 * kMiB, workload); }
 
 }  // namespace
 
-void print_footprint(const std::vector<std::string>& traces) {
+void print_footprint(const std::vector<std::string>& workloads) {
   std::puts(
       "Peak reserved over peak live, and in brackets the least limit that suffices.\n\n"
       "| Trace | Live, MiB | Target | remap | segment | naive | round | PyTorch model "
       "| Expandable model |\n|---|---|---|---|---|---|---|---|---|");
-  for (const std::string& name : traces) {
-    const Trace trace = load_trace(name);
-    std::printf("| %s | %.0f | %.3f |", base_name(name).c_str(), mebibytes(trace.peak_live()),
-                target_for(trace));
+  for (const std::string& name : workloads) {
+    const Workload workload = load_workload(name);
+    std::printf("| %s | %.0f | %.3f |", base_name(name).c_str(), mebibytes(workload.peak_live()),
+                target_for(workload));
     for (const Contender& contender :
          {pool(PoolKind::remap), pool(PoolKind::segment), pool(PoolKind::naive),
           pool(PoolKind::round), torch_model(false), torch_model(true)}) {
-      const std::size_t peak = contender(trace, std::size_t{1} << 44).value();
-      std::printf(" %.3f (%.2f) |", over_live(peak, trace),
-                  over_live(least_limit(contender, trace, peak), trace));
+      const std::size_t peak = contender(workload, std::size_t{1} << 44).value();
+      std::printf(" %.3f (%.2f) |", over_live(peak, workload),
+                  over_live(least_limit(contender, workload, peak), workload));
     }
     std::puts("");
   }
@@ -84,39 +84,39 @@ void print_seeds() {
     double worst = 0;
     int met = 0;
     for (unsigned seed = 1; seed <= kSeeds; ++seed) {
-      const Trace trace = load_trace(name, seed);
-      const double ratio = over_live(replay(trace, {}, true).peak_reserved, trace);
-      targets += target_for(trace);
+      const Workload workload = load_workload(name, seed);
+      const double ratio = over_live(replay(workload, {}, true).peak_reserved, workload);
+      targets += target_for(workload);
       ratios += ratio;
       worst = std::max(worst, ratio);
-      met += ratio <= target_for(trace) ? 1 : 0;
+      met += ratio <= target_for(workload) ? 1 : 0;
     }
     std::printf("| %s | %.3f | %.3f | %.3f | %d |\n", name.c_str(), targets / kSeeds,
                 ratios / kSeeds, worst, met);
   }
 }
 
-void print_settling(const std::vector<std::string>& traces) {
+void print_settling(const std::vector<std::string>& workloads) {
   constexpr int kMostRuns = 300;
   constexpr int kQuietRuns = 20;
   std::puts(
       "| Trace | First run: reserved over live | Pages moved | Runs until no driver call "
       "| Then: reserved over live | Pages moved in a run |\n|---|---|---|---|---|---|");
-  for (const std::string& name : traces) {
-    const Trace trace = load_trace(name);
+  for (const std::string& name : workloads) {
+    const Workload workload = load_workload(name);
     CountedMemory memory;
     Pool pool("simulated", memory, {});
-    play(trace, pool, false);
+    play(workload, pool, false);
     std::printf("| %s | %.3f | %zu |", base_name(name).c_str(),
-                over_live(pool.stats().peak_reserved, trace), memory.moved / (2 * kMiB));
+                over_live(pool.stats().peak_reserved, workload), memory.moved / (2 * kMiB));
     int last_busy = 1;
     for (int run = 2; run <= last_busy + kQuietRuns && last_busy < kMostRuns; ++run) {
       memory.calls = memory.moved = 0;
-      play(trace, pool, false);
+      play(workload, pool, false);
       if (memory.calls != 0) last_busy = run;
     }
     std::printf(" %s%d | %.3f | %zu |\n", last_busy >= kMostRuns ? "over " : "", last_busy,
-                over_live(pool.stats().peak_reserved, trace), memory.moved / (2 * kMiB));
+                over_live(pool.stats().peak_reserved, workload), memory.moved / (2 * kMiB));
   }
 }
 

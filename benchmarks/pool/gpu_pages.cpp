@@ -9,7 +9,7 @@
 
 namespace devhal::bench {
 
-void print_gpu_pages(const std::vector<std::string>& traces) {
+void print_gpu_pages(const std::vector<std::string>& workloads) {
   using Traits = detail::MemorySource::Traits;
   constexpr std::size_t kMiB = std::size_t{1} << 20;
   constexpr int kRuns = 20;
@@ -19,17 +19,17 @@ void print_gpu_pages(const std::vector<std::string>& traces) {
       "| Trace | Target | devhal | 2 MiB pages only | 8 MiB pages | 32 MiB pages "
       "|\n|---|---|---|---|---|---|\n",
       kRuns);
-  for (const std::string& name : traces) {
-    const detail::Trace trace = load_trace(name);
-    const double live = mebibytes(trace.peak_live());
+  for (const std::string& name : workloads) {
+    const detail::Workload workload = load_workload(name);
+    const double live = mebibytes(workload.peak_live());
     std::printf("| %s | %.3f |", base_name(name).c_str(), 1.03 + 16 / live);
     for (const Traits& traits : {Traits{.costly_pages = true, .knows_free = true}, Traits{},
                                  Traits{.page_size = 8 * kMiB}, Traits{.page_size = 32 * kMiB}}) {
       CountedMemory memory(traits);
       detail::Pool pool("simulated", memory, {});
-      play(trace, pool, false);
+      play(workload, pool, false);
       std::printf(" %.3f, %zu,", mebibytes(pool.stats().peak_reserved) / live, memory.cuda_calls);
-      for (int run = 1; run < kRuns; ++run) play(trace, pool, false);
+      for (int run = 1; run < kRuns; ++run) play(workload, pool, false);
       std::printf(" %zu |", memory.cuda_calls);
     }
     std::puts("");

@@ -41,13 +41,13 @@ struct Cell {
   double ratio = 0;
 };
 
-std::optional<Cell> run_cell(const Allocator& allocator, std::string trace) {
+std::optional<Cell> run_cell(const Allocator& allocator, std::string workload) {
   std::string preload = "LD_PRELOAD=";
   if (allocator.library != nullptr) preload += allocator.library;
   std::string self = "/proc/self/exe";
   std::string table = "cell";
   std::string name = allocator.name;
-  const std::array<char*, 5> arguments{self.data(), table.data(), name.data(), trace.data()};
+  const std::array<char*, 5> arguments{self.data(), table.data(), name.data(), workload.data()};
   const std::array<char*, 2> environment{preload.data()};
   std::array<int, 2> ends{};
   if (pipe(ends.data()) != 0) return {};
@@ -69,10 +69,10 @@ std::optional<Cell> run_cell(const Allocator& allocator, std::string trace) {
 
 /// On a virtual machine, memory that no process has used lately is several times slower to touch.
 /// So each cell is the best of three runs.
-void print_cell(const Allocator& allocator, const std::string& trace) {
+void print_cell(const Allocator& allocator, const std::string& workload) {
   Cell best;
   for (int run = 0; run < 3; ++run) {
-    const std::optional<Cell> cell = run_cell(allocator, trace);
+    const std::optional<Cell> cell = run_cell(allocator, workload);
     if (!cell) throw std::runtime_error(std::string("the replay failed with ") + allocator.name);
     if (cell->seconds < best.seconds) best = *cell;
   }
@@ -96,30 +96,30 @@ void print_resident_cell(const std::string& name, const std::string& path) {
       dlopen(allocator->library, RTLD_NOW | RTLD_NOLOAD) == nullptr) {
     throw std::runtime_error(name + " is not installed");
   }
-  const detail::Trace trace = load_trace(path);
+  const detail::Workload workload = load_workload(path);
   std::ofstream("/proc/self/clear_refs") << 5;  // Resets the peak.
   const std::size_t before = status_bytes("VmRSS:");
   double seconds = 0;
   if (allocator->kind) {
-    seconds = detail::replay(trace, {.pool = allocator->kind}, false).seconds;
+    seconds = detail::replay(workload, {.pool = allocator->kind}, false).seconds;
   } else {
     const auto start = std::chrono::steady_clock::now();
-    detail::play(trace, touched_malloc, [](void* block) { std::free(block); });
+    detail::play(workload, touched_malloc, [](void* block) { std::free(block); });
     seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
   std::printf("%f %f\n", seconds,
-              mebibytes(status_bytes("VmHWM:") - before) / mebibytes(trace.peak_live()));
+              mebibytes(status_bytes("VmHWM:") - before) / mebibytes(workload.peak_live()));
 }
 
-void print_resident(const std::vector<std::string>& traces) {
+void print_resident(const std::vector<std::string>& workloads) {
   std::printf(
       "Time with every page touched, and peak resident size over peak live: each allocator's best "
       "of three runs.\n\n| Trace |");
   for (const Allocator& allocator : kAllocators) std::printf(" %s |", allocator.name);
   std::puts("\n|---|---|---|---|---|---|---|");
-  for (const std::string& trace : traces) {
-    std::printf("| %s |", base_name(trace).c_str());
-    for (const Allocator& allocator : kAllocators) print_cell(allocator, trace);
+  for (const std::string& workload : workloads) {
+    std::printf("| %s |", base_name(workload).c_str());
+    for (const Allocator& allocator : kAllocators) print_cell(allocator, workload);
     std::puts("");
   }
 }

@@ -146,13 +146,13 @@ class Side {
 
 }  // namespace
 
-std::optional<std::size_t> torch_model_peak(const detail::Trace& trace, bool expandable,
+std::optional<std::size_t> torch_model_peak(const detail::Workload& workload, bool expandable,
                                             std::size_t limit) {
   std::array sides{Side(true, expandable), Side(false, expandable)};
   const auto reserved = [&] { return sides[0].reserved + sides[1].reserved; };
-  std::vector<std::pair<Side*, Span>> blocks(trace.slots());
+  std::vector<std::pair<Side*, Span>> blocks(workload.slots());
   std::size_t peak = 0;
-  for (const auto& [slot, bytes] : trace.events()) {
+  for (const auto& [slot, bytes] : workload.events()) {
     if (bytes == 0) {
       blocks[slot].first->put(blocks[slot].second);
       continue;

@@ -2,13 +2,17 @@
 
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <deque>
 #include <random>
+#include <stdexcept>
+
+#include "base/files.h"
 
 namespace devhal::bench {
 namespace {
 
-using detail::Trace;
+using detail::Workload;
 using Random = std::mt19937_64;
 using Slots = std::vector<std::size_t>;
 
@@ -18,50 +22,50 @@ std::size_t log_uniform(Random& random, double low, double high) {
   return static_cast<std::size_t>(low * std::pow(high / low, std::ldexp(random() >> 11, -53)));
 }
 
-void free_all(Trace& trace, Slots& slots) {
-  for (; !slots.empty(); slots.pop_back()) trace.free(slots.back());
+void free_all(Workload& workload, Slots& slots) {
+  for (; !slots.empty(); slots.pop_back()) workload.free(slots.back());
 }
 
 /// Sizes and lifetimes with no pattern at all.
-void churn(Trace& trace, Random& random) {
+void churn(Workload& workload, Random& random) {
   Slots live;
   for (int i = 0; i < 20'000; ++i) {
     const std::size_t bytes = log_uniform(random, 256, 32 * kMiB);
     if (live.size() < 200) {
-      live.push_back(trace.allocate(bytes));
+      live.push_back(workload.allocate(bytes));
     } else {
       std::size_t& slot = live[random() % live.size()];
-      trace.free(slot);
-      slot = trace.allocate(bytes);
+      workload.free(slot);
+      slot = workload.allocate(bytes);
     }
   }
 }
 
 /// Activations pile up and come off in reverse. `varies` gives each step another batch length.
-void train(Trace& trace, Random& random, int steps, bool varies) {
+void train(Workload& workload, Random& random, int steps, bool varies) {
   std::vector<std::size_t> widths(48);
-  for (std::size_t& width : widths) trace.allocate(width = log_uniform(random, 2e4, 24 * kMiB));
+  for (std::size_t& width : widths) workload.allocate(width = log_uniform(random, 2e4, 24 * kMiB));
   for (int step = 0; step < steps; ++step) {
     const std::size_t length = varies ? 20 + random() % 81 : 100;
     Slots saved;
     Slots gradients;
     for (const std::size_t width : widths) {
-      const std::size_t scratch = trace.allocate(width * length / 40);
-      saved.push_back(trace.allocate(width * length / 70));
-      trace.free(scratch);
+      const std::size_t scratch = workload.allocate(width * length / 40);
+      saved.push_back(workload.allocate(width * length / 70));
+      workload.free(scratch);
     }
     for (auto width = widths.rbegin(); width != widths.rend(); ++width, saved.pop_back()) {
-      const std::size_t scratch = trace.allocate(*width * length / 55);
-      gradients.push_back(trace.allocate(*width));
-      trace.free(saved.back());
-      trace.free(scratch);
+      const std::size_t scratch = workload.allocate(*width * length / 55);
+      gradients.push_back(workload.allocate(*width));
+      workload.free(saved.back());
+      workload.free(scratch);
     }
-    free_all(trace, gradients);
+    free_all(workload, gradients);
   }
 }
 
 /// Requests overlap, and each regrows its caches at every token.
-void serve(Trace& trace, Random& random) {
+void serve(Workload& workload, Random& random) {
   struct Request {
     Slots caches;
     std::size_t tokens = 0;
@@ -71,53 +75,56 @@ void serve(Trace& trace, Random& random) {
   for (int round = 0; round < 300; ++round) {
     for (Request& request : requests) {
       if (request.tokens == request.last) {
-        free_all(trace, request.caches);
+        free_all(workload, request.caches);
         request.tokens = log_uniform(random, 16, 1500);
         request.last = request.tokens + 10 + random() % 100;
         for (int i = 0; i < 6; ++i)
-          request.caches.push_back(trace.allocate(request.tokens * 12288));
+          request.caches.push_back(workload.allocate(request.tokens * 12288));
       }
       ++request.tokens;
       for (std::size_t& cache : request.caches) {
-        trace.free(std::exchange(cache, trace.allocate(request.tokens * 12288)));
+        workload.free(std::exchange(cache, workload.allocate(request.tokens * 12288)));
       }
     }
   }
 }
 
 /// Many small blocks are joined into a few large ones, and those are cut up again.
-void phases(Trace& trace, Random& random) {
+void phases(Workload& workload, Random& random) {
   for (int round = 0; round < 6; ++round) {
     Slots parts;
-    for (int i = 0; i < 4000; ++i) parts.push_back(trace.allocate(log_uniform(random, 4096, 5e5)));
-    Slots tables{trace.allocate(log_uniform(random, 60 * kMiB, 120 * kMiB))};
-    trace.allocate(log_uniform(random, 512, 8192));
-    free_all(trace, parts);
+    for (int i = 0; i < 4000; ++i)
+      parts.push_back(workload.allocate(log_uniform(random, 4096, 5e5)));
+    Slots tables{workload.allocate(log_uniform(random, 60 * kMiB, 120 * kMiB))};
+    workload.allocate(log_uniform(random, 512, 8192));
+    free_all(workload, parts);
     for (int i = 0; i < 5; ++i) {
-      tables.push_back(trace.allocate(log_uniform(random, 40 * kMiB, 120 * kMiB)));
+      tables.push_back(workload.allocate(log_uniform(random, 40 * kMiB, 120 * kMiB)));
     }
-    free_all(trace, tables);
+    free_all(workload, tables);
   }
 }
 
 /// Images of all sizes pass through a queue.
-void pipeline(Trace& trace, Random& random) {
+void pipeline(Workload& workload, Random& random) {
   std::deque<std::size_t> queue;
   for (int i = 0; i < 3000; ++i) {
     const std::size_t bytes = log_uniform(random, 3e5, 12 * kMiB);
-    const std::size_t decoded = trace.allocate(bytes);
-    queue.push_back(trace.allocate(bytes * 3));
-    trace.free(decoded);
+    const std::size_t decoded = workload.allocate(bytes);
+    queue.push_back(workload.allocate(bytes * 3));
+    workload.free(decoded);
     if (queue.size() > 32) {
-      trace.free(queue.front());
+      workload.free(queue.front());
       queue.pop_front();
     }
   }
 }
 
-constexpr std::array<std::pair<const char*, void (*)(Trace&, Random&)>, 6> kSynthetic{{
-    {"made-up:steady", [](Trace& trace, Random& random) { train(trace, random, 20, false); }},
-    {"made-up:ragged", [](Trace& trace, Random& random) { train(trace, random, 40, true); }},
+constexpr std::array<std::pair<const char*, void (*)(Workload&, Random&)>, 6> kSynthetic{{
+    {"made-up:steady",
+     [](Workload& workload, Random& random) { train(workload, random, 20, false); }},
+    {"made-up:ragged",
+     [](Workload& workload, Random& random) { train(workload, random, 40, true); }},
     {"made-up:serve", serve},
     {"made-up:phases", phases},
     {"made-up:pipeline", pipeline},
@@ -133,15 +140,22 @@ std::vector<std::string> synthetic_names() {
   return names;
 }
 
-Trace load_trace(const std::string& name, unsigned seed) {
+Workload load_workload(const std::string& name, unsigned seed) {
   for (const auto& [own_name, make] : kSynthetic) {
     if (name != own_name) continue;
-    Trace trace;
+    Workload workload;
     Random random(seed);
-    make(trace, random);
-    return trace;
+    make(workload, random);
+    return workload;
   }
-  return detail::read_trace(name);
+  const std::string packed = detail::read_file(name);
+  std::vector<detail::AllocationEvent> events(packed.size() / sizeof(detail::AllocationEvent));
+  if (events.empty() || packed.size() % sizeof(events[0]) != 0 ||
+      packed.find('\0') == packed.npos) {
+    throw std::runtime_error(name + " holds no packed events: give CSV files to run.py");
+  }
+  std::memcpy(events.data(), packed.data(), packed.size());
+  return Workload(events);
 }
 
 }  // namespace devhal::bench

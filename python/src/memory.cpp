@@ -10,9 +10,9 @@
 
 #include "arguments.h"
 #include "devhal/detail/files.h"
+#include "devhal/detail/replay.h"
 #include "devhal/error.h"
 #include "devhal/settings.h"
-#include "tools/replay/replay.h"
 
 namespace devhal::python {
 
@@ -28,23 +28,20 @@ Settings parse_settings(const Changes& changes) {
   return settings;
 }
 
+/// The events in `packed`, which holds two 64-bit numbers for each.
+std::vector<detail::AllocationEvent> unpack(const nb::bytes& packed) {
+  std::vector<detail::AllocationEvent> events(packed.size() / sizeof(detail::AllocationEvent));
+  if (!events.empty()) std::memcpy(events.data(), packed.data(), events.size() * sizeof(events[0]));
+  return events;
+}
+
 void bind_replay(nb::module_& module) {
-  using detail::Trace;
-  nb::class_<Trace>(module, "Trace")
-      .def_prop_ro("events", [](const Trace& self) { return self.events().size(); })
-      .def_prop_ro("peak_live", &Trace::peak_live);
-  module.def("parse_trace", [](const nb::bytes& contents, const nb::bytes& name) {
-    return detail::parse_trace({contents.c_str(), contents.size()}, name.c_str());
-  });
-  module.def("make_trace", [](const nb::bytes& packed) {
-    std::vector<Trace::Event> events(packed.size() / sizeof(Trace::Event));
-    std::memcpy(events.data(), packed.data(), events.size() * sizeof(Trace::Event));
-    return detail::make_trace(events);
-  });
+  module.def("peak_live",
+             [](const nb::bytes& packed) { return detail::peak_live(unpack(packed)); });
   module.def("check_settings", [](const Changes& changes) { parse_settings(changes); });
-  module.def("replay", [](const Trace& trace, const Changes& changes, bool simulated,
+  module.def("replay", [](const nb::bytes& packed, const Changes& changes, bool simulated,
                           Annotated<"collections.abc.Callable[[int], object]"> progress) {
-    const auto result = detail::replay(trace, parse_settings(changes), simulated,
+    const auto result = detail::replay(unpack(packed), parse_settings(changes), simulated,
                                        [&](std::size_t events) { progress(events); });
     return std::pair(result.peak_reserved, result.seconds);
   });

@@ -1,9 +1,8 @@
-// Allocation traces, and the kernel's files about control groups.
+// The kernel's files about control groups.
 
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstdio>
@@ -12,42 +11,11 @@
 #include "base/text.h"
 #include "drivers/cpu/memory/cgroup.h"
 #include "fuzz/target.h"
-#include "tools/replay/replay.h"
 
 namespace devhal::fuzz {
 namespace {
 
 using namespace detail;
-
-std::string csv_of(const Trace& trace) {
-  std::string text = "op,id,bytes\n";
-  for (const auto& event : trace.events()) {
-    text += event.bytes != 0 ? concat("alloc,", event.slot, ",", event.bytes, "\n")
-                             : concat("free,", event.slot, ",\n");
-  }
-  return text;
-}
-
-std::string as_utf16(std::string_view ascii) {
-  std::string text = "\xFF\xFE";
-  for (const char c : ascii) text += {c, '\0'};
-  return text;
-}
-
-bool trace_file(std::string_view input) {
-  Trace trace;
-  if (!accepts([&] { trace = parse_trace(std::string(input), "trace"); })) return false;
-  const std::string plain = csv_of(trace);
-  require(csv_of(parse_trace(plain, "trace")) == plain, "a trace reads back");
-  if (std::ranges::all_of(input, [](unsigned char c) { return c != 0 && c < 0x80; })) {
-    require(csv_of(parse_trace(as_utf16(input), "trace")) == plain, "UTF-16 reads the same");
-  }
-  accepts([&] {
-    const ReplayResult result = replay(trace, {}, true);
-    require(result.peak_reserved >= trace.peak_live(), "a replay reserves what is live");
-  });
-  return true;
-}
 
 /// Stands in for the root of the file system.
 class FakeRoot {
@@ -108,13 +76,6 @@ bool cgroup_files(std::string_view input) {
 
 std::vector<Target> file_targets() {
   return {
-      {"trace",
-       trace_file,
-       {"op,id,bytes\nalloc,7,4096\nalloc,8,3000000\nfree,7,\nalloc,7,70000000000\n",
-        "\xEF\xBB\xBFTitle\r\nbytes;ID;op\r\n\"1,234,567\";a;Alloc\r\n2.4576E+04;#1;alloc\r\n",
-        "# note\nalloc 1 4096.0\nalloc\t2 +12'345\nfree 1\n",
-        "sep=|\nop|id|bytes\nalloc|x|4\302\240096\nalloc|y|1.000\n",
-        as_utf16("alloc,1,512\nfree,1\n")}},
       {"cgroup",
        cgroup_files,
        {"1 2 0:3 / /g rw - cgroup2 none rw\n|0::/a\n|150000 100000\n|4096\n|1024\n|inactive_file 8",

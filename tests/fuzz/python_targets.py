@@ -6,6 +6,7 @@ import io
 import json
 import pickle
 import re
+import struct
 import warnings
 
 import numpy as np
@@ -13,6 +14,7 @@ from damage import Choices, damaged, damaged_bytes
 
 import devhal
 from devhal import _pickle, cli
+from devhal.cli._allocation_csv import parse_events
 from devhal.device_context.ascend.op_debug import aclinit_config
 
 
@@ -144,4 +146,34 @@ def snapshots(folder):
     return feed
 
 
-TARGETS = {target.__name__: target for target in (aclinit, pickles, dumps, snapshots)}
+def allocations(folder):
+    seeds = [
+        b"op,id,bytes\nalloc,7,4096\nalloc,8,3000000\nfree,7,\nalloc,7,70000000000\n",
+        b'\xef\xbb\xbfTitle\r\nbytes;ID;op\r\n"1,234,567";a;Alloc\r\n2.4576E+04;#1;alloc\r\n',
+        b"# note\nalloc 1 4096.0\nalloc\t2 +12'345\nfree 1\n",
+        b"sep=|\nop|id|bytes\nalloc|x|4\xc2\xa0096\nalloc|y|1.000\n",
+        "alloc,1,512\nfree,1\n".encode("utf-16"),
+    ]
+    path = folder / "allocations.csv"
+
+    def feed(data):
+        choices = Choices(data)
+        contents = choices.one_of(seeds)
+        for _ in range(choices.below(4)):
+            contents = damaged_bytes(contents, choices)
+        path.write_bytes(contents)
+        if not command("replay", path, "--simulate", "--json", subject=f"{path.name}|out of mem"):
+            return False
+        events = parse_events(contents, path.name)
+        plain = "".join(
+            f"alloc,{block},{size}\n" if size else f"free,{block}\n"
+            for block, size in struct.iter_unpack("QQ", events)
+        )
+        for encoding in ("utf-8", "utf-16"):
+            assert parse_events(plain.encode(encoding), path.name) == events
+        return True
+
+    return feed
+
+
+TARGETS = {target.__name__: target for target in (aclinit, allocations, pickles, dumps, snapshots)}

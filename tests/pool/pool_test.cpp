@@ -361,7 +361,7 @@ TEST_F(PoolTest, ABlockThatNeedsPagesGoesWhereItPinsTheFewest) {
 }
 
 TEST_F(PoolTest, LargeAndSmallBlocksThatTakeTurnsMoveNoPages) {
-  Trace round;
+  Workload round;
   std::array<std::size_t, 256> parts{};
   for (std::size_t& part : parts) part = round.allocate(kMiB / 4);
   for (const std::size_t part : parts) round.free(part);
@@ -375,7 +375,7 @@ TEST_F(PoolTest, LargeAndSmallBlocksThatTakeTurnsMoveNoPages) {
 
 TEST_F(PoolTest, ALoopStaysTightAtFirstAndSettlesInTheEnd) {
   // A queue of uneven blocks leaves gaps, so each round must move pages or use more memory.
-  Trace round;
+  Workload round;
   std::mt19937 random(1);
   std::array<std::size_t, 40> queue{};
   for (std::size_t i = 0; i < 150; ++i) {
@@ -395,47 +395,12 @@ TEST_F(PoolTest, ALoopStaysTightAtFirstAndSettlesInTheEnd) {
   EXPECT_EQ(memory.calls, 0U);
 }
 
-/// The peak of live bytes, or the complaint.
-std::string reading_of(const std::string& contents) {
-  try {
-    return std::to_string(parse_trace(contents, "t").peak_live());
-  } catch (const ValueError& error) {
-    return error.what();
-  }
-}
-
-TEST(TraceReader, NoEventIsSkippedAsATitle) {
-  EXPECT_EQ(reading_of("alloc,1,9000,\nalloc,3,100"), "9100");
-  EXPECT_EQ(reading_of("Free memory in run 3\nOps: alloc, free\nop,id,bytes\nalloc,3,100"), "100");
-  EXPECT_EQ(reading_of("sep=;\n# alloc;1;8\n;;\nalloc;3;100"), "100");
-  EXPECT_EQ(reading_of("alloc,1,9000,\nalloc 2\nalloc,3,100").substr(0, 10), "t, line 2:");
-  for (const std::string first : {"alloc 2", "aloc,1,8", "free,1", "alloc,1,8,9", "1,alloc,8"}) {
-    EXPECT_EQ(reading_of(first + "\nalloc,3,100").substr(0, 10), "t, line 1:") << first;
-  }
-}
-
-TEST(TraceReader, AnIdMayBeginLikeAComment) {
-  EXPECT_EQ(reading_of("id,op,bytes\n#1,alloc,9000\n# a, b, c, d\n2,alloc,100\n#1,free"), "9100");
-  EXPECT_EQ(reading_of("op,id,bytes\n#alloc,1,9000\nalloc,#2,100"), "100");
-}
-
-TEST(TraceReader, ACellMayHoldMillionsOfNoBreakSpaces) {
-  std::string spaces = "\xC2\xA0";
-  while (spaces.size() < 16 * kMiB) spaces += spaces;  // Quadratic time would take many minutes.
-  EXPECT_EQ(reading_of("op,id,bytes\nalloc,1," + spaces +
-                       "1\xC2\xA0"
-                       "000"),
-            "1000");
-}
-
-TEST(TraceReader, Utf16IdsStayDistinct) {
-  std::string contents;
-  for (const char16_t unit : std::u16string_view(
-           u"\uFEFFalloc,\u03B1,1\nalloc,\u03B2,2\nalloc,\u4E00,4\n"
-           u"alloc,\u5E00,8\nalloc,\U0001F600,16\nalloc,\U0001F601,1\u202F000\nfree,\u03B1")) {
-    contents += {static_cast<char>(unit % 256), static_cast<char>(unit / 256)};
-  }
-  EXPECT_EQ(reading_of(contents), "1031");
+TEST(Replay, EventsThatDoNotPairUpAreRefused) {
+  using Events = std::vector<AllocationEvent>;
+  EXPECT_EQ(peak_live(Events{{0, 8}, {1, 4}, {0, 0}, {0, 2}}), 12U);
+  EXPECT_THROW(peak_live(Events{{0, 0}}), ValueError);
+  EXPECT_THROW(peak_live(Events{{0, 8}, {0, 8}}), ValueError);
+  EXPECT_THROW(peak_live(Events{{1, 8}}), ValueError);
 }
 
 TEST(PoolThreads, BlocksCrossThreadsIntactAndThePeakIsExact) {

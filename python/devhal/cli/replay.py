@@ -1,26 +1,27 @@
-"""Replay a memory snapshot or an allocation trace through one kind of pool, or compare several."""
+"""Replay a memory snapshot or a CSV of allocations through one kind of pool, or compare several."""
 
 from __future__ import annotations
 
 import argparse
-import os
 from typing import Any
 
 import numpy as np
 
 import devhal
 from devhal import _core
+from devhal.cli._allocation_csv import parse_events
 from devhal.cli._device import label
 from devhal.cli._files import is_json_object, read_bytes
 from devhal.cli._snapshot_file import Device, Snapshot, parse_snapshot
 from devhal.cli._terminal import Progress, add_json_flag, print_json, printable, size, table
 
 _KINDS = ("remap", "segment", "naive", "round", "none")
+_EVENT_BYTES = 16  # A block's number and its bytes, as the library takes them.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "trace", metavar="FILE", help="a snapshot, or a CSV file with the columns op, id, bytes"
+        "file", metavar="FILE", help="a snapshot, or a CSV file with the columns op, id, bytes"
     )
     parser.add_argument(
         "--simulate",
@@ -47,12 +48,15 @@ def run(arguments: argparse.Namespace) -> None:
         _core.check_settings([("pool", kind), *limits])
     with Progress() as progress:
         progress.show("reading")
-        trace, report = _load(arguments)
-        report |= {"events": trace.events, "peak_live": trace.peak_live}
-        report["pools"] = [_replay(trace, kind, limits, True, progress) for kind in kinds]
+        events, report = _load(arguments)
+        live = _core.peak_live(events)
+        report |= {"events": len(events) // _EVENT_BYTES, "peak_live": live}
+        report["pools"] = [_replay(events, live, kind, limits, True, progress) for kind in kinds]
         if not arguments.simulate:  # The simulation has told how much they will fill.
-            _require_room(max(pool["peak_reserved"] or trace.peak_live for pool in report["pools"]))
-            report["pools"] = [_replay(trace, kind, limits, False, progress) for kind in kinds]
+            _require_room(max(pool["peak_reserved"] or live for pool in report["pools"]))
+            report["pools"] = [
+                _replay(events, live, kind, limits, False, progress) for kind in kinds
+            ]
     errors = [pool["error"] for pool in report["pools"]]
     if arguments.json:
         print_json(report)
@@ -71,20 +75,20 @@ def _require_room(peak: int) -> None:
         )
 
 
-def _load(arguments: argparse.Namespace) -> tuple[_core.Trace, dict[str, Any]]:
-    path: str = arguments.trace
+def _load(arguments: argparse.Namespace) -> tuple[bytes, dict[str, Any]]:
+    path: str = arguments.file
     contents = read_bytes(path)
     if not is_json_object(contents):
         if arguments.device is not None:
             raise ValueError(f"--device is for snapshots, and {path} is not one")
-        return _core.parse_trace(contents, os.fsencode(path)), {"device": None, "dropped": 0}
+        return parse_events(contents, path), {"device": None, "dropped": 0}
     snapshot = parse_snapshot(contents, path)
     device = _choose(snapshot, arguments.device, path)
     retry = snapshot.ran_out_on(device) and arguments.memory_limit != "default"
     retry = retry and len(device.failures["bytes"]) > 0
     if len(device.blocks["bytes"]) == 0 and not retry:
         raise ValueError(f"{path} holds no allocations")
-    return _as_trace(device, retry), {"device": device.name, "dropped": device.dropped}
+    return _packed_events(device, retry), {"device": device.name, "dropped": device.dropped}
 
 
 def _choose(snapshot: Snapshot, wanted: str | None, path: str) -> Device:
@@ -105,7 +109,7 @@ def _choose(snapshot: Snapshot, wanted: str | None, path: str) -> Device:
     return device
 
 
-def _as_trace(device: Device, with_refused_request: bool) -> _core.Trace:
+def _packed_events(device: Device, with_refused_request: bool) -> bytes:
     blocks = device.blocks
     freed = np.flatnonzero(blocks["died"] <= device.events)
     ids = np.concatenate([np.arange(len(blocks["born"])), freed])
@@ -114,11 +118,12 @@ def _as_trace(device: Device, with_refused_request: bool) -> _core.Trace:
     events = np.stack([ids[order], sizes[order]], axis=1)
     if with_refused_request:
         events = np.vstack([events, [len(blocks["born"]), device.failures["bytes"][-1]]])
-    return _core.make_trace(events.tobytes())
+    return events.tobytes()
 
 
 def _replay(
-    trace: _core.Trace,
+    events: bytes,
+    live: int,
     kind: str,
     limits: list[tuple[str, str]],
     simulate: bool,
@@ -128,14 +133,14 @@ def _replay(
     step = f"simulating {kind}" if simulate else f"replaying through {kind}"
     try:
         reserved, seconds = _core.replay(
-            trace,
+            events,
             [("pool", kind), *limits],
             simulate,
-            lambda done: progress.show(step, done / trace.events),
+            lambda done: progress.show(step, done * _EVENT_BYTES / len(events)),
         )
     except devhal.OutOfMemoryError as error:
         return {**result, "error": str(error)}
-    ratio = reserved / trace.peak_live
+    ratio = reserved / live
     return {**result, "peak_reserved": reserved, "ratio": ratio, "seconds": seconds}
 
 

@@ -1,2 +1,1 @@
-devhal_layer(
-    replay SOURCES csv.cpp replay.cpp simulated_memory.cpp trace.cpp USES pool cpu_memory)
+devhal_layer(replay SOURCES replay.cpp simulated_memory.cpp workload.cpp USES pool cpu_memory)

@@ -8,7 +8,7 @@
 
 namespace devhal::detail {
 
-void play(const Trace& trace, Pool& pool, bool touches, const Progress& progress) {
+void play(const Workload& workload, Pool& pool, bool touches, const ReplayProgress& progress) {
   constexpr std::size_t kReportEvery = 4096;  // Pages written, or calls.
   std::size_t played = 0;
   std::size_t effort = 0;
@@ -23,14 +23,14 @@ void play(const Trace& trace, Pool& pool, bool touches, const Progress& progress
     }
     return block;
   };
-  play(trace, allocate, [&](Allocation* block) {
+  play(workload, allocate, [&](Allocation* block) {
     pool.free(block);
     ++played;
   });
 }
 
-ReplayResult replay(const Trace& trace, const Settings& settings, bool simulated,
-                    const Progress& progress) {
+ReplayResult replay(const Workload& workload, const Settings& settings, bool simulated,
+                    const ReplayProgress& progress) {
   const auto memory =
       simulated ? make_simulated_memory({}, kLargestBlock, true) : cpu::make_host_memory();
   Pool pool(simulated ? "the simulated device" : "the host", *memory,
@@ -38,9 +38,14 @@ ReplayResult replay(const Trace& trace, const Settings& settings, bool simulated
              .memory_limit = settings.memory_limit.value_or(Settings::kDefaultLimit),
              .cache_limit = settings.cache_limit.value_or(Settings::kDefaultLimit)});
   const auto start = std::chrono::steady_clock::now();
-  play(trace, pool, !simulated, progress);
+  play(workload, pool, !simulated, progress);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
   return {pool.stats().peak_reserved, time.count()};
+}
+
+ReplayResult replay(std::span<const AllocationEvent> events, const Settings& settings,
+                    bool simulated, const ReplayProgress& progress) {
+  return replay(Workload(events), settings, simulated, progress);
 }
 
 }  // namespace devhal::detail

@@ -1,28 +1,18 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <vector>
 
-#include "devhal/export.h"
+#include "devhal/detail/replay.h"
 #include "devhal/settings.h"
 #include "pool/pool.h"
-#include "tools/replay/trace.h"
+#include "tools/replay/workload.h"
 
 namespace devhal::detail {
 
-struct ReplayResult {
-  std::size_t peak_reserved = 0;
-  double seconds = 0;
-};
-
-/// Told now and then how many events have been played.
-using Progress = std::function<void(std::size_t events)>;
-
-/// Replays a trace through a pool of its own: on host memory, writing to every page of each
-/// block, or on a `simulated` device of unlimited size. Throws ValueError or OutOfMemoryError.
-DEVHAL_API ReplayResult replay(const Trace& trace, const Settings& settings, bool simulated,
-                               const Progress& progress = {});
+/// As the `replay` that takes events.
+ReplayResult replay(const Workload& workload, const Settings& settings, bool simulated,
+                    const ReplayProgress& progress = {});
 
 /// Writes to each 4 KiB page of a block.
 inline void touch(void* block, std::size_t bytes) {
@@ -31,16 +21,16 @@ inline void touch(void* block, std::size_t bytes) {
   data[bytes - 1] = 1;
 }
 
-/// Plays a trace, then frees what it leaves live. `allocate(bytes)` returns a pointer.
+/// Plays a workload, then frees what it leaves live. `allocate(bytes)` returns a pointer.
 template <class Allocate, class Free>
-void play(const Trace& trace, Allocate allocate, Free free) {
-  std::vector<decltype(allocate(1))> blocks(trace.slots());
-  for (const Trace::Event& event : trace.events()) {
+void play(const Workload& workload, Allocate allocate, Free free) {
+  std::vector<decltype(allocate(1))> blocks(workload.slots());
+  for (const AllocationEvent& event : workload.events()) {
     if (event.bytes != 0) {
-      blocks[event.slot] = allocate(event.bytes);
+      blocks[event.block] = allocate(event.bytes);
     } else {
-      free(blocks[event.slot]);
-      blocks[event.slot] = nullptr;
+      free(blocks[event.block]);
+      blocks[event.block] = nullptr;
     }
   }
   for (auto* block : blocks) {
@@ -48,6 +38,6 @@ void play(const Trace& trace, Allocate allocate, Free free) {
   }
 }
 
-void play(const Trace& trace, Pool& pool, bool touches, const Progress& progress = {});
+void play(const Workload& workload, Pool& pool, bool touches, const ReplayProgress& progress = {});
 
 }  // namespace devhal::detail
