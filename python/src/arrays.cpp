@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "arguments.h"
-#include "base/half.h"
 #include "devhal/detail/exchange.h"
+#include "devhal/detail/half.h"
 #include "devhal/error.h"
 #include "dtypes.h"
 #include "interpreter.h"

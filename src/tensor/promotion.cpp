@@ -6,8 +6,8 @@
 #include <limits>
 #include <utility>
 
-#include "base/half.h"
 #include "base/text.h"
+#include "devhal/detail/half.h"
 #include "devhal/error.h"
 
 namespace devhal::detail {

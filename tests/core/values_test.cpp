@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "base/files.h"
-#include "base/half.h"
 #include "base/text.h"
+#include "devhal/detail/half.h"
 #include "devhal/detail/small_vector.h"
 #include "devhal/error.h"
 

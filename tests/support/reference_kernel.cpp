@@ -5,7 +5,7 @@
 #include <cstring>
 #include <limits>
 
-#include "base/half.h"
+#include "devhal/detail/half.h"
 
 namespace devhal::test {
 namespace {

@@ -36,7 +36,7 @@ void require_device(int device) {
 
 std::string read_config(const char* path) {
   if (path == nullptr || *path == '\0') return "";
-  struct stat status {};
+  struct stat status{};
   require(stat(path, &status) == 0, "the file does not exist");
   require((status.st_mode & 0077U) == 0, "other users can read the file");
   std::string text(status.st_size, '\0');

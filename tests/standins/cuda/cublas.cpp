@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/half.h"
+#include "devhal/detail/half.h"
 #include "standins/common/memory.h"
 
 using namespace standin;

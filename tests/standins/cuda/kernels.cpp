@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "base/half.h"
+#include "devhal/detail/half.h"
 #include "drivers/cuda/kernels/arguments.h"
 #include "standins/cuda/grid.h"
 #include "standins/cuda/kernel_list.h"

@@ -20,7 +20,7 @@
 #include <immintrin.h>
 #endif
 
-#include "base/half.h"
+#include "devhal/detail/half.h"
 #include "drivers/cpu/simd/loops.h"
 
 #define DEVHAL_PRAGMA(text) _Pragma(#text)

@@ -52,7 +52,7 @@ template <class V>
   return value == value;  // NOLINT(misc-redundant-expression): false for NaN.
 }
 
-// The vector forms of base/half.h.
+// The vector forms of devhal/detail/half.h.
 
 template <int N>
 [[gnu::always_inline]] inline Vector<float, N> widen(Vector<std::uint16_t, N> half, Float16) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 // Conversions of single float16 and bfloat16 values, as bit patterns. They round to nearest even.
+// For the library and the front ends that ship with it; not a stable interface.
 
 namespace devhal::detail {
 
