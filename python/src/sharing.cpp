@@ -76,15 +76,13 @@ void bind_sharing(nb::module_& module) {
   module.def(
       "send_tensor",
       [](const Tensor& tensor) {
-        const std::string handle = detail::send_tensor(tensor);
+        const std::string handle = send_tensor(tensor);
         return nb::bytes(handle.data(), handle.size());
       },
       "tensor"_a);
   module.def(
       "receive_tensor",
-      [](const nb::bytes& handle) {
-        return detail::receive_tensor({handle.c_str(), handle.size()});
-      },
+      [](const nb::bytes& handle) { return receive_tensor({handle.c_str(), handle.size()}); },
       "handle"_a);
   module.def("leave_shared", detail::leave_shared, "heir"_a);
 }

@@ -67,6 +67,15 @@ struct Exported {
   Managed managed{};
 };
 
+/// Calls an imported array's deleter, if it has been given the array.
+struct DeleterGuard {
+  ~DeleterGuard() {
+    if (managed != nullptr && managed->deleter != nullptr) managed->deleter(managed);
+  }
+
+  Versioned* managed = nullptr;
+};
+
 }  // namespace
 
 Place place_of(Device device) {
@@ -107,13 +116,6 @@ Device export_device(Place place) {
   return device;
 }
 
-Versioned* export_versioned(const Tensor& tensor, std::intptr_t stream) {
-  Versioned* managed =
-      &(new Exported<Versioned>(tensor, stream, place_of(tensor.device())))->managed;
-  managed->major = kMajorVersion;
-  return managed;
-}
-
 Legacy* export_legacy(const Tensor& tensor, std::intptr_t stream) {
   return &(new Exported<Legacy>(tensor, stream, place_of(tensor.device())))->managed;
 }
@@ -148,3 +150,27 @@ ForeignArray describe(const Versioned& managed) {
 }
 
 }  // namespace devhal::detail::dlpack
+
+namespace devhal {
+
+using namespace detail::dlpack;
+
+DLManagedTensorVersioned* to_dlpack(const Tensor& tensor, std::intptr_t consumer) {
+  Versioned* managed =
+      &(new Exported<Versioned>(tensor, consumer, place_of(tensor.device())))->managed;
+  managed->major = kMajorVersion;
+  return reinterpret_cast<DLManagedTensorVersioned*>(managed);
+}
+
+Tensor from_dlpack(DLManagedTensorVersioned* managed) {
+  if (managed == nullptr) throw ValueError("from_dlpack: the array is null");
+  auto* const versioned = reinterpret_cast<Versioned*>(managed);
+  detail::ForeignArray array = describe(*versioned);
+  const auto owner = std::make_shared<DeleterGuard>();
+  array.owner = owner;
+  Tensor tensor = detail::import_array(std::move(array), std::nullopt);
+  owner->managed = versioned;  // Only now, so that a refused array stays the caller's.
+  return tensor;
+}
+
+}  // namespace devhal

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "devhal/detail/exchange.h"
+#include "devhal/dlpack.h"
 
 // The layouts of DLPack's ABI. For the front ends that ship with the library; not a stable
 // interface.
@@ -61,8 +62,10 @@ DEVHAL_API bool is_usable(Place place);
 /// The device whose exports are at exactly this place. Throws ValueError if there is none.
 DEVHAL_API Device export_device(Place place);
 
-/// An Export in DLPack's form, which its deleter ends.
-DEVHAL_API Versioned* export_versioned(const Tensor& tensor, std::intptr_t stream);
+/// Each is an Export in DLPack's form, which its deleter ends.
+inline Versioned* export_versioned(const Tensor& tensor, std::intptr_t stream) {
+  return reinterpret_cast<Versioned*>(to_dlpack(tensor, stream));
+}
 DEVHAL_API Legacy* export_legacy(const Tensor& tensor, std::intptr_t stream);
 
 /// Each leaves the owner to the caller. Throws TypeError for a dtype that devhal lacks, and

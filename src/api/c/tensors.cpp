@@ -1,7 +1,5 @@
 // Buffers, tensors and their views.
 
-#include <memory>
-
 #include "api/c/boundary.h"
 #include "devhal/detail/dlpack.h"
 #include "runtime/native_memory.h"
@@ -10,19 +8,6 @@
 using namespace devhal;
 using namespace devhal::detail;
 using namespace devhal::detail::c;
-
-namespace {
-
-/// Calls an imported array's deleter, if it has been given one.
-struct Owner {
-  ~Owner() {
-    if (managed != nullptr && managed->deleter != nullptr) managed->deleter(managed);
-  }
-
-  dlpack::Versioned* managed = nullptr;
-};
-
-}  // namespace
 
 devhal_status devhal_buffer_create(const devhal_stream* stream, devhal_device_type type,
                                    std::int32_t id, std::size_t bytes, devhal_buffer** buffer) {
@@ -151,8 +136,7 @@ devhal_status devhal_tensor_to_dlpack(const devhal_tensor* tensor, std::intptr_t
                                       DLManagedTensorVersioned** managed) {
   return guarded(__func__, [&] {
     DEVHAL_REQUIRE(tensor, managed);
-    *managed = reinterpret_cast<DLManagedTensorVersioned*>(
-        dlpack::export_versioned(tensor->value, consumer));
+    *managed = to_dlpack(tensor->value, consumer);
   });
 }
 
@@ -160,12 +144,8 @@ devhal_status devhal_tensor_from_dlpack(const devhal_stream* stream,
                                         DLManagedTensorVersioned* managed, devhal_tensor** tensor) {
   return guarded(__func__, [&] {
     DEVHAL_REQUIRE(stream, managed, tensor);
-    auto* const versioned = reinterpret_cast<dlpack::Versioned*>(managed);
-    ForeignArray array = dlpack::describe(*versioned);
-    const StreamGuard guard = select(stream, array.device);
-    const auto owner = std::make_shared<Owner>();
-    array.owner = owner;
-    *tensor = new devhal_tensor{import_array(std::move(array), std::nullopt)};
-    owner->managed = versioned;  // Only now, so that a refused array stays the caller's.
+    const Device device = dlpack::describe(*reinterpret_cast<dlpack::Versioned*>(managed)).device;
+    const StreamGuard guard = select(stream, device);
+    *tensor = new devhal_tensor{from_dlpack(managed)};
   });
 }

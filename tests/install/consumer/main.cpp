@@ -6,5 +6,12 @@ int main() {
   const devhal::Stream stream;
   stream.launch([value] { *value = 42; }, {}, {buffer});
   stream.synchronize();
-  return *value == 42 && devhal::memory_stats().allocated == 1024 ? 0 : 1;
+  if (*value != 42 || devhal::memory_stats().allocated != 1024) return 1;
+
+  // Sharing needs the installed devhal-keeper.
+  const devhal::Tensor shared = devhal::full({1}, 7).share_memory();
+  const devhal::Tensor received = devhal::receive_tensor(devhal::send_tensor(shared));
+  devhal::from_dlpack(devhal::to_dlpack(received)).copy_(8);
+  devhal::current_stream().synchronize();
+  return shared.to_vector<float>()[0] == 8 ? 0 : 2;
 }

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "devhal/export.h"
+#include "devhal/tensor.h"
+
+namespace devhal {
+
+/// Waits for the queued uses of a shared tensor, and returns a handle: bytes, not text, to pass to
+/// any process of this user. Throws ValueError if the tensor is not shared.
+[[nodiscard]] DEVHAL_API std::string send_tensor(const Tensor& tensor);
+
+/// A tensor over the memory that was sent. A handle is good for one call. Throws ValueError for a
+/// handle that is damaged, made up, used or expired.
+DEVHAL_API Tensor receive_tensor(std::string_view handle);
+
+}  // namespace devhal
