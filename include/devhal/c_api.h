@@ -26,6 +26,8 @@ typedef struct devhal_event devhal_event;
 typedef struct devhal_buffer devhal_buffer;
 typedef struct devhal_tensor devhal_tensor;
 typedef struct devhal_access devhal_access;
+typedef struct devhal_trace devhal_trace;
+typedef struct devhal_trace_range devhal_trace_range;
 struct DLManagedTensorVersioned;
 
 typedef int32_t devhal_status;
@@ -179,6 +181,8 @@ DEVHAL_API devhal_status devhal_access_begin(const devhal_stream* stream,
                                              devhal_tensor* const* writes, size_t write_count,
                                              uintptr_t* native, devhal_access** access);
 DEVHAL_API devhal_status devhal_access_end(devhal_access* access);
+/* In place of devhal_access_end, if the work failed: what it should have written is poisoned. */
+DEVHAL_API devhal_status devhal_access_fail(devhal_access* access);
 
 /* Events. One that was never recorded is complete. */
 
@@ -250,6 +254,23 @@ DEVHAL_API devhal_status devhal_tensor_from_dlpack(const devhal_stream* stream,
                                                    struct DLManagedTensorVersioned* managed,
                                                    devhal_tensor** tensor);
 
+/* Tensors that several processes of one user share. */
+
+/* A copy that can be sent, complete on return, or a view if the tensor is shared already. Host
+ * memory goes to DEVHAL_CPU_SHARED, on a stream of CPU 0. A GPU's stays there. */
+DEVHAL_API devhal_status devhal_tensor_share_memory(const devhal_stream* stream,
+                                                    const devhal_tensor* tensor,
+                                                    devhal_tensor** shared);
+DEVHAL_API devhal_status devhal_tensor_is_shared(const devhal_tensor* tensor, bool* is_shared);
+/* Waits for the queued uses of a shared tensor, and writes a message of `size` bytes to pass to
+ * another process. `capacity` is the room at `message`: DEVHAL_MESSAGE_CAPACITY or more. */
+#define DEVHAL_MESSAGE_CAPACITY 1024U
+DEVHAL_API devhal_status devhal_tensor_send(const devhal_tensor* tensor, void* message,
+                                            size_t capacity, size_t* size);
+/* A tensor over the memory that was sent. A message is good for one call. */
+DEVHAL_API devhal_status devhal_tensor_receive(const void* message, size_t size,
+                                               devhal_tensor** tensor);
+
 /* Ops. The stream belongs to the tensors' device. Each op runs after the conflicting work of other
  * streams, with NumPy 2's broadcasting and promotion. */
 
@@ -289,6 +310,21 @@ DEVHAL_API devhal_status devhal_sum(const devhal_stream* stream, const devhal_te
 DEVHAL_API devhal_status devhal_matmul(const devhal_stream* stream, const devhal_tensor* a,
                                        const devhal_tensor* b, bool transpose_a, bool transpose_b,
                                        devhal_tensor** result);
+
+/* A trace records every stream and thread, as a timeline for Perfetto. One can be on at a time. */
+
+/* Events beyond `limit` bytes of memory are dropped. 0 gives the default limit. */
+DEVHAL_API devhal_status devhal_trace_start(const char* path, size_t limit, devhal_trace** trace);
+/* Waits for the work queued so far, and writes the file; what is unfinished after `timeout` is left
+ * out. Even if this fails, the trace ends and the handle is freed. */
+DEVHAL_API devhal_status devhal_trace_stop(devhal_trace* trace, double timeout);
+/* Names the time between these two calls, if a trace is on. The second frees the handle. */
+DEVHAL_API devhal_status devhal_trace_range_begin(const char* label, devhal_trace_range** range);
+DEVHAL_API devhal_status devhal_trace_range_end(devhal_trace_range* range);
+
+/* Writes the blocks and segments of every open device, as JSON for `devhal view`. With the setting
+ * memory_history, the file also has their call sites and the latest events. */
+DEVHAL_API devhal_status devhal_save_memory_snapshot(const char* path);
 
 #ifdef __cplusplus
 }

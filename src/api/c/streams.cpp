@@ -178,6 +178,13 @@ devhal_status devhal_access_end(devhal_access* access) {
   });
 }
 
+devhal_status devhal_access_fail(devhal_access* access) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(access);
+    std::unique_ptr<devhal_access>(access)->value.finish(/*failed=*/true);
+  });
+}
+
 devhal_status devhal_event_create(std::uint32_t flags, devhal_event** event) {
   return guarded(__func__, [&] {
     DEVHAL_REQUIRE(event);

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static void check(bool holds, int line, const char* text) {
   if (holds) return;
@@ -232,6 +233,91 @@ static void an_import_is_deleted_once_after_its_queued_uses(void) {
   OK(devhal_stream_free(host));
 }
 
+static void a_failed_access_poisons_what_it_should_have_written(void) {
+  devhal_tensor* x = make(type, 1, 2);
+  devhal_stream* stream = NULL;
+  devhal_access* access = NULL;
+  uintptr_t native = 0;
+  float values[2];
+  OK(devhal_stream_create(type, 0, 0, NULL, &stream));
+  OK(devhal_access_begin(stream, NULL, 0, &x, 1, &native, &access));
+  OK(devhal_access_fail(access));
+  FAILS(devhal_read(stream, x, values, sizeof values), DEVHAL_DEVICE_ERROR, "access");
+  OK(devhal_fill_int(first, x, 3));
+  CHECK(digits(x) == 303.0);
+  OK(devhal_stream_free(stream));
+}
+
+static void a_message_gives_the_shared_memory_once(void) {
+  devhal_tensor *x = make(DEVHAL_CPU, 1, 2), *shared = NULL, *deep = NULL, *received = NULL;
+  devhal_stream* host = NULL;
+  char message[DEVHAL_MESSAGE_CAPACITY];
+  int64_t most_axes[64];
+  float values[2];
+  size_t size = 0;
+  bool is_shared = true;
+  for (int i = 0; i < 64; ++i) most_axes[i] = i == 0 ? 2 : 1;
+  OK(devhal_stream_create(DEVHAL_CPU, 0, 0, NULL, &host));
+  OK(devhal_tensor_is_shared(x, &is_shared));
+  CHECK(!is_shared);
+  FAILS(devhal_tensor_send(x, message, sizeof message, &size), DEVHAL_VALUE_ERROR, "only a shared");
+  OK(devhal_tensor_share_memory(host, x, &shared));
+  OK(devhal_tensor_is_shared(shared, &is_shared));
+  CHECK(is_shared);
+  FAILS(devhal_tensor_send(shared, message, 8, &size), DEVHAL_VALUE_ERROR, "at least 1024");
+  OK(devhal_tensor_reshape(shared, most_axes, 64, &deep)); /* This gives the longest message. */
+  OK(devhal_tensor_send(deep, message, sizeof message, &size));
+  FAILS(devhal_tensor_receive(message, size - 1, &received), DEVHAL_VALUE_ERROR, "truncated");
+  OK(devhal_tensor_receive(message, size, &received));
+  CHECK(devhal_tensor_receive(message, size, &received) == DEVHAL_VALUE_ERROR);
+  OK(devhal_update(host, DEVHAL_ADD, received, received));
+  OK(devhal_read(host, shared, values, sizeof values));
+  CHECK(values[0] == 2 && values[1] == 4);
+  OK(devhal_tensor_free(received));
+  OK(devhal_tensor_free(deep));
+  OK(devhal_tensor_free(shared));
+  OK(devhal_tensor_free(x));
+  OK(devhal_stream_free(host));
+}
+
+static bool file_has(const char* path, const char* text) {
+  static char contents[1 << 16];
+  FILE* file = fopen(path, "r");
+  if (file == NULL) return false;
+  contents[fread(contents, 1, sizeof contents - 1, file)] = 0;
+  fclose(file);
+  return strstr(contents, text) != NULL;
+}
+
+static void a_trace_and_a_snapshot_record_what_happened(void) {
+  char path[] = "/tmp/devhal-c-XXXXXX";
+  devhal_tensor *x = make(type, 2, 2), *y = NULL;
+  devhal_trace *trace = NULL, *another = NULL;
+  devhal_trace_range* range = NULL;
+  const int64_t bytes = 12345;
+  CHECK(close(mkstemp(path)) == 0);
+  FAILS(devhal_trace_start("/dev/null/trace", 0, &trace), DEVHAL_VALUE_ERROR, "cannot write");
+  FAILS(devhal_trace_start(path, 1, &trace), DEVHAL_VALUE_ERROR, "limit");
+  OK(devhal_trace_start(path, 0, &trace));
+  FAILS(devhal_trace_stop(trace, -2), DEVHAL_VALUE_ERROR, "timeout");
+  OK(devhal_trace_start(path, 0, &trace));
+  CHECK(devhal_trace_start(path, 0, &another) == DEVHAL_DEVICE_ERROR && another == NULL);
+  OK(devhal_trace_range_begin("my step", &range));
+  OK(devhal_matmul(first, x, x, false, false, &y));
+  OK(devhal_trace_range_end(range));
+  OK(devhal_trace_stop(trace, DEVHAL_FOREVER));
+  CHECK(file_has(path, "\"my step\"") && file_has(path, "matmul"));
+  OK(devhal_tensor_free(y));
+  OK(devhal_tensor_free(x));
+
+  OK(devhal_tensor_empty(type, 0, DEVHAL_UINT8, &bytes, 1, &x));
+  FAILS(devhal_save_memory_snapshot("/dev/null/snapshot"), DEVHAL_VALUE_ERROR, "/dev/null/");
+  OK(devhal_save_memory_snapshot(path));
+  CHECK(file_has(path, "devhal-snapshot") && file_has(path, "12345"));
+  OK(devhal_tensor_free(x));
+  CHECK(remove(path) == 0);
+}
+
 static void* fail_elsewhere(void* unused) {
   CHECK(strcmp(devhal_last_error(), "") == 0);
   FAILS(devhal_event_free(NULL), DEVHAL_VALUE_ERROR, "devhal_event_free: event is null");
@@ -278,6 +364,9 @@ int main(void) {
   a_limit_gives_out_of_memory_and_the_device_stays_usable();
   if (type != DEVHAL_ASCEND) a_round_trip_through_dlpack_shares_memory_and_leaks_none();
   an_import_is_deleted_once_after_its_queued_uses();
+  a_failed_access_poisons_what_it_should_have_written();
+  a_message_gives_the_shared_memory_once();
+  a_trace_and_a_snapshot_record_what_happened();
   bad_arguments_give_a_status_and_each_thread_its_own_message();
   OK(devhal_stream_free(first));
   OK(devhal_stream_free(second));
