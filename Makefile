@@ -185,6 +185,14 @@ bench: install ## Compare speed with NumPy, PyTorch, MLX and oneTBB; see docs/pe
 	cmake --build --preset bench --target streams_benchmark
 	$(BIN)/python benchmarks/compare.py --peers $(PEERS) --native build/bench/bin/streams_benchmark
 
+.PHONY: bench-tasks
+bench-tasks: export BENCH_TASKS := $(or $(value TASKS),100000)
+bench-tasks: $(VENV)/.has-build ## Compare TASKS=100000 dependent tasks with OpenMP, oneTBB and, if installed, StarPU
+	scripts/need-packages libtbb-dev pkg-config
+	cmake --preset bench --log-level=WARNING
+	cmake --build --preset bench --target tasks_benchmark
+	STARPU_HOME=$(CURDIR)/build/bench STARPU_SILENT=1 build/bench/bin/tasks_benchmark "$$BENCH_TASKS"
+
 bench-shared: install ## Compare passing tensors between processes with PyTorch and the stdlib
 	$(BIN)/python benchmarks/shared.py --peers $(PEERS)
 
