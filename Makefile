@@ -185,6 +185,14 @@ bench: install ## Compare speed with NumPy, PyTorch, MLX and oneTBB; see docs/pe
 	cmake --build --preset bench --target streams_benchmark
 	$(BIN)/python benchmarks/compare.py --peers $(PEERS) --native build/bench/bin/streams_benchmark
 
+.PHONY: bench-tasks
+bench-tasks: export BENCH_TASKS := $(or $(value TASKS),100000)
+bench-tasks: $(VENV)/.has-build ## Compare TASKS=100000 dependent tasks with OpenMP, oneTBB and, if installed, StarPU
+	scripts/need-packages libtbb-dev pkg-config
+	cmake --preset bench --log-level=WARNING
+	cmake --build --preset bench --target tasks_benchmark
+	STARPU_HOME=$(CURDIR)/build/bench STARPU_SILENT=1 build/bench/bin/tasks_benchmark "$$BENCH_TASKS"
+
 bench-shared: install ## Compare passing tensors between processes with PyTorch and the stdlib
 	$(BIN)/python benchmarks/shared.py --peers $(PEERS)
 
@@ -222,11 +230,11 @@ ascend-check: ## Test on a real Ascend device; see docs/ascend.md
 	$(PYTHON) scripts/gpu-check --target Ascend --seconds 3600 --patience 300 \
 	  --report build/ascend-report.md $(CHECK_OPTIONS)
 
-bench-pool: $(VENV)/.has-build ## Compare the pool with other allocators, on TRACES="a.csv b.csv" or made-up ones
+bench-pool: install ## Compare the pool with other allocators, on TRACES="a.csv b.csv" or made-up ones
 	scripts/need-packages libtbb-dev libjemalloc2 libmimalloc-dev
 	cmake --preset bench --log-level=WARNING
 	cmake --build --preset bench --target pool_bench
-	for table in footprint seeds settling gpu resident pairs; do build/bench/bin/pool_bench $$table $(TRACES) && echo || exit; done
+	$(BIN)/python benchmarks/pool/run.py build/bench/bin/pool_bench $(TRACES)
 
 bench-opencl: opencl-packages install ## Compare speed with PyOpenCL and CLBlast, on the first OpenCL device
 	$(BIN)/python benchmarks/opencl.py

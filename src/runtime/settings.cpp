@@ -1,11 +1,11 @@
 #include "runtime/settings.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cerrno>
 #include <charconv>
 #include <climits>
 #include <cstdlib>
@@ -29,7 +29,6 @@ using Text = std::string_view;
 
 constexpr int kMostThreads = 4096;
 constexpr std::size_t kMostEvents = 100'000'000;
-constexpr std::size_t kLongestPath = PATH_MAX - 64;
 
 std::atomic<bool> startup_applied{false};
 std::atomic<bool> errors_by_thread{false};
@@ -110,14 +109,12 @@ DumpScene parse_dump(Text /*key*/, Text text) {
 
 /// Something that exists at the path must be a folder, or must not be one.
 void check_path(Text what, Text path, bool folder) {
-  if (path.find('\0') != path.npos || path.size() > kLongestPath) {
-    throw ValueError(concat(what, ": ", quoted(path), " is not a path"));
-  }
-  if (struct stat status{};
-      stat(std::string(path).c_str(), &status) == 0 && S_ISDIR(status.st_mode) != folder) {
-    throw ValueError(concat(what, ": ", quoted(path),
-                            folder ? " is not a folder" : " is a folder; name a file in it"));
-  }
+  const std::string name(path);
+  const int error = file_name_error(name);
+  const char* fault = error != 0 ? "is not a path" : nullptr;
+  if (error == EISDIR) fault = folder ? nullptr : "is a folder; name a file in it";
+  if (error == 0 && folder && access(name.c_str(), F_OK) == 0) fault = "is not a folder";
+  if (fault != nullptr) throw ValueError(concat(what, ": ", quoted(path), " ", fault));
 }
 
 template <bool Folder>

@@ -9,7 +9,7 @@
 #include "base/last_error.h"
 #include "base/lifecycle.h"
 #include "base/thread.h"
-#include "devhal/detail/sharing.h"
+#include "devhal/detail/frontend.h"
 #include "sharing/fork.h"
 #include "sharing/holdings.h"
 #include "sharing/ipc/keeper.h"

@@ -89,7 +89,7 @@ TEST_F(RecorderTest, AShortRecordingStillKnowsItsStartAndItsPeak) {
   std::mt19937 random(1);
   std::vector<Allocation*> live;
   for (const PoolKind kind : {PoolKind::remap, PoolKind::segment, PoolKind::none}) {
-    pool_.configure({.kind = kind});
+    recorder_.set_limit(0, &pool_);
     pool_.configure({.kind = kind});
     recorder_.set_limit(kLimit, &pool_);
     std::map<std::uint64_t, Model> seen;  // By the number of events so far.

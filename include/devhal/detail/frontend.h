@@ -81,4 +81,8 @@ DEVHAL_API bool drain_for_exit() noexcept;
 /// the work that has not started and gives the rest two seconds. Returns whether all work ran.
 DEVHAL_API bool prepare_exit(bool abrupt) noexcept;
 
+/// Declares that this process is ending normally, so that its handles in flight last while the
+/// process `heir` lives. With 0, and at an `exit` without this call, that is its parent.
+DEVHAL_API void leave_shared(int heir) noexcept;
+
 }  // namespace devhal::detail
