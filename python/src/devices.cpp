@@ -2,6 +2,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arguments.h"
+#include "devhal/detail/frontend.h"
 #include "devhal/detail/site_folders.h"
 #include "devhal/error.h"
 #include "devhal/memory.h"
@@ -91,6 +92,7 @@ void bind_devices(nb::module_& module) {
       },
       "call"_a, "target"_a.none(), "device_id"_a.none() = 0);
   module.def("target_of", &Device::target);
+  module.def("first_devices", &detail::first_devices);
   module.def("set_device", &set_device);
   module.def("current_context", &current_device,
              "The innermost `with` block's device, else the one from set_device().");

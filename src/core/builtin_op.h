@@ -15,7 +15,7 @@ namespace devhal::detail {
 /// - Integers wrap. On `bool_`, add and maximum are "or", mul is "and", abs and relu copy, and
 ///   matmul is "any of the ands".
 /// - float16 and bfloat16 compute and accumulate in float32, and round once, to nearest even.
-/// - maximum and relu pass a NaN on.
+/// - maximum and relu pass a NaN on. Of two zeros, maximum gives the second, and relu +0.
 /// - A cast to `bool_` is `x != 0`. A float cast to an integer is truncated and clamped to int64
 ///   (for int64) or int32 (for the others, which then wrap); NaN gives 0. A cast to float16 or
 ///   bfloat16 rounds once, even from float64.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "devhal/detail/frontend.h"
 #include "drivers/table.h"
 #include "runtime/registry.h"
 #include "stream/host_wait.h"
@@ -9,6 +10,12 @@
 namespace devhal {
 
 using namespace detail;
+
+std::vector<Device> detail::first_devices() {
+  std::vector<Device> devices;
+  for_each_driver([&](DeviceType type, Driver& /*driver*/) { devices.emplace_back(type); });
+  return devices;
+}
 
 bool is_available(DeviceType type) {
   Driver* driver = find_driver(compute_device(type).type());

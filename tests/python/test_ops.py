@@ -184,3 +184,11 @@ def test_a_bad_operand_is_named_and_nothing_changes(call, error, words):
     with pytest.raises(error, match=words):
         call(x)
     assert_holds(x, np.ones((2, 3)))
+
+
+@pytest.mark.parametrize("dtype", [each for each in DTYPES if "float" in each.name])
+def test_maximum_and_relu_give_the_same_zeros_and_nans_on_every_device(dtype):
+    a = Tensor([0.0, -0.0, np.nan, 1.0, np.nan] * 20, dtype)
+    b = Tensor([-0.0, 0.0, 1.0, np.nan, np.nan] * 20, dtype)
+    assert list(map(str, ops.maximum(a, b).asnumpy())) == (["-0.0", "0.0"] + ["nan"] * 3) * 20
+    assert list(map(str, ops.relu(a).asnumpy())) == ["0.0", "0.0", "nan", "1.0", "nan"] * 20

@@ -167,6 +167,21 @@ def test_a_copy_between_devices_may_use_a_temporary():
         assert_holds(target, [[0, 1, 2, 3]] * 2)
 
 
+@pytest.mark.parametrize(
+    "route",
+    [
+        lambda x: np.from_dlpack(x, device="cpu", copy=True),
+        lambda x: pickle.loads(pickle.dumps(x, 4)).asnumpy(),
+        lambda x: pickle.loads(pickle.dumps(x, 5)).asnumpy(),
+        lambda x: devhal.from_dlpack(x.asnumpy(), device=DEVICE, copy=True).asnumpy(),
+        lambda x: devhal.from_dlpack(x.asnumpy()[::-1], device=DEVICE).asnumpy(),
+    ],
+)
+def test_a_copy_that_devhal_makes_for_a_call_is_no_race(route):
+    with Stream():
+        np.testing.assert_array_equal(route(devhal.ones(8)), np.ones(8))
+
+
 def test_sharing_waits_for_the_tensor():
     first = Stream(device="cpu")
     with first:

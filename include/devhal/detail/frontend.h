@@ -63,6 +63,9 @@ class DEVHAL_API Holds {
   SmallVector<Allocation*, 4> blocks_;
 };
 
+/// The first device of each driver, whether or not the machine has one.
+DEVHAL_API std::vector<Device> first_devices();
+
 /// The number of a source line: the same for the same line, and 0 once there are too many.
 DEVHAL_API std::uint32_t add_site(const std::string& file, int line, const std::string& function);
 

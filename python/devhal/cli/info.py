@@ -13,7 +13,6 @@ from devhal import _core
 from devhal.cli._device import existing_device, label, model, properties
 from devhal.cli._terminal import add_json_flag, print_json, printable, size
 
-_TARGETS = ("CPU", "GPU", "Ascend", "OpenCL")
 # The starts of the variables that decide what is found, and how it is used.
 _VARIABLES = ("DEVHAL_", "MXNET_", "CUDA_", "ASCEND_", "OCL_ICD_", "LD_LIBRARY_PATH")
 
@@ -30,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.device is None:
-        targets = [_survey(target) for target in _TARGETS]
+        targets = [_survey(_core.target_of(first)) for first in _core.first_devices()]
     else:
         device = existing_device(arguments.device)
         targets = [_available(_core.target_of(device), [device])]

@@ -148,10 +148,10 @@ class Routes {
     return where(apply(Operator::greater_equal, floor, x), floor, x);
   }
 
-  /// A comparison with a NaN is false, so `larger` is `b` if either is one.
+  /// A comparison with a NaN is false, so `larger` is `a` if either is one.
   Step maximum(const View& a, const View& b) {
-    const View larger = pass_.keep(where(apply(Operator::greater_equal, a, b), a, b));
-    return where(apply(Operator::greater_equal, a, a), larger, a);
+    const View larger = pass_.keep(where(apply(Operator::greater_equal, b, a), b, a));
+    return where(apply(Operator::greater_equal, b, b), larger, b);
   }
 
   /// Arithmetic on int64, which has no wider dtype.
