@@ -84,7 +84,7 @@ void bind_sharing(nb::module_& module) {
       "receive_tensor",
       [](const nb::bytes& handle) { return receive_tensor({handle.c_str(), handle.size()}); },
       "handle"_a);
-  module.def("leave_shared", detail::leave_shared, "heir"_a);
+  module.def("leave_shared", detail::leave_shared, "awaited_pid"_a);
 }
 
 }  // namespace devhal::python

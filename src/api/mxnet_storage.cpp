@@ -105,9 +105,9 @@ Buffer shared_buffer(Storage::Handle& handle, Device device) {
                                             state, &selected_state(state)));
   }
   Buffer buffer(handle.size, device);
-  const Ticket ticket = ticket_of(*Internals::block(buffer).get());
-  handle.shared_pid = ticket.ledger;
-  handle.shared_id = ticket.id;
+  const BlockName block_name = block_name_of(*Internals::block(buffer).get());
+  handle.shared_pid = block_name.ledger;
+  handle.shared_id = block_name.id;
   return buffer;
 }
 

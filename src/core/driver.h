@@ -66,7 +66,7 @@ class Planner {
   /// The workspace that a kernel needs. It depends on the addresses only through their remainders
   /// modulo `kAlignment` and on which of them are equal, so the runtime caches it. Throws
   /// DeviceError if the device lacks the kernel. Queues nothing.
-  virtual std::size_t workspace_bytes(const BuiltinOp& kernel) = 0;
+  virtual std::size_t workspace_bytes(const BuiltinOp& builtin) = 0;
 
   static constexpr std::size_t kAlignment = 256;
 
@@ -81,9 +81,9 @@ class Queue {
  public:
   virtual ~Queue() = default;
 
-  virtual void launch(const BuiltinOp& kernel) = 0;
+  virtual void launch(const BuiltinOp& builtin) = 0;
   /// For a kernel that `Backend::planner` says needs a workspace.
-  virtual void launch_in(Workspace /*workspace*/, const BuiltinOp& kernel) { launch(kernel); }
+  virtual void launch_in(Workspace /*workspace*/, const BuiltinOp& builtin) { launch(builtin); }
   /// The ends do not overlap, and `bytes` is not 0. Memory stays valid until the copy is
   /// complete. The call may block until then if `Backend::copy_blocks` says so.
   virtual void copy(CopyEnd to, CopyEnd from, std::size_t bytes) = 0;
@@ -123,7 +123,7 @@ class Backend {
   /// Whether the device's work runs on the host's cores, so that a spinning wait would slow it.
   virtual bool computes_on_host() const { return synchronous(); }
   /// Whether a call to `launch` is so short that waking another thread for it costs more.
-  virtual bool is_quick(const BuiltinOp& kernel) const = 0;
+  virtual bool is_quick(const BuiltinOp& builtin) const = 0;
   /// Whether this device's queues can wait for the markers of `other`, which may be itself or
   /// belong to another driver.
   virtual bool can_wait_for(const Backend& other) const = 0;

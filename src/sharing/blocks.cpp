@@ -6,22 +6,22 @@
 #include "runtime/root.h"
 #include "runtime/selection.h"
 #include "sharing/fork.h"
-#include "sharing/holdings.h"
 #include "sharing/sharing.h"
+#include "sharing/state.h"
 #include "stream/backlog.h"
 
 namespace devhal::detail {
 namespace {
 
 /// Looks for blocks that have come back, with an effort in proportion to the request.
-void take_back(Holdings& state, std::size_t bytes) {
+void take_back(SharingState& state, std::size_t bytes) {
   Freed freed;
   const std::lock_guard lock(state.mutex);
   state.sweeps_since_allocation = 0;
-  state.finish_lent(2 + bytes / 4096, freed);
+  state.finish_held_by_others(2 + bytes / 4096, freed);
 }
 
-BlockRef publish(Holdings& state, DeviceState& device, Allocation& backing) {
+BlockRef publish(SharingState& state, DeviceState& device, Allocation& backing) {
   const std::lock_guard lock(state.mutex);
   const std::shared_ptr<Mapping>& mapping = state.own_segments.at(backing.address.handle);
   const Device where = device.device();
@@ -42,14 +42,14 @@ BlockRef allocate_from(Pool& pool, DeviceState& device, std::size_t bytes, Timel
                        Readiness readiness) {
   Allocation* backing = pool.allocate(bytes, stream, readiness);
   try {
-    return publish(holdings(), device, *backing);
+    return publish(sharing_state(), device, *backing);
   } catch (...) {
     pool.free(backing);
     throw;
   }
 }
 
-Ticket ticket_for(const SharedBlock& block) {
+BlockName block_name_for(const SharedBlock& block) {
   if (block.store == nullptr) {
     throw DeviceError(
         "this process can use the shared memory that it inherited but not send it, because at the "
@@ -68,7 +68,7 @@ BlockRef allocate_shared(DeviceState& device, std::size_t bytes, Timeline* strea
                          Readiness readiness) {
   return device.checked([&] {
     Pool& pool = shared_pool(device);
-    take_back(holdings(), bytes);
+    take_back(sharing_state(), bytes);
     try {
       const QuietErrors quiet;
       return allocate_from(pool, device, bytes, stream, readiness);
@@ -82,7 +82,7 @@ BlockRef allocate_shared(DeviceState& device, std::size_t bytes, Timeline* strea
 
 void SharedOwner::drop(Allocation& allocation) noexcept {
   auto& block = static_cast<SharedBlock&>(allocation);
-  Holdings& state = holdings();
+  SharingState& state = sharing_state();
   StreamState& current = selected_state(device());
   const Unlocked unlocked(Root::has_accelerator);
   Freed freed;
@@ -91,7 +91,7 @@ void SharedOwner::drop(Allocation& allocation) noexcept {
   if (--block.references != 0) return;
   if (block.exported) forget_export(block);
   if (block.store == nullptr) return;
-  need_janitor();
+  need_sweeper();
   if (block.backing == nullptr) {
     if (!block.listed) state.finish_received(block);
     return;
@@ -99,18 +99,18 @@ void SharedOwner::drop(Allocation& allocation) noexcept {
   block.store->ledger.drop(block.entry);
   if (!block.listed && !state.try_finish(block, freed)) {
     block.listed = true;
-    state.lent.push_back(&block);
+    state.held_by_others.push_back(&block);
   }
 }
 
-Ticket ticket_of(const Allocation& block) {
-  return ticket_for(static_cast<const SharedBlock&>(block));
+BlockName block_name_of(const Allocation& block) {
+  return block_name_for(static_cast<const SharedBlock&>(block));
 }
 
-Ticket send_shared(Allocation& allocation, bool with_receipt) {
+BlockName send_shared(Allocation& allocation, bool with_receipt) {
   auto& block = static_cast<SharedBlock&>(allocation);
-  Ticket ticket = ticket_for(block);
-  const std::lock_guard lock(holdings().mutex);
+  BlockName block_name = block_name_for(block);
+  const std::lock_guard lock(sharing_state().mutex);
   Store& store = *block.store;
   store.ensure_keeper();
   if (Mapping& mapping = *block.mapping; block.backing && mapping.driver && !mapping.sent) {
@@ -118,23 +118,23 @@ Ticket send_shared(Allocation& allocation, bool with_receipt) {
     mapping.sent = true;
   }
   if (with_receipt) {
-    ticket.receipt = store.ledger.send_once(block.entry);
+    block_name.receipt = store.ledger.send_once(block.entry);
   } else {
     store.ledger.send(block.entry);
   }
-  need_janitor();
-  return ticket;
+  need_sweeper();
+  return block_name;
 }
 
 void collect_shared() {
   collect_backlog();
   const Unlocked unlocked(Root::has_accelerator);
-  release_guests();
-  Holdings& state = holdings();
+  release_for_ended_children();
+  SharingState& state = sharing_state();
   Freed freed;
   const std::lock_guard lock(state.mutex);
-  if (state.own != nullptr) state.own->ledger.sweep_seats();
-  state.finish_lent(SIZE_MAX, freed);
+  if (state.own != nullptr) state.own->ledger.sweep_members();
+  state.finish_held_by_others(SIZE_MAX, freed);
 }
 
 }  // namespace devhal::detail

@@ -1,6 +1,6 @@
-// A child gets a seat of its own in each ledger whose blocks it inherits. Where that cannot be had,
-// it is a *guest*: the parent holds the blocks for it, and it keeps the parent's seat from being
-// cleared, as it has inherited the lock.
+// A forked child becomes a member of each ledger whose blocks it inherits. If that fails, the
+// parent holds the blocks on the child's behalf. The child has inherited the parent's lock on the
+// file, so the parent's counts are not cleared while either process lives.
 
 #include "sharing/fork.h"
 
@@ -14,7 +14,7 @@
 #include "base/sanitizer.h"
 #include "devhal/buffer.h"
 #include "runtime/fork.h"
-#include "sharing/holdings.h"
+#include "sharing/state.h"
 
 namespace devhal::detail {
 namespace {
@@ -41,14 +41,15 @@ class Lineage {
   void* page_;
 };
 
-struct Guest {
+/// A child that could not become a member, and the blocks that its parent holds for it.
+struct DependentChild {
   Lineage lineage;
   std::vector<Allocation*> blocks;  ///< With one reference each.
 };
 
-// Under the holdings' mutex.
-std::list<Guest>* guests = nullptr;
-Guest* arriving = nullptr;  ///< During a fork.
+// Under `SharingState::mutex`.
+std::list<DependentChild>* dependents = nullptr;
+DependentChild* arriving = nullptr;  ///< During a fork.
 
 bool is_inherited(const SharedBlock& block) {
   return block.references != 0 && block.mapping->driver == nullptr;
@@ -61,20 +62,20 @@ void restock(Store& store) noexcept {
   }
 }
 
-void seat_child(Store& store) {
+void enrol_child(Store& store) {
   for (const auto& [entry, block] : store.blocks) {
     if (!is_inherited(*block)) continue;
-    if (!store.childs_seat) {
+    if (!store.childs_membership) {
       restock(store);
-      store.childs_seat = store.ledger.reserve_seat(std::move(store.spare_file));
+      store.childs_membership = store.ledger.reserve_membership(std::move(store.spare_file));
     }
-    store.ledger.hold(entry, store.childs_seat->number);
+    store.ledger.hold(entry, store.childs_membership->number);
   }
 }
 
-void host_child(Store& store) {
-  if (guests == nullptr) guests = new std::list<Guest>;
-  if (arriving == nullptr) arriving = &guests->emplace_back();
+void hold_for_child(Store& store) {
+  if (dependents == nullptr) dependents = new std::list<DependentChild>;
+  if (arriving == nullptr) arriving = &dependents->emplace_back();
   for (const auto& [entry, block] : store.blocks) {
     if (!is_inherited(*block)) continue;
     ++block->references;
@@ -83,16 +84,16 @@ void host_child(Store& store) {
 }
 
 /// Leaves in the store only the blocks that the child holds.
-void inherit(Store& store, bool seated) {
-  if (seated) store.ledger.sit(std::move(*std::exchange(store.childs_seat, std::nullopt)));
+void inherit(Store& store, bool joined) {
+  if (joined) store.ledger.join(std::move(*std::exchange(store.childs_membership, std::nullopt)));
   store.listener = {};
-  if (seated) restock(store);
+  if (joined) restock(store);
   std::erase_if(store.blocks, [&](const auto& entry) {
     SharedBlock& block = *entry.second;
     const bool inherited = is_inherited(block);
     block.backing = nullptr;
     block.listed = false;
-    if (!inherited || !seated) block.store = nullptr;
+    if (!inherited || !joined) block.store = nullptr;
     if (!inherited) block.mapping = nullptr;
     return !inherited;
   });
@@ -107,23 +108,23 @@ void inherit(Store& store, bool seated) {
 
 /// Makes the child a holder of every live host block, before the parent can drop one.
 void lock_for_fork() noexcept {
-  Holdings& state = holdings();
+  SharingState& state = sharing_state();
   state.mutex.lock();
   for (const auto& [name, store] : state.stores) {
     try {
-      seat_child(*store);
+      enrol_child(*store);
     } catch (const std::exception&) {
-      store->childs_seat.reset();
-      host_child(*store);
+      store->childs_membership.reset();
+      hold_for_child(*store);
     }
   }
 }
 
 void unlock_in_parent() noexcept {
-  Holdings& state = holdings();
+  SharingState& state = sharing_state();
   if (arriving != nullptr) std::exchange(arriving, nullptr)->lineage.leave();
   for (const auto& [name, store] : state.stores) {
-    store->childs_seat.reset();
+    store->childs_membership.reset();
     restock(*store);
   }
   state.mutex.unlock();
@@ -131,20 +132,21 @@ void unlock_in_parent() noexcept {
 
 /// The child owns nothing: it keeps what it inherited as if it had received it.
 void unlock_in_child() noexcept {
-  Holdings& state = holdings();
+  SharingState& state = sharing_state();
   state.own = nullptr;
   state.own_segments.clear();
   state.pools.clear();
-  state.lent.clear();
-  state.heir = 0;
-  if (guests != nullptr) guests->clear();  // The child keeps their references until it ends.
+  state.held_by_others.clear();
+  state.awaited_pid = 0;
+  if (dependents != nullptr)
+    dependents->clear();  // The child keeps their references until it ends.
   arriving = nullptr;
   for (auto next = state.stores.begin(); next != state.stores.end();) {
     std::unique_ptr<Store>& store = next->second;
-    const bool seated = store->childs_seat.has_value();
-    inherit(*store, seated);
-    if (!seated && !store->blocks.empty()) state.hosts.push_back(std::move(store));
-    next = seated ? std::next(next) : state.stores.erase(next);
+    const bool joined = store->childs_membership.has_value();
+    inherit(*store, joined);
+    if (!joined && !store->blocks.empty()) state.unjoined_stores.push_back(std::move(store));
+    next = joined ? std::next(next) : state.stores.erase(next);
   }
   state.mutex.unlock();
 }
@@ -160,20 +162,20 @@ struct SharedMemory final : Participant {
     const auto poison = [](const Store& store) {
       for (const auto& [entry, block] : store.blocks) poison_unfinished_writes(*block);
     };
-    for (const auto& [name, store] : holdings().stores) poison(*store);
-    for (const auto& store : holdings().hosts) poison(*store);
+    for (const auto& [name, store] : sharing_state().stores) poison(*store);
+    for (const auto& store : sharing_state().unjoined_stores) poison(*store);
   }
 } shared_memory;
 
 }  // namespace
 
-void release_guests() {
+void release_for_ended_children() {
   std::vector<BlockRef> released;  // Dropped after the lock.
-  const std::lock_guard lock(holdings().mutex);
-  if (guests == nullptr) return;
-  guests->remove_if([&](const Guest& guest) {
-    if (!guest.lineage.ended()) return false;
-    for (Allocation* block : guest.blocks) released.emplace_back(block);
+  const std::lock_guard lock(sharing_state().mutex);
+  if (dependents == nullptr) return;
+  dependents->remove_if([&](const DependentChild& child) {
+    if (!child.lineage.ended()) return false;
+    for (Allocation* block : child.blocks) released.emplace_back(block);
     return true;
   });
 }

@@ -2,8 +2,8 @@
 
 namespace devhal::detail {
 
-/// Lets go of what was held for children that got no seat, and have ended. The caller does not hold
-/// the lock.
-void release_guests();
+/// Lets go of what was held for forked children that could not become members of a ledger, and
+/// have ended. The caller does not hold the mutex.
+void release_for_ended_children();
 
 }  // namespace devhal::detail

@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "runtime/fork.h"
-#include "sharing/holdings.h"
 #include "sharing/ipc/channel.h"
 #include "sharing/sharing.h"
+#include "sharing/state.h"
 #include "stream/device_state.h"
 #include "stream/poison.h"
 #include "stream/wait.h"
@@ -14,18 +14,18 @@ namespace {
 
 class Receiver {
  public:
-  Receiver(const Ticket& ticket, std::size_t bytes, DeviceState& device)
-      : ticket_(ticket), bytes_(bytes), device_(device) {}
+  Receiver(const BlockName& block_name, std::size_t bytes, DeviceState& device)
+      : block_name_(block_name), bytes_(bytes), device_(device) {}
 
   /// Null if it had to let go of the lock to fetch something, and must start again.
   SharedBlock* attempt(std::unique_lock<std::mutex>& lock) {
-    const auto found = state_.stores.find(ticket_.ledger);
+    const auto found = state_.stores.find(block_name_.ledger);
     if (found == state_.stores.end() && !file_) {
       unlocked(lock, [this] { file_ = fetch(ipc::kLedgerKey); });
       return nullptr;
     }
     Store& store = found != state_.stores.end() ? *found->second : join();
-    const ipc::Entry entry = store.ledger.entry_of(ticket_.id);
+    const ipc::Entry entry = store.ledger.entry_of(block_name_.id);
     const auto known = store.blocks.find(entry);
     SharedBlock* block = known == store.blocks.end() ? nullptr : known->second;
     const bool held = block != nullptr && (block->references != 0 || block->backing == nullptr);
@@ -36,8 +36,9 @@ class Receiver {
     try {
       check(extent);
       if (const std::shared_ptr<Mapping> mapping = map(store, extent)) {
-        const bool in_flight = ticket_.receipt ? store.ledger.receive_once(entry, *ticket_.receipt)
-                                               : store.ledger.receive(entry, std::nullopt);
+        const bool in_flight = block_name_.receipt
+                                   ? store.ledger.receive_once(entry, *block_name_.receipt)
+                                   : store.ledger.receive(entry, std::nullopt);
         if (!in_flight) refuse("is not in flight");
         return block != nullptr ? block : &adopt(store, entry, extent, mapping);
       }
@@ -62,7 +63,7 @@ class Receiver {
   }
 
   std::string name() const {
-    return concat("the shared memory handle (", ticket_.ledger, ", ", ticket_.id, ") ");
+    return concat("the shared memory handle (", block_name_.ledger, ", ", block_name_.id, ") ");
   }
 
   [[noreturn]] void refuse(const char* reason) const {
@@ -72,15 +73,15 @@ class Receiver {
   }
 
   ipc::Descriptor fetch(std::uint64_t key) const {
-    ipc::Descriptor descriptor = ipc::call_keeper(ticket_.ledger, ipc::Verb::fetch, key);
+    ipc::Descriptor descriptor = ipc::call_keeper(block_name_.ledger, ipc::Verb::fetch, key);
     if (!descriptor) refuse("names nothing on this machine");
     return descriptor;
   }
 
   Store& join() {
-    auto store = std::make_unique<Store>(ticket_.ledger, std::move(file_));
-    need_janitor();
-    return *(state_.stores[ticket_.ledger] = std::move(store));
+    auto store = std::make_unique<Store>(block_name_.ledger, std::move(file_));
+    need_sweeper();
+    return *(state_.stores[block_name_.ledger] = std::move(store));
   }
 
   void check(const ipc::Extent& extent) const {
@@ -123,8 +124,8 @@ class Receiver {
     return block;
   }
 
-  Holdings& state_ = holdings();
-  const Ticket& ticket_;
+  SharingState& state_ = sharing_state();
+  const BlockName& block_name_;
   const std::size_t bytes_;
   DeviceState& device_;
   ipc::Descriptor file_;
@@ -133,16 +134,16 @@ class Receiver {
 
 }  // namespace
 
-BlockRef receive_shared(const Ticket& ticket, std::size_t bytes, DeviceState& device,
+BlockRef receive_shared(const BlockName& block_name, std::size_t bytes, DeviceState& device,
                         Timeline* raw_stream) {
-  if (ticket.ledger < 0 || ticket.id < 0) {
-    throw ValueError(concat("(", ticket.ledger, ", ", ticket.id,
+  if (block_name.ledger < 0 || block_name.id < 0) {
+    throw ValueError(concat("(", block_name.ledger, ", ", block_name.id,
                             ") is no shared memory handle: ", "both numbers must be the sender's"));
   }
   return device.checked([&] {
     const Unlocked unlocked(!device.device().is_host());
-    Receiver receiver(ticket, bytes, device);
-    std::unique_lock lock(holdings().mutex);
+    Receiver receiver(block_name, bytes, device);
+    std::unique_lock lock(sharing_state().mutex);
     SharedBlock* block = nullptr;
     while (block == nullptr) block = receiver.attempt(lock);
     ++block->references;
@@ -151,7 +152,7 @@ BlockRef receive_shared(const Ticket& ticket, std::size_t bytes, DeviceState& de
     BlockRef received(block);
     // Writes that were pending at a fork went on in the parent, and sending waited for them.
     if (any_poison()) {
-      cure_poison({block, block->generation, ticket.sent, Access::write}, unfinished_at_fork());
+      cure_poison({block, block->generation, block_name.sent, Access::write}, unfinished_at_fork());
     }
     return received;
   });

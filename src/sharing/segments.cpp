@@ -2,16 +2,16 @@
 
 #include "base/text.h"
 #include "runtime/registry.h"
-#include "sharing/holdings.h"
 #include "sharing/ipc/channel.h"
 #include "sharing/sharing.h"
+#include "sharing/state.h"
 #include "stream/device_state.h"
 
 namespace devhal::detail {
 namespace {
 
 /// The caller holds the mutex.
-Store& own_store(Holdings& state) {
+Store& own_store(SharingState& state) {
   if (state.own == nullptr) {
     auto store = std::make_unique<Store>();
     const std::int32_t name = store->name;
@@ -35,7 +35,7 @@ class SharedSegments final : public MemorySource {
     if (const std::size_t page = traits().page_size; driver_ != nullptr) {
       bytes = (bytes + page - 1) / page * page;
     }
-    Holdings& state = holdings();
+    SharingState& state = sharing_state();
     std::unique_lock lock(state.mutex);
     Store& store = own_store(state);
     const auto mapping =
@@ -51,12 +51,12 @@ class SharedSegments final : public MemorySource {
     }
     lock.lock();
     state.own_segments[mapping->handle] = store.segments[mapping->segment] = mapping;
-    need_janitor();
+    need_sweeper();
     return mapping->handle;
   }
 
   void release(std::uintptr_t handle, std::size_t /*bytes*/) noexcept override {
-    Holdings& state = holdings();
+    SharingState& state = sharing_state();
     std::unique_lock lock(state.mutex);
     const std::shared_ptr<Mapping> mapping = std::move(state.own_segments.extract(handle).mapped());
     Store& store = *state.own;
@@ -92,7 +92,7 @@ InterProcessMemory& require_inter_process(DeviceState& device) {
 }
 
 Pool& shared_pool(DeviceState& device) {
-  Holdings& state = holdings();
+  SharingState& state = sharing_state();
   std::unique_lock lock(state.mutex);
   if (const auto known = state.pools.find(&device); known != state.pools.end()) {
     return *known->second;

@@ -12,7 +12,7 @@
 namespace devhal::detail {
 
 /// Names a shared block to any process of this user.
-struct Ticket {
+struct BlockName {
   std::int32_t ledger = -1;
   std::int32_t id = -1;
   /// Which handle to the block this is. Without one, it stands for any that is in flight.
@@ -27,12 +27,12 @@ MemorySource& shared_host_memory();
 BlockRef allocate_shared(DeviceState& device, std::size_t bytes, Timeline* stream,
                          Readiness readiness);
 
-Ticket ticket_of(const Allocation& block);
+BlockName block_name_of(const Allocation& block);
 /// Puts a handle in flight, which keeps the block alive for one `receive_shared`.
-Ticket send_shared(Allocation& block, bool with_receipt = false);
+BlockName send_shared(Allocation& block, bool with_receipt = false);
 /// Throws ValueError unless such a handle is in flight, for a block of `bytes` on that kind of
 /// device. After any error, a handle that was valid still is. `raw_stream` is as in Allocation.
-BlockRef receive_shared(const Ticket& ticket, std::size_t bytes, DeviceState& device,
+BlockRef receive_shared(const BlockName& block_name, std::size_t bytes, DeviceState& device,
                         Timeline* raw_stream = nullptr);
 
 /// Returns to their pools the blocks that other processes have finished with.

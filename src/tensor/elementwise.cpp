@@ -26,14 +26,14 @@ bool clobbers(const Use& output, const Use& input, bool same_layout) {
 /// `axes` are those of the broadcast, and may be left out where no input needs more than one.
 void run(const char* name, Op op, StreamState& stream, const Tensor& out, DType input_dtype,
          std::span<const Operand> operands, const SmallVector<Axis, 2>& axes = {}) {
-  BuiltinOp kernel;
-  kernel.op = op;
-  kernel.dtype = out.dtype();
-  kernel.input_dtype = input_dtype;
+  BuiltinOp builtin;
+  builtin.op = op;
+  builtin.dtype = out.dtype();
+  builtin.input_dtype = input_dtype;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (operands[i].tensor() != nullptr) continue;
-    kernel.immediate = encode(name, operands[i].scalar(), input_dtype);
-    kernel.immediate_input = static_cast<std::int8_t>(i);
+    builtin.immediate = encode(name, operands[i].scalar(), input_dtype);
+    builtin.immediate_input = static_cast<std::int8_t>(i);
   }
   if (out.size() == 0) return;
 
@@ -52,19 +52,19 @@ void run(const char* name, Op op, StreamState& stream, const Tensor& out, DType 
         clobbers(output, use, whole && input->nbytes() == out.nbytes())) [[unlikely]] {
       use = reading(copies.emplace_back(converted(name, stream, *input, input_dtype)));
     }
-    kernel.in[i] = use.address();
+    builtin.in[i] = use.address();
     uses[used++] = use;
     flat.stride[i] = whole ? 1 : 0;
     is_flat = is_flat && (whole || input->size() == 1);
   }
   if (is_flat) {
-    kernel.axes.push_back(flat);
+    builtin.axes.push_back(flat);
   } else {
-    kernel.axes = axes;
+    builtin.axes = axes;
   }
-  kernel.out = output.address();
+  builtin.out = output.address();
   uses[used++] = output;
-  submit_op(stream, name, {uses.data(), used}, kernel);
+  submit_op(stream, name, {uses.data(), used}, builtin);
 }
 
 DType binary_type(Op op, const Operand& a, const Operand& b) {

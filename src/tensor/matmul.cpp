@@ -62,27 +62,27 @@ Tensor ops::matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool tran
   const AsType x("matmul", stream, a, dtype);
   const AsType y("matmul", stream, b, dtype);
   const std::array uses = {reading(*x), reading(*y), writing(out)};
-  BuiltinOp kernel;
-  kernel.op = Op::matmul;
-  kernel.dtype = kernel.input_dtype = dtype;
-  kernel.transpose_a = transpose_a && !left.is_vector;
-  kernel.transpose_b = transpose_b && !right.is_vector;
-  kernel.in = {uses[0].address(), uses[1].address()};
-  kernel.out = uses[2].address();
-  kernel.m = left.outer;
-  kernel.k = left.inner;
-  kernel.n = right.outer;
-  kernel.axes = std::move(batch.axes);
-  for (Axis& axis : kernel.axes) {
-    axis.stride[0] *= kernel.m * kernel.k;
-    axis.stride[1] *= kernel.k * kernel.n;
+  BuiltinOp builtin;
+  builtin.op = Op::matmul;
+  builtin.dtype = builtin.input_dtype = dtype;
+  builtin.transpose_a = transpose_a && !left.is_vector;
+  builtin.transpose_b = transpose_b && !right.is_vector;
+  builtin.in = {uses[0].address(), uses[1].address()};
+  builtin.out = uses[2].address();
+  builtin.m = left.outer;
+  builtin.k = left.inner;
+  builtin.n = right.outer;
+  builtin.axes = std::move(batch.axes);
+  for (Axis& axis : builtin.axes) {
+    axis.stride[0] *= builtin.m * builtin.k;
+    axis.stride[1] *= builtin.k * builtin.n;
   }
   // A stack of matrices times one matrix is a single taller product.
-  if (!kernel.axes.empty() && kernel.axes.back().stride[1] == 0 && !kernel.transpose_a) {
-    kernel.m *= kernel.axes.back().extent;
-    kernel.axes.pop_back();
+  if (!builtin.axes.empty() && builtin.axes.back().stride[1] == 0 && !builtin.transpose_a) {
+    builtin.m *= builtin.axes.back().extent;
+    builtin.axes.pop_back();
   }
-  submit_op(stream, "matmul", uses, kernel);
+  submit_op(stream, "matmul", uses, builtin);
   return out;
 }
 

@@ -32,16 +32,16 @@ AxisSet chosen_axes(const Shape& shape, const std::optional<Shape>& axes) {
 void sum_middle(StreamState& stream, const Tensor& out, const Tensor& x, std::int64_t k,
                 std::int64_t n) {
   const std::array uses = {reading(x), writing(out)};
-  BuiltinOp kernel;
-  kernel.op = Op::sum;
-  kernel.dtype = out.dtype();
-  kernel.input_dtype = x.dtype();
-  kernel.in[0] = uses[0].address();
-  kernel.out = uses[1].address();
-  kernel.m = out.size() / n;
-  kernel.k = k;
-  kernel.n = n;
-  submit_op(stream, "sum", uses, kernel);
+  BuiltinOp builtin;
+  builtin.op = Op::sum;
+  builtin.dtype = out.dtype();
+  builtin.input_dtype = x.dtype();
+  builtin.in[0] = uses[0].address();
+  builtin.out = uses[1].address();
+  builtin.m = out.size() / n;
+  builtin.k = k;
+  builtin.n = n;
+  submit_op(stream, "sum", uses, builtin);
 }
 
 /// One pass for each run of neighbouring axes, innermost first.

@@ -49,11 +49,11 @@ struct Model {
   std::map<std::uintptr_t, int> edges;  ///< 1 where reserved memory begins, and -1 where it ends.
 };
 
-void expect_events_lead_to_the_present(const Survey& survey) {
-  const std::vector<MemoryEvent>& events = survey.recording->events;
-  Model model(undo(events, survey.now));
+void expect_events_lead_to_the_present(const PoolContents& contents) {
+  const std::vector<MemoryEvent>& events = contents.recording->events;
+  Model model(undo(events, contents.now));
   for (const MemoryEvent& event : events) model.apply(event.op, event.span);
-  EXPECT_TRUE(model == Model(survey.now));
+  EXPECT_TRUE(model == Model(contents.now));
   EXPECT_TRUE(std::ranges::is_sorted(events, {}, &MemoryEvent::time));
 }
 
@@ -97,20 +97,20 @@ TEST_F(RecorderTest, AShortRecordingStillKnowsItsStartAndItsPeak) {
     std::size_t peak = 0;
     int starts_compared = 0;
     for (int round = 0; round < 400; ++round) {
-      const Survey survey = recorder_.survey(pool_);
-      const PoolRecording& recording = *survey.recording;
-      ASSERT_EQ(survey.now.blocks.size(), live.size());
+      const PoolContents contents = recorder_.contents_of(pool_);
+      const PoolRecording& recording = *contents.recording;
+      ASSERT_EQ(contents.now.blocks.size(), live.size());
       ASSERT_LE(recording.events.size(), kLimit);
-      seen.emplace(recording.dropped + recording.events.size(), survey.now);
+      seen.emplace(recording.dropped + recording.events.size(), contents.now);
       if (const auto start = seen.find(recording.dropped); start != seen.end()) {
-        ASSERT_TRUE(start->second == Model(undo(recording.events, survey.now)));
+        ASSERT_TRUE(start->second == Model(undo(recording.events, contents.now)));
         starts_compared += recording.dropped != 0 ? 1 : 0;
       }
 
-      if (survey.stats.allocated > peak) {
-        peak = survey.stats.allocated;
+      if (contents.stats.allocated > peak) {
+        peak = contents.stats.allocated;
         at_peak.clear();
-        for (const Span& block : survey.now.blocks) at_peak[block.site] += charge_of(block.bytes);
+        for (const Span& block : contents.now.blocks) at_peak[block.site] += charge_of(block.bytes);
       }
       std::map<std::uint32_t, std::size_t> shares;
       for (const MemoryPeak::Share& share : recording.peak.shares) shares[share.site] = share.bytes;
@@ -142,18 +142,18 @@ TEST_F(RecorderTest, RecordingsThatBeginWhileThreadsAllocateAreConsistent) {
     }
     while (steps < 100) std::this_thread::yield();
     recorder_.set_limit(200, &pool_);
-    if (round % 2 == 0) expect_events_lead_to_the_present(recorder_.survey(pool_));
+    if (round % 2 == 0) expect_events_lead_to_the_present(recorder_.contents_of(pool_));
     threads.clear();
 
     std::set<std::uintptr_t> expected;
     for (const std::vector<Allocation*>& blocks : live) {
       for (const Allocation* block : blocks) expected.insert(block->address.flat());
     }
-    const Survey survey = recorder_.survey(pool_);
+    const PoolContents contents = recorder_.contents_of(pool_);
     std::set<std::uintptr_t> recorded;
-    for (const Span& block : survey.now.blocks) recorded.insert(block.address.flat());
+    for (const Span& block : contents.now.blocks) recorded.insert(block.address.flat());
     ASSERT_EQ(recorded, expected);
-    expect_events_lead_to_the_present(survey);
+    expect_events_lead_to_the_present(contents);
   }
 }
 

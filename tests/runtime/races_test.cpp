@@ -210,7 +210,7 @@ TEST_F(Races, AgreesWithABruteForceGraphOnRandomPrograms) {
     races += program.races;
     ordered += program.ordered;
     if (seed % 8 != 0) continue;
-    synchronize(Device());  // Lets the lanes of dropped streams be used again.
+    synchronize(Device());  // Lets the strands of dropped streams be used again.
     synchronize(other);
   }
   EXPECT_GT(races, programs);

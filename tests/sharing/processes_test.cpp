@@ -28,27 +28,27 @@ using mxnet::Storage;
 /// The ledger as another process would have it. Its end is that process's.
 std::unique_ptr<Ledger> join(const Ledger& owner) {
   auto ledger = std::make_unique<Ledger>(owner.file().reopen());
-  ledger->sit(ledger->reserve_seat());
+  ledger->join(ledger->reserve_membership());
   return ledger;
 }
 
 TEST(Ledger, NeverRetiresABlockThatIsPassedAroundWithoutAPause) {
   Ledger owner;
   const Entry entry = owner.publish({});
-  // Idle seats between the two give the block time to move while `retire` goes through the rows.
-  std::array<std::unique_ptr<Ledger>, 64> seated;
-  for (auto& ledger : seated) ledger = join(owner);
-  const std::array peers{seated.front().get(), seated.back().get()};
+  // Idle members between the two give the block time to move while `retire` goes through the rows.
+  std::array<std::unique_ptr<Ledger>, 64> joined;
+  for (auto& ledger : joined) ledger = join(owner);
+  const std::array peers{joined.front().get(), joined.back().get()};
   owner.send(entry);
   owner.drop(entry);
   std::jthread passer([&](const std::stop_token& stop) {
-    std::uint32_t sender = owner.seat();
+    std::uint32_t sender = owner.member();
     for (int turn = 0; !stop.stop_requested(); ++turn) {
       Ledger& peer = *peers[turn % 2];
       ASSERT_TRUE(peer.hold(entry) && peer.receive(entry, sender));
       peer.send(entry);
       peer.drop(entry);
-      sender = peer.seat();
+      sender = peer.member();
     }
   });
   while (owner.drops() < 200'000) ASSERT_FALSE(owner.retire(entry));
@@ -63,15 +63,15 @@ TEST(Ledger, HandlesOutliveANormalExitOnlyByTheGrace) {
     sender->send(entry);
     sender->leave(getpid(), grace);
     owner.drop(entry);
-    owner.sweep_seats();
+    owner.sweep_members();
     EXPECT_FALSE(owner.retire(entry));
     sender.reset();
-    owner.sweep_seats();
+    owner.sweep_members();
     EXPECT_EQ(owner.retire(entry), grace == 0ms);
   }
 }
 
-TEST(Ledger, AnExpiredReceiptIsNotGoodForTheSeatsNextProcess) {
+TEST(Ledger, AnExpiredReceiptIsNotGoodForTheMembersNextProcess) {
   Ledger owner;
   const Entry entry = owner.publish({});
   auto sender = join(owner);
@@ -90,7 +90,7 @@ TEST(Ledger, ARunningSendersHandlesExpireALifetimeAfterItLetsGoOfTheirBlock) {
   Ledger owner;
   const Entry lost = owner.publish({}), kept = owner.publish({}), others = owner.publish({});
   const auto pass = [&](int seconds) {
-    for (int second = 0; second < seconds; ++second) owner.expire_flights(1s, 10s);
+    for (int second = 0; second < seconds; ++second) owner.expire_handles(1s, 10s);
   };
   const auto peer = join(owner);
   peer->hold(others);

@@ -85,7 +85,7 @@ DEVHAL_API bool drain_for_exit() noexcept;
 DEVHAL_API bool prepare_exit(bool abrupt) noexcept;
 
 /// Declares that this process is ending normally, so that its handles in flight last while the
-/// process `heir` lives. With 0, and at an `exit` without this call, that is its parent.
-DEVHAL_API void leave_shared(int heir) noexcept;
+/// process `awaited_pid` lives. With 0, and at an `exit` without this call, that is its parent.
+DEVHAL_API void leave_shared(int awaited_pid) noexcept;
 
 }  // namespace devhal::detail

@@ -1,4 +1,4 @@
-devhal_layer(ipc SOURCES channel.cpp descriptor.cpp flights.cpp keeper.cpp ledger.cpp sweep.cpp
+devhal_layer(ipc SOURCES channel.cpp descriptor.cpp handles.cpp keeper.cpp ledger.cpp sweep.cpp
              USES base)
 
 # The library looks for this program in its own directory, so install the two together.

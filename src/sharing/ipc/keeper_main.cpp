@@ -71,7 +71,7 @@ class Keeper {
   }
 
   void sweep() {
-    ledger_.sweep_seats();
+    ledger_.sweep_members();
     const std::optional<std::vector<Extent>> left = ledger_.sweep_blocks();
     if (!left) return;
     std::erase_if(deposits_, [&](const auto& deposit) {

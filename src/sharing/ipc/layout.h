@@ -13,11 +13,28 @@
 namespace devhal::detail::ipc {
 
 inline constexpr std::uint64_t kMagic = 0x64657668'616c0002;
-inline constexpr std::uint32_t kSeats = 1024;
-inline constexpr std::uint32_t kOwnerSeat = 0;
-/// Byte N of the file is locked by the process in seat N, and this one by the keeper.
-inline constexpr std::size_t kKeeperByte = kSeats;
+inline constexpr std::uint32_t kMembers = 1024;
+inline constexpr std::uint32_t kOwnerMember = 0;
+/// Byte N of the file is locked by member N, and this one by the keeper.
+inline constexpr std::size_t kKeeperByte = kMembers;
 
+/// The life of a member's row. Each change is made under the lock on that member's byte.
+///
+///     From       To         By            When
+///     free       taken      The member    It joins
+///     taken      deserted   Any process   The lock is free, so the member has ended. `kHeld` is
+///     cleared deserted   free       Any process   Its handles have been received, or their
+///     deadline has passed
+///
+/// The life of a block, each step of which is one atomic operation:
+///
+///     Step       Changes                  Needs
+///     publish    The slot becomes live    The owner
+///     hold       Own count |= kHeld       A live slot, whose state it advances
+///     send       Own count += kOneHandle     kHeld
+///     receive    Sender's -= kOneHandle      kHeld
+///     drop       Own count &= ~kHeld
+///     retire     The slot becomes free    Every count 0, and no `hold` since it began to look
 enum class Phase : std::uint32_t {
   free,
   taken,
@@ -25,30 +42,31 @@ enum class Phase : std::uint32_t {
 };
 
 struct Ledger::Header {
-  /// Written only under the seat's lock.
-  struct Seat {
+  /// Written only under the member's lock.
+  struct Member {
     std::atomic<Phase> phase;
-    std::atomic<std::int32_t> heir;  ///< After a normal exit, the process to wait for.
+    std::atomic<std::int32_t> awaited_pid;  ///< After a normal exit, the process to wait for.
     std::atomic<std::int64_t> grace_ms;
     std::atomic<std::int64_t> deadline_ms;
-    std::atomic<std::uint64_t> flights;  ///< At the last sweep.
+    std::atomic<std::uint64_t> handles;  ///< At the last sweep.
   };
 
   std::uint64_t magic;
   std::uint32_t scrambler;  ///< Odd.
   std::atomic<std::uint32_t> slots_used;
-  std::atomic<std::uint32_t> seats_used;
+  std::atomic<std::uint32_t> members_used;
   std::atomic<bool> orphaned;
   alignas(kCacheLine) std::atomic<std::uint64_t> drops;
   alignas(kCacheLine) std::atomic<std::uint64_t> receipts_issued;
   std::atomic<std::uint32_t> receipt_cursor;
   std::atomic<std::uint32_t> receipts_used;  ///< A power of two.
-  alignas(kCacheLine) std::array<Seat, kSeats> seats;
+  alignas(kCacheLine) std::array<Member, kMembers> members;
 };
 
-/// One process's stake in one block: `kHeld`, plus `kFlight` for each handle sent and not received.
+/// One member's count for one block: `kHeld`, plus `kOneHandle` for each handle sent and not
+/// received.
 inline constexpr std::uint16_t kHeld = 1;
-inline constexpr std::uint16_t kFlight = 2;
+inline constexpr std::uint16_t kOneHandle = 2;
 
 /// A slot's state is its entry while it is live, above a count that each new holder advances.
 inline constexpr std::uint64_t kLive = std::uint64_t{1} << 63;
@@ -64,15 +82,15 @@ struct Ledger::Record {
 
 struct Ledger::Tile {
   std::array<Record, kTileSlots> records;
-  std::array<std::array<std::atomic<std::uint16_t>, kTileSlots>, kSeats> stakes;
+  std::array<std::array<std::atomic<std::uint16_t>, kTileSlots>, kMembers> counts;
 };
 
 /// A multiple of every page size.
 inline constexpr std::size_t kHeaderBytes = std::size_t{64} << 10;
 static_assert(sizeof(Ledger::Header) <= kHeaderBytes && sizeof(Ledger::Tile) % kHeaderBytes == 0);
 
-/// A receipt is a serial number, above its place in the table, above its sender's seat. That place
-/// holds it while its handle is in flight, and otherwise 0.
+/// A receipt is a serial number, above its place in the table, above its sender's member. That
+/// place holds it while its handle is in flight, and otherwise 0.
 inline constexpr std::uint32_t kReceipts = 1 << 20;
 inline constexpr std::uint32_t kFirstReceipts = 512;
 

@@ -39,16 +39,16 @@ std::uint32_t inverse(std::uint32_t odd) {
 
 }  // namespace
 
-Ledger::Ledger() : file_(make_file()), seat_(kOwnerSeat), end_(kDataStart) {
+Ledger::Ledger() : file_(make_file()), member_(kOwnerMember), end_(kDataStart) {
   const std::uint32_t scrambler = std::random_device()() | 1;
-  file_.try_lock(kOwnerSeat);
+  file_.try_lock(kOwnerMember);
   pin_ = file_.pin();
   header_ = static_cast<Header*>(file_.map(0, kTilesStart));
   header_->receipts_used = kFirstReceipts;
   header_->magic = kMagic;
   header_->scrambler = scrambler;
-  header_->seats[kOwnerSeat].phase = Phase::taken;
-  header_->seats_used = 1;
+  header_->members[kOwnerMember].phase = Phase::taken;
+  header_->members_used = 1;
 }
 
 Ledger::Ledger(Descriptor file) : file_(std::move(file)) {
@@ -77,42 +77,43 @@ Ledger::Tile& Ledger::tile(Entry entry) {
 
 Ledger::Record& Ledger::record(Entry entry) { return tile(entry).records[entry % kTileSlots]; }
 
-std::atomic<std::uint16_t>& Ledger::stake(Entry entry, std::uint32_t seat) {
-  return tile(entry).stakes[seat][entry % kTileSlots];
+std::atomic<std::uint16_t>& Ledger::count_of(Entry entry, std::uint32_t member) {
+  return tile(entry).counts[member][entry % kTileSlots];
 }
 
-Ledger::Seat Ledger::reserve_seat(Descriptor file) {
+Ledger::Membership Ledger::reserve_membership(Descriptor file) {
   Pin pin = file.pin();
   try {
-    sweep_seats();
-  } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): a seat may be free as it is.
+    sweep_members();
+  } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): a row may be free as it is.
   }
-  for (std::uint32_t number = kOwnerSeat + 1; number < kSeats; ++number) {
-    Header::Seat& seat = header_->seats[number];
-    if (seat.phase != Phase::free || !file.try_lock(number)) continue;
-    if (seat.phase != Phase::free) {
+  for (std::uint32_t number = kOwnerMember + 1; number < kMembers; ++number) {
+    Header::Member& member = header_->members[number];
+    if (member.phase != Phase::free || !file.try_lock(number)) continue;
+    if (member.phase != Phase::free) {
       file.unlock(number);
       continue;
     }
-    std::uint32_t used = header_->seats_used;
-    while (used <= number && !header_->seats_used.compare_exchange_weak(used, number + 1)) {
+    std::uint32_t used = header_->members_used;
+    while (used <= number && !header_->members_used.compare_exchange_weak(used, number + 1)) {
     }
-    seat.heir = 0;
-    seat.phase = Phase::taken;
+    member.awaited_pid = 0;
+    member.phase = Phase::taken;
     return {std::move(file), std::move(pin), number};
   }
-  throw DeviceError(concat(kSeats, " processes already use the shared memory of this one's owner"));
+  throw DeviceError(
+      concat(kMembers, " processes already use the shared memory of this one's owner"));
 }
 
-void Ledger::sit(Seat seat) {
-  file_ = std::move(seat.file);
-  pin_ = std::move(seat.pin);
-  seat_ = seat.number;
+void Ledger::join(Membership membership) {
+  file_ = std::move(membership.file);
+  pin_ = std::move(membership.pin);
+  member_ = membership.number;
 }
 
-void Ledger::leave(int heir, std::chrono::milliseconds grace) {
-  header_->seats[seat_].grace_ms = grace.count();
-  header_->seats[seat_].heir = heir;
+void Ledger::leave(int awaited_pid, std::chrono::milliseconds grace) {
+  header_->members[member_].grace_ms = grace.count();
+  header_->members[member_].awaited_pid = awaited_pid;
 }
 
 std::int32_t Ledger::id_of(Entry entry) const {
@@ -141,29 +142,29 @@ Entry Ledger::publish(const Extent& extent) {
   Record& slot = record(entry);
   next_entries_.pop_back();
   slot.extent = extent;
-  stake(entry, seat_) = kHeld;
+  count_of(entry, member_) = kHeld;
   slot.state = live_state(entry);
   return entry;
 }
 
-const Extent* Ledger::hold(Entry entry, std::uint32_t seat) {
+const Extent* Ledger::hold(Entry entry, std::uint32_t member) {
   if (entry % kSlots >= header_->slots_used) return nullptr;
   Record& slot = record(entry);
   std::uint64_t state = slot.state;
   if (!names(state, entry)) return nullptr;
-  stake(entry, seat) |= kHeld;
-  // A `retire` that has already passed this seat then fails.
+  count_of(entry, member) |= kHeld;
+  // A `retire` that has already passed this member then fails.
   while (names(state, entry)) {
     const std::uint64_t next = live_state(entry) | static_cast<std::uint32_t>(state + 1);
     if (slot.state.compare_exchange_weak(state, next)) return &slot.extent;
   }
-  stake(entry, seat) &= static_cast<std::uint16_t>(~kHeld);
+  count_of(entry, member) &= static_cast<std::uint16_t>(~kHeld);
   ++header_->drops;
   return nullptr;
 }
 
 void Ledger::drop(Entry entry) {
-  stake(entry, seat_) &= static_cast<std::uint16_t>(~kHeld);
+  count_of(entry, member_) &= static_cast<std::uint16_t>(~kHeld);
   ++header_->drops;
 }
 
@@ -171,11 +172,11 @@ bool Ledger::retire(Entry entry) {
   Record& slot = record(entry);
   std::uint64_t state = slot.state;
   if (!names(state, entry)) return true;
-  for (std::uint32_t seat = 0; seat < header_->seats_used; ++seat) {
-    if (stake(entry, seat) != 0) return false;
+  for (std::uint32_t member = 0; member < header_->members_used; ++member) {
+    if (count_of(entry, member) != 0) return false;
   }
   if (!slot.state.compare_exchange_strong(state, 0)) return false;
-  if (seat_ == kOwnerSeat) {
+  if (member_ == kOwnerMember) {
     const bool worn = entry + kSlots >= kEntries;
     (worn ? worn_slots_ : next_entries_).push_back((worn ? entry % kSlots : entry) + kSlots);
   }
@@ -183,7 +184,7 @@ bool Ledger::retire(Entry entry) {
 }
 
 std::uint64_t Ledger::drops() const { return header_->drops; }
-bool Ledger::has_flights() { return mask_row(seat_, UINT16_MAX) != 0; }
+bool Ledger::has_handles_in_flight() { return mask_row(member_, UINT16_MAX) != 0; }
 bool Ledger::has_keeper() const { return file_.locked_by_another(kKeeperByte); }
 bool Ledger::orphaned() const { return header_->orphaned; }
 

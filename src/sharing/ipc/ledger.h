@@ -31,21 +31,22 @@ struct Extent {
   std::uint64_t device_type;  ///< 0 if the memory is the file's own.
 };
 
-/// How long handles outlive a sender that was killed, or the heir of one that was not.
+/// How long handles outlive a sender that was killed, or the process that it named in `leave`.
 inline constexpr std::chrono::seconds kShortGrace{5};
 
 /// Who holds the shared blocks of one process, their *owner*. It lives in an anonymous file, which
 /// every process that uses one of the blocks maps.
 ///
-/// Each such process has a *seat*: a row of counts, and a lock that the kernel drops when the
-/// process ends. All that it owes is in its row, and each step is one atomic operation, so it may
-/// be killed at any moment. One thread at a time may use an object.
+/// Each such process is a *member*: it has a row of counts, and a lock that the kernel drops when
+/// the process ends. All that it holds is in its row, and each step is one atomic operation, so it
+/// may be killed at any moment. One thread at a time may use an object.
 class Ledger {
  public:
   struct Header;
   struct Record;
   struct Tile;
-  struct Seat {
+  /// A member's number, and the descriptor that holds its lock.
+  struct Membership {
     Descriptor file;
     Pin pin;
     std::uint32_t number;
@@ -53,22 +54,22 @@ class Ledger {
 
   /// A new ledger, with this process as its owner.
   Ledger();
-  /// Opens one, without taking a seat. Throws DeviceError if it is of another version.
+  /// Opens one, without joining it. Throws DeviceError if it is of another version.
   explicit Ledger(Descriptor file);
   ~Ledger();
   Ledger(const Ledger&) = delete;
   Ledger& operator=(const Ledger&) = delete;
 
   const Descriptor& file() const { return file_; }
-  std::uint32_t seat() const { return seat_; }
-  /// Finds a seat, for this process or for a child to be. Throws DeviceError if all are taken.
-  Seat reserve_seat() { return reserve_seat(file_.reopen()); }
+  std::uint32_t member() const { return member_; }
+  /// Finds a free row, for this process or for a child to be. Throws DeviceError if all are taken.
+  Membership reserve_membership() { return reserve_membership(file_.reopen()); }
   /// The same, with a descriptor from `file().reopen()`.
-  Seat reserve_seat(Descriptor file);
-  void sit(Seat seat);
-  /// Declares a normal exit: handles in flight then last while `heir` lives, until none has been
-  /// received for `grace`.
-  void leave(int heir, std::chrono::milliseconds grace);
+  Membership reserve_membership(Descriptor file);
+  void join(Membership membership);
+  /// Declares a normal exit: handles in flight then last while `awaited_pid` lives, until none has
+  /// been received for `grace`.
+  void leave(int awaited_pid, std::chrono::milliseconds grace);
 
   /// The number that users see. Those near a valid one are most unlikely to be valid.
   std::int32_t id_of(Entry entry) const;
@@ -80,56 +81,57 @@ class Ledger {
   Entry publish(const Extent& extent);
 
   /// Keeps a block alive until `drop`. Null if it is gone.
-  const Extent* hold(Entry entry) { return hold(entry, seat_); }
-  const Extent* hold(Entry entry, std::uint32_t seat);
+  const Extent* hold(Entry entry) { return hold(entry, member_); }
+  const Extent* hold(Entry entry, std::uint32_t member);
   /// These need the block held.
   void drop(Entry entry);
   void send(Entry entry);
-  /// Uses up a handle in flight from a seat or, with none named, from any. False if there is none.
+  /// Uses up a handle in flight from a member or, with none named, from any. False if there is
+  /// none.
   bool receive(Entry entry, std::optional<std::uint32_t> sender);
   /// The same two for a handle that has a receipt, so that no other can stand in for it.
   Receipt send_once(Entry entry);
   bool receive_once(Entry entry, Receipt receipt);
   /// Cancels this process's handles to blocks that it has not held for `lifetime`. Time passes
   /// only by `elapsed`.
-  void expire_flights(std::chrono::milliseconds elapsed, std::chrono::milliseconds lifetime);
+  void expire_handles(std::chrono::milliseconds elapsed, std::chrono::milliseconds lifetime);
   /// Ends a block if nobody holds it and no handle is in flight.
   bool retire(Entry entry);
 
   /// Changes whenever a block may have become ready to retire.
   std::uint64_t drops() const;
-  bool has_flights();
+  bool has_handles_in_flight();
   bool has_keeper() const;
   bool orphaned() const;
 
   // In sweep.cpp. Any process may call these, several at once.
 
-  /// Cancels the stakes of processes that have ended.
-  void sweep_seats();
+  /// Clears the rows of processes that have ended.
+  void sweep_members();
   /// Once the owner has ended, frees all memory but that of the blocks which are left, and returns
   /// those. Returns nothing before that, or if they are as at the last call.
   std::optional<std::vector<Extent>> sweep_blocks();
 
  private:
-  static constexpr std::uint32_t kNoSeat = UINT32_MAX;
+  static constexpr std::uint32_t kNoMember = UINT32_MAX;
 
   Tile& tile(Entry entry);
   Record& record(Entry entry);
-  std::atomic<std::uint16_t>& stake(Entry entry, std::uint32_t seat);
+  std::atomic<std::uint16_t>& count_of(Entry entry, std::uint32_t member);
   std::atomic<Receipt>* receipts();
   /// 0 if the table is full.
   Receipt issue_receipt(Entry entry);
-  /// Cancels those of a seat's receipts whose place in the table is `chosen`.
-  void cancel_receipts(std::uint32_t seat, const std::function<bool(std::uint32_t)>& chosen);
-  void sweep_seat(std::uint32_t seat);
-  /// Clears the bits of a row that are not in `kept`. Returns the flights that remain.
-  std::uint64_t mask_row(std::uint32_t seat, std::uint16_t kept);
+  /// Cancels those of a member's receipts whose place in the table is `chosen`.
+  void cancel_receipts(std::uint32_t member, const std::function<bool(std::uint32_t)>& chosen);
+  void sweep_member(std::uint32_t member);
+  /// Clears the bits of a row that are not in `kept`. Returns the handles left in flight.
+  std::uint64_t mask_row(std::uint32_t member, std::uint16_t kept);
 
   Descriptor file_;
-  Pin pin_;  ///< The seat must last as long as the mappings, whatever descriptors are closed.
+  Pin pin_;  ///< The lock must last as long as the mappings, whatever descriptors are closed.
   Header* header_ = nullptr;
   std::array<Tile*, kSlots / kTileSlots> tiles_{};
-  std::uint32_t seat_ = kNoSeat;
+  std::uint32_t member_ = kNoMember;
   std::uint64_t swept_drops_ = UINT64_MAX;
 
   // What this process has sent.

@@ -34,54 +34,55 @@ bool is_running(int pid) {
 
 }  // namespace
 
-std::uint64_t Ledger::mask_row(std::uint32_t seat, std::uint16_t kept) {
-  std::uint64_t flights = 0;
+std::uint64_t Ledger::mask_row(std::uint32_t member, std::uint16_t kept) {
+  std::uint64_t handles = 0;
   for (std::uint32_t slot = 0; slot < header_->slots_used; ++slot) {
-    std::atomic<std::uint16_t>& count = stake(slot, seat);
+    std::atomic<std::uint16_t>& count = count_of(slot, member);
     if ((count & ~unsigned{kept}) != 0) count &= kept;
-    flights += count / kFlight;
+    handles += count / kOneHandle;
   }
-  return flights;
+  return handles;
 }
 
-void Ledger::sweep_seats() {
-  for (std::uint32_t seat = 0; seat < header_->seats_used; ++seat) {
-    if (seat == seat_ || header_->seats[seat].phase == Phase::free || !file_.try_lock(seat)) {
+void Ledger::sweep_members() {
+  for (std::uint32_t member = 0; member < header_->members_used; ++member) {
+    if (member == member_ || header_->members[member].phase == Phase::free ||
+        !file_.try_lock(member)) {
       continue;
     }
     try {
-      sweep_seat(seat);
+      sweep_member(member);
     } catch (...) {
-      file_.unlock(seat);
+      file_.unlock(member);
       throw;
     }
-    file_.unlock(seat);
+    file_.unlock(member);
   }
 }
 
-void Ledger::sweep_seat(std::uint32_t number) {
-  Header::Seat& seat = header_->seats[number];
-  if (seat.phase == Phase::free) return;
-  if (number == kOwnerSeat) header_->orphaned = true;
-  const std::uint64_t flights = mask_row(number, static_cast<std::uint16_t>(~kHeld));
+void Ledger::sweep_member(std::uint32_t number) {
+  Header::Member& member = header_->members[number];
+  if (member.phase == Phase::free) return;
+  if (number == kOwnerMember) header_->orphaned = true;
+  const std::uint64_t handles = mask_row(number, static_cast<std::uint16_t>(~kHeld));
   const std::int64_t now = now_ms();
   const std::int64_t soon = now + milliseconds(kShortGrace).count();
-  if (seat.phase == Phase::taken || flights != seat.flights) {
+  if (member.phase == Phase::taken || handles != member.handles) {
     // A receiver that is working through the handles gets time for the rest.
-    seat.deadline_ms = seat.heir != 0 ? now + seat.grace_ms : soon;
-    seat.flights = flights;
+    member.deadline_ms = member.awaited_pid != 0 ? now + member.grace_ms : soon;
+    member.handles = handles;
     ++header_->drops;
-    seat.phase = Phase::deserted;
+    member.phase = Phase::deserted;
   }
-  if (seat.heir != 0 && !is_running(seat.heir)) {
-    seat.deadline_ms = std::min<std::int64_t>(seat.deadline_ms, soon);
-    seat.heir = 0;
+  if (member.awaited_pid != 0 && !is_running(member.awaited_pid)) {
+    member.deadline_ms = std::min<std::int64_t>(member.deadline_ms, soon);
+    member.awaited_pid = 0;
   }
-  if (flights != 0 && now < seat.deadline_ms) return;
+  if (handles != 0 && now < member.deadline_ms) return;
   cancel_receipts(number, [](std::uint32_t /*place*/) { return true; });
   mask_row(number, 0);
   ++header_->drops;
-  seat.phase = Phase::free;
+  member.phase = Phase::free;
 }
 
 std::optional<std::vector<Extent>> Ledger::sweep_blocks() {

@@ -7,8 +7,8 @@
 
 #include "base/lifecycle.h"
 #include "stream/stream_state.h"
-#include "tools/races/lanes.h"
 #include "tools/races/report.h"
+#include "tools/races/strands.h"
 
 namespace devhal::detail::races {
 namespace {
@@ -49,8 +49,8 @@ struct State {
   }
 
   std::set<Device> checked;
-  Lanes lanes;
-  std::vector<Lane*> lane_by_timeline;
+  Strands strands;
+  std::vector<Strand*> strand_by_timeline;
   std::unordered_map<const Allocation*, Watched> blocks;
   std::array<std::pair<const Allocation*, Watched*>, 256> recent{};
   VectorClock waited_by_any;
@@ -78,56 +78,57 @@ constinit thread_local Host* own_host = nullptr;
 
 Host& this_host() { return own_host != nullptr ? *own_host : make_host(); }
 
-[[gnu::noinline]] Lane& join_lane(StreamState& stream, const Host& host,
-                                  std::unique_lock<SpinLock>& lock) {
+[[gnu::noinline]] Strand& join_strand(StreamState& stream, const Host& host,
+                                      std::unique_lock<SpinLock>& lock) {
   lock.unlock();
   std::string label = stream.label();
   lock.lock();
-  std::vector<Lane*>& lanes = state->lane_by_timeline;
-  lanes.resize(std::max(lanes.size(), stream.index() + 1));
-  Lane*& lane = lanes[stream.index()];
-  if (lane == nullptr) {
+  std::vector<Strand*>& strands = state->strand_by_timeline;
+  strands.resize(std::max(strands.size(), stream.index() + 1));
+  Strand*& strand = strands[stream.index()];
+  if (strand == nullptr) {
     const std::uintptr_t native = stream.borrowed() ? stream.queue().native_handle() : 0;
-    lane = &state->lanes.join(stream.device().device(), native, std::move(label), host.clock,
-                              state->waited_by_any);
+    strand = &state->strands.join(stream.device().device(), native, std::move(label), host.clock,
+                                  state->waited_by_any);
   }
-  return *lane;
+  return *strand;
 }
 
-Lane* find_lane(const StreamState& stream) {
-  const std::vector<Lane*>& lanes = state->lane_by_timeline;
-  return stream.index() < lanes.size() ? lanes[stream.index()] : nullptr;
+Strand* find_strand(const StreamState& stream) {
+  const std::vector<Strand*>& strands = state->strand_by_timeline;
+  return stream.index() < strands.size() ? strands[stream.index()] : nullptr;
 }
 
 /// Locks the checker for a call on a stream. What the call queues comes after all that the calling
 /// thread has waited for.
 struct Call {
   explicit Call(StreamState& stream)
-      : host(this_host()), lock(checker_lock), lane(lane_of(stream)) {
-    if (std::exchange(lane.merged_host, host.version) != host.version) lane.clock.merge(host.clock);
+      : host(this_host()), lock(checker_lock), strand(strand_of(stream)) {
+    if (std::exchange(strand.merged_host, host.version) != host.version)
+      strand.clock.merge(host.clock);
   }
 
-  Lane& lane_of(StreamState& stream) {
-    Lane* known = find_lane(stream);
-    return known != nullptr ? *known : join_lane(stream, host, lock);
+  Strand& strand_of(StreamState& stream) {
+    Strand* known = find_strand(stream);
+    return known != nullptr ? *known : join_strand(stream, host, lock);
   }
 
   /// Two threads can only have an order through means that we do not see. So between threads any
   /// thread's wait counts, while within one only its own do, which timing cannot change.
   bool comes_after(const Touch& old) const {
-    return lane.clock[old.lane] >= old.count ||
-           (old.thread != host.id && state->waited_by_any[old.lane] >= old.count);
+    return strand.clock[old.strand] >= old.count ||
+           (old.thread != host.id && state->waited_by_any[old.strand] >= old.count);
   }
 
   Host& host;
   std::unique_lock<SpinLock> lock;
-  Lane& lane;
+  Strand& strand;
 };
 
 [[noreturn, gnu::noinline]] void throw_race(Call& call, StreamState& stream, const Touch& first,
                                             const Touch& second, const Use& use) {
-  Race race{first,     state->lanes[first.lane].label_at(first.count), second, "",
-            use.block, state->waited_by_any[first.lane] >= first.count};
+  Race race{first,     state->strands[first.strand].label_at(first.count), second, "",
+            use.block, state->waited_by_any[first.strand] >= first.count};
   call.lock.unlock();
   race.second_stream = stream.label();
   throw RaceError(describe(race));
@@ -138,29 +139,29 @@ struct Call {
 void check(StreamState& stream, const char* op, Uses uses, Actor actor) {
   const Site site = current_site();
   Call call(stream);
-  Lane& lane = call.lane;
+  Strand& strand = call.strand;
   if (actor == Actor::host) {  // It may use what its own open `access` block has waited for.
     for (const OpenAccess& open : state->open) {
-      if (open.thread == call.host.id) lane.clock.merge(open.clock);
+      if (open.thread == call.host.id) strand.clock.merge(open.clock);
     }
   }
-  const std::uint64_t count = lane.clock[lane.index] + 1;
+  const std::uint64_t count = strand.clock[strand.index] + 1;
   const auto touch = [&](const Use& use) {
-    return Touch{use.range, op, count, lane.index, call.host.id, site, use.access};
+    return Touch{use.range, op, count, strand.index, call.host.id, site, use.access};
   };
   for (const Use& use : uses) {
     if (use.range.empty()) continue;
     Watched& block = state->block_of(use);
     block.shadow.conflicts(use.range, use.access, [&](const Touch& old) {
-      if (old.lane == lane.index || call.comes_after(old)) [[likely]]
+      if (old.strand == strand.index || call.comes_after(old)) [[likely]]
         return;
-      if (block.trusted) return lane.clock.advance(old.lane, old.count);
+      if (block.trusted) return strand.clock.advance(old.strand, old.count);
       if (state->checked.contains(stream.device().device()))
         throw_race(call, stream, old, touch(use), use);
     });
   }
-  lane.clock.advance(lane.index, count);
-  lane.note_access(call.host.id);
+  strand.clock.advance(strand.index, count);
+  strand.note_access(call.host.id);
   for (const Use& use : uses) {
     if (!use.range.empty()) state->block_of(use).shadow.record(touch(use));
   }
@@ -169,7 +170,7 @@ void check(StreamState& stream, const char* op, Uses uses, Actor actor) {
 /// Adds to `clock` the accesses that conflict with a use. The checker is locked.
 void add_conflicts(const Use& use, VectorClock& clock) {
   state->block_of(use).shadow.conflicts(
-      use.range, use.access, [&](const Touch& old) { clock.advance(old.lane, old.count); });
+      use.range, use.access, [&](const Touch& old) { clock.advance(old.strand, old.count); });
 }
 
 const VectorClock& clock_at(const Moment& moment) {
@@ -194,31 +195,32 @@ struct Checker final : Observer {
 
   void stream_closed(Timeline& stream) noexcept override {
     const std::lock_guard lock(checker_lock);
-    if (state == nullptr || find_lane(stream_of(stream)) == nullptr) return;
-    state->lanes.leave(*std::exchange(state->lane_by_timeline[stream_of(stream).index()], nullptr));
+    if (state == nullptr || find_strand(stream_of(stream)) == nullptr) return;
+    state->strands.leave(
+        *std::exchange(state->strand_by_timeline[stream_of(stream).index()], nullptr));
   }
 
   void submitting(Timeline& stream, const char* name, Uses uses, Actor actor) override {
     if (actor == Actor::runtime) return;
     if (actor != Actor::waiter) return check(stream_of(stream), name, uses, actor);
     const Call call(stream_of(stream));
-    for (const Use& use : uses) add_conflicts(use, call.lane.clock);
+    for (const Use& use : uses) add_conflicts(use, call.strand.clock);
   }
 
   void stream_waits(Timeline& stream, Point /*source*/, const Moment& moment) override {
     if (!moment) return;
     const Call call(stream_of(stream));
-    call.lane.clock.merge(clock_at(moment));
+    call.strand.clock.merge(clock_at(moment));
   }
 
   void mark_stream(Timeline& stream, Moment& moment) override {
     const Call call(stream_of(stream));
-    moment = std::make_shared<VectorClock>(call.lane.clock);
+    moment = std::make_shared<VectorClock>(call.strand.clock);
   }
 
   void mark_device(Device device, Moment& moment) override {
     const std::lock_guard lock(checker_lock);
-    moment = std::make_shared<VectorClock>(state->lanes.everything_on(device));
+    moment = std::make_shared<VectorClock>(state->strands.everything_on(device));
   }
 
   void mark_use(const Use& use, Moment& moment) override {
@@ -234,7 +236,7 @@ struct Checker final : Observer {
     host.clock.merge(clock_at(moment));
     host.version = ++state->versions;
     state->waited_by_any.merge(clock_at(moment));
-    state->lanes.note_wait(host.id, host.clock);
+    state->strands.note_wait(host.id, host.clock);
   }
 
   /// Until it is closed, the calling thread does a CPU stream's work itself. That is no wait for
@@ -242,7 +244,7 @@ struct Checker final : Observer {
   void access_opened(const void* access, Timeline& stream) override {
     if (!stream_of(stream).synchronous()) return;
     const Call call(stream_of(stream));
-    state->open.push_back({access, call.host.id, call.lane.clock});
+    state->open.push_back({access, call.host.id, call.strand.clock});
   }
 
   /// One that closes while nothing is checked stays, and covers only what has been forgotten.

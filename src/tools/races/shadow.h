@@ -11,8 +11,8 @@ namespace devhal::detail::races {
 struct Touch {
   ByteRange range{0, 0};
   const char* op = nullptr;
-  std::uint64_t count = 0;  ///< Its number in its lane.
-  std::uint32_t lane = 0;
+  std::uint64_t count = 0;  ///< Its number in its strand.
+  std::uint32_t strand = 0;
   std::uint32_t thread = 0;  ///< Which submitted it.
   Site site = 0;
   Access access = Access::read;
@@ -20,7 +20,7 @@ struct Touch {
   friend bool operator==(const Touch&, const Touch&) = default;
 };
 
-/// For each byte of a block, its last write and each lane's last read since. Unlike a History it
+/// For each byte of a block, its last write and each strand's last read since. Unlike a History it
 /// forgets nothing on completion, so its answers do not depend on timing.
 class Shadow {
  public:
@@ -38,7 +38,7 @@ class Shadow {
     cells_.update(touch.range, [&](ByteRange /*bytes*/, Touches& touches) {
       touches.erase_if([&](const Touch& old) {
         return touch.access == Access::write ||
-               (old.access == Access::read && old.lane == touch.lane);
+               (old.access == Access::read && old.strand == touch.strand);
       });
       touches.push_back(touch);
     });

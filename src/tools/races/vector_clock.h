@@ -6,28 +6,28 @@
 
 namespace devhal::detail::races {
 
-/// For each lane, how many of its accesses are known to come before.
+/// For each strand, how many of its accesses are known to come before.
 class VectorClock {
  public:
-  std::uint64_t operator[](std::uint32_t lane) const {
-    return lane < counts_.size() ? counts_[lane] : 0;
+  std::uint64_t operator[](std::uint32_t strand) const {
+    return strand < counts_.size() ? counts_[strand] : 0;
   }
 
-  void advance(std::uint32_t lane, std::uint64_t count) {
-    if (lane >= counts_.size()) counts_.resize(lane + 1);
-    counts_[lane] = std::max(counts_[lane], count);
+  void advance(std::uint32_t strand, std::uint64_t count) {
+    if (strand >= counts_.size()) counts_.resize(strand + 1);
+    counts_[strand] = std::max(counts_[strand], count);
   }
 
   void merge(const VectorClock& other) {
     if (other.counts_.size() > counts_.size()) counts_.resize(other.counts_.size());
-    for (std::size_t lane = 0; lane < other.counts_.size(); ++lane) {
-      counts_[lane] = std::max(counts_[lane], other.counts_[lane]);
+    for (std::size_t strand = 0; strand < other.counts_.size(); ++strand) {
+      counts_[strand] = std::max(counts_[strand], other.counts_[strand]);
     }
   }
 
   bool covers(const VectorClock& other) const {
-    for (std::uint32_t lane = 0; lane < other.counts_.size(); ++lane) {
-      if ((*this)[lane] < other.counts_[lane]) return false;
+    for (std::uint32_t strand = 0; strand < other.counts_.size(); ++strand) {
+      if ((*this)[strand] < other.counts_[strand]) return false;
     }
     return true;
   }

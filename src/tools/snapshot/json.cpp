@@ -22,18 +22,18 @@ constexpr std::array<std::string_view, 5> kOps = {R"("alloc")", R"("free")", R"(
 
 class Writer : TextBuilder {
  public:
-  std::string write(const std::vector<std::pair<Device, Survey>>& surveys,
+  std::string write(const std::vector<std::pair<Device, PoolContents>>& pools,
                     const std::string& error) && {
     const std::int64_t now =
         std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
     origin_ = now;
-    for (const auto& [device, survey] : surveys) {
-      if (survey.recording) origin_ = std::min(origin_, survey.recording->began);
+    for (const auto& [device, contents] : pools) {
+      if (contents.recording) origin_ = std::min(origin_, contents.recording->began);
     }
     put(R"({"format": "devhal-snapshot", "version": )", kVersion, R"(, "time": )",
         std::time(nullptr), R"(, "pid": )", getpid(), R"(, "duration": )", now - origin_,
         ",\n\"error\": ", error.empty() ? "null" : json_string(error), ",\n\"devices\": ");
-    list(surveys, [&](const auto& entry) { put_device(entry.first, entry.second); });
+    list(pools, [&](const auto& entry) { put_device(entry.first, entry.second); });
     put(",\n\"sites\": ");
     list(sites_, [&](Site site) { put_site(site); });
     put("}\n");
@@ -65,16 +65,16 @@ class Writer : TextBuilder {
         json_string(info.function), "}");
   }
 
-  void put_device(Device device, const Survey& survey) {
-    const MemoryStats& stats = survey.stats;
+  void put_device(Device device, const PoolContents& contents) {
+    const MemoryStats& stats = contents.stats;
     put("\n{\"device\": ", json_string(device.str()), R"(, "stats": {"allocated": )",
         stats.allocated, R"(, "pending": )", stats.pending, R"(, "idle": )", stats.idle,
         R"(, "reserved": )", stats.reserved, R"(, "peak_allocated": )", stats.peak_allocated,
         R"(, "peak_reserved": )", stats.peak_reserved, R"(, "limit": )", stats.limit, "},");
-    put_occupancy(survey.now);
+    put_occupancy(contents.now);
     put(",\n\"history\": ");
-    if (survey.recording) {
-      put_recording(*survey.recording, survey.now);
+    if (contents.recording) {
+      put_recording(*contents.recording, contents.now);
     } else {
       put("null");
     }
@@ -136,9 +136,9 @@ class Writer : TextBuilder {
 
 }  // namespace
 
-std::string snapshot_json(const std::vector<std::pair<Device, Survey>>& surveys,
+std::string snapshot_json(const std::vector<std::pair<Device, PoolContents>>& pools,
                           const std::string& error) {
-  return Writer().write(surveys, error);
+  return Writer().write(pools, error);
 }
 
 }  // namespace devhal::detail

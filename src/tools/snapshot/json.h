@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "devhal/device.h"
-#include "tools/snapshot/survey.h"
+#include "tools/snapshot/contents.h"
 
 namespace devhal::detail {
 
 /// A snapshot in the format of docs/snapshots.md. `error` is empty unless one caused it.
-std::string snapshot_json(const std::vector<std::pair<Device, Survey>>& surveys,
+std::string snapshot_json(const std::vector<std::pair<Device, PoolContents>>& pools,
                           const std::string& error);
 
 }  // namespace devhal::detail

@@ -179,17 +179,17 @@ void Recorder::set_limit(std::size_t events, Pool* pool) {
   pool != nullptr&& events != 0 && !on() ? pool->inspect(apply) : apply({}, {});
 }
 
-Survey Recorder::survey(Pool& pool) {
-  Survey survey;
+PoolContents Recorder::contents_of(Pool& pool) {
+  PoolContents contents;
   pool.inspect([&](Occupancy occupancy, const MemoryStats& stats) {
-    survey.stats = stats;
-    survey.now = std::move(occupancy);
+    contents.stats = stats;
+    contents.now = std::move(occupancy);
     const std::lock_guard lock(logs_lock);
     if (!log_) return;
-    survey.now.blocks = log_->blocks(survey.now.blocks);
-    survey.recording = log_->recording();
+    contents.now.blocks = log_->blocks(contents.now.blocks);
+    contents.recording = log_->recording();
   });
-  return survey;
+  return contents;
 }
 
 void Recorder::note(PoolChange what, Address address, std::size_t bytes) noexcept {

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "pool/pool.h"
-#include "tools/snapshot/survey.h"
+#include "tools/snapshot/contents.h"
 
 namespace devhal::detail {
 
@@ -22,7 +22,7 @@ class Recorder {
   /// Keeps the latest `events`. With 0 it stops, and forgets what it had. `pool` is null if that is
   /// still to be used.
   void set_limit(std::size_t events, Pool* pool);
-  Survey survey(Pool& pool);
+  PoolContents contents_of(Pool& pool);
 
   /// Takes what the pool tells its listener.
   void note(PoolChange change, Address address, std::size_t bytes) noexcept;

@@ -45,13 +45,13 @@ std::string take_snapshot(std::optional<Device> only, const std::string& error) 
   if (only && !only->is_host() && find_device(*only) == nullptr) require_counted(*only);
   if (find_device(DeviceType::cpu_shared) != nullptr) collect_shared();
   const Unlocked unlocked;
-  std::vector<std::pair<Device, Survey>> surveys;
+  std::vector<std::pair<Device, PoolContents>> pools;
   for (DeviceState* state : open_devices()) {
     if (only && *only != state->device()) continue;
-    surveys.emplace_back(state->device(),
-                         find_watched(state->device())->recorder.survey(state->pool()));
+    pools.emplace_back(state->device(),
+                       find_watched(state->device())->recorder.contents_of(state->pool()));
   }
-  return snapshot_json(surveys, error);
+  return snapshot_json(pools, error);
 }
 
 /// Returns the line to add to the error's message.

@@ -105,7 +105,7 @@ def test_includes_point_down_and_form_no_cycle(graph):
 @pytest.mark.parametrize(
     ("file", "included", "fault"),
     [
-        ("src/stream/submit.h", "src/tools/races/lanes.h", "upward"),
+        ("src/stream/submit.h", "src/tools/races/strands.h", "upward"),
         ("src/stream/wait.h", "include/devhal/tensor.h", "upward"),
         ("src/pool/pool.cpp", "src/drivers/table.h", "upward"),
         ("python/src/arrays.cpp", "src/base/text.h", "private"),

@@ -1,4 +1,4 @@
-#include "tools/snapshot/survey.h"
+#include "tools/snapshot/contents.h"
 
 #include <map>
 #include <ranges>

@@ -43,7 +43,7 @@ struct PoolRecording {
   MemoryPeak peak;
 };
 
-struct Survey {
+struct PoolContents {
   MemoryStats stats;
   Occupancy now;
   std::optional<PoolRecording> recording;  ///< Its events end in `now`.

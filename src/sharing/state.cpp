@@ -1,4 +1,4 @@
-#include "sharing/holdings.h"
+#include "sharing/state.h"
 
 #include <sys/mman.h>
 
@@ -33,7 +33,7 @@ Store::Store() {
 
 Store::Store(std::int32_t ledger_name, ipc::Descriptor file)
     : name(ledger_name), ledger(std::move(file)) {
-  ledger.sit(ledger.reserve_seat());
+  ledger.join(ledger.reserve_membership());
 }
 
 void Store::ensure_keeper() {
@@ -52,8 +52,8 @@ void Store::deposit(const Mapping& mapping) const {
   ipc::call_keeper(name, ipc::Verb::deposit, mapping.segment, memory.get());
 }
 
-Holdings& holdings() {
-  static auto* const state = new Holdings;
+SharingState& sharing_state() {
+  static auto* const state = new SharingState;
   return *state;
 }
 
@@ -61,7 +61,7 @@ Freed::~Freed() {
   for (const Item& item : items) item.pool->free(item.block);
 }
 
-SharedBlock& Holdings::new_block(Store& store, ipc::Entry entry, DeviceState& device) {
+SharedBlock& SharingState::new_block(Store& store, ipc::Entry entry, DeviceState& device) {
   SharedOwner& owner = owners.try_emplace(&device, device).first->second;
   std::vector<SharedBlock*>& records = owner.spare_records;
   if (records.empty()) records.emplace_back(new SharedBlock)->owner = &owner;
@@ -77,7 +77,7 @@ SharedBlock& Holdings::new_block(Store& store, ipc::Entry entry, DeviceState& de
   return block;
 }
 
-bool Holdings::try_finish(SharedBlock& block, Freed& freed) {
+bool SharingState::try_finish(SharedBlock& block, Freed& freed) {
   Store& store = *block.store;
   if (block.backing != nullptr) {
     // Only this process reuses the memory, so its pool can order that after the last uses.
@@ -100,7 +100,7 @@ bool Holdings::try_finish(SharedBlock& block, Freed& freed) {
   return true;
 }
 
-void Holdings::finish_received(SharedBlock& block) {
+void SharingState::finish_received(SharedBlock& block) {
   const Clock pending = block.history.pending();
   Freed none;
   block.listed = !try_finish(block, none);
@@ -114,14 +114,14 @@ void Holdings::finish_received(SharedBlock& block) {
   });
 }
 
-void Holdings::finish_lent(std::size_t patience, Freed& freed) {
-  for (std::size_t left = lent.size(); left != 0 && patience != 0; --left) {
-    SharedBlock* block = lent.front();
-    lent.pop_front();
+void SharingState::finish_held_by_others(std::size_t patience, Freed& freed) {
+  for (std::size_t left = held_by_others.size(); left != 0 && patience != 0; --left) {
+    SharedBlock* block = held_by_others.front();
+    held_by_others.pop_front();
     if (block->references != 0) {  // It has been received again.
       block->listed = false;
     } else if (!try_finish(*block, freed)) {
-      lent.push_back(block);
+      held_by_others.push_back(block);
       --patience;
     }
   }

@@ -11,8 +11,8 @@
 #include "base/thread.h"
 #include "devhal/detail/frontend.h"
 #include "sharing/fork.h"
-#include "sharing/holdings.h"
 #include "sharing/ipc/keeper.h"
+#include "sharing/state.h"
 
 namespace devhal::detail {
 namespace {
@@ -21,10 +21,10 @@ using namespace std::chrono_literals;
 
 /// Unused memory is given up after this many sweeps.
 constexpr int kIdleSweeps = 4;
-/// How long handles outlive a normal exit, while the heir lives and none is received.
+/// How long handles outlive a normal exit, while the awaited process lives and none is received.
 constexpr auto kLongGrace = 60s;
 
-// Under the holdings' mutex.
+// Under `SharingState::mutex`.
 bool running = false;
 bool exiting = false;
 int parent = getppid();
@@ -33,9 +33,9 @@ int parent = getppid();
 bool sweep_store(Store& store, bool own, std::vector<std::shared_ptr<Mapping>>& unused) {
   ipc::Ledger& ledger = store.ledger;
   // Counted in sweeps, so that time in which this process is stopped costs its handles nothing.
-  ledger.expire_flights(ipc::kSweepPeriod, store.handle_lifetime);
+  ledger.expire_handles(ipc::kSweepPeriod, store.handle_lifetime);
   const bool kept = ledger.has_keeper();
-  if (own || !kept) ledger.sweep_seats();
+  if (own || !kept) ledger.sweep_members();
   if (!kept) ledger.sweep_blocks();
   if (!own) {
     const bool finished = ledger.orphaned();
@@ -47,14 +47,14 @@ bool sweep_store(Store& store, bool own, std::vector<std::shared_ptr<Mapping>>& 
       unused.push_back(mapping);
       return true;
     });
-    if (store.segments.empty() && !ledger.has_flights()) return false;
+    if (store.segments.empty() && !ledger.has_handles_in_flight()) return false;
   }
   if (!kept) store.ensure_keeper();
   return true;
 }
 
-void sweep(Holdings& state) {
-  release_guests();
+void sweep(SharingState& state) {
+  release_for_ended_children();
   std::vector<Pool*> idle_pools;
   {
     std::vector<std::shared_ptr<Mapping>> unused;
@@ -67,7 +67,7 @@ void sweep(Holdings& state) {
         return false;
       }
     });
-    state.finish_lent(SIZE_MAX, freed);
+    state.finish_held_by_others(SIZE_MAX, freed);
     if (state.sweeps_since_allocation < kIdleSweeps) {
       ++state.sweeps_since_allocation;
     } else {
@@ -81,7 +81,7 @@ void sweep(Holdings& state) {
 
 void work() {
   const QuietErrors quiet;
-  Holdings& state = holdings();
+  SharingState& state = sharing_state();
   for (;;) {
     std::this_thread::sleep_for(ipc::kSweepPeriod);
     {
@@ -97,8 +97,8 @@ void work() {
   }
 }
 
-struct Janitor final : Participant {
-  Janitor() noexcept : Participant(LockRank::sharing) {}
+struct Sweeper final : Participant {
+  Sweeper() noexcept : Participant(LockRank::sharing) {}
 
   void restart_in_child() noexcept override {
     running = false;
@@ -106,22 +106,22 @@ struct Janitor final : Participant {
   }
   void at_exit() noexcept override {
     leave_shared(0);
-    const std::lock_guard lock(holdings().mutex);
+    const std::lock_guard lock(sharing_state().mutex);
     exiting = true;
   }
-} janitor;
+} sweeper;
 
 }  // namespace
 
-void need_janitor() noexcept {
+void need_sweeper() noexcept {
   if (!running) running = start_background_thread("devhal-shared", work);
 }
 
-void leave_shared(int heir) noexcept {
-  Holdings& state = holdings();
+void leave_shared(int awaited_pid) noexcept {
+  SharingState& state = sharing_state();
   const std::lock_guard lock(state.mutex);
-  if (state.heir == 0) state.heir = heir != 0 ? heir : parent;
-  for (const auto& [name, store] : state.stores) store->ledger.leave(state.heir, kLongGrace);
+  if (state.awaited_pid == 0) state.awaited_pid = awaited_pid != 0 ? awaited_pid : parent;
+  for (const auto& [name, store] : state.stores) store->ledger.leave(state.awaited_pid, kLongGrace);
 }
 
 }  // namespace devhal::detail
