@@ -46,20 +46,22 @@ Clock History::pending() const {
   return clock;
 }
 
+void History::drop_settled(Users& users) {
+  users.erase_if([](const User& old) { return old.point.settled(); });
+}
+
 void History::collect_from_index(const Timeline* timeline, ByteRange range, Access access,
                                  Clock& waits) const {
   index_->cells.visit(range, [&](ByteRange /*bytes*/, const Users& users) {
-    for (const User& old : users) {
-      if (must_follow(old, timeline, access) && !old.point.settled()) waits.advance(old.point);
-    }
+    collect(users, timeline, access, waits);
   });
 }
 
 void History::record_in_index(const Entry& use) {
   const User user{use.point, use.access};
-  cells().update(use.range, [&](ByteRange /*bytes*/, Users& users) {
-    users.erase_if([&](const User& old) { return supersedes(user, old) || old.point.settled(); });
-    users.push_back(user);
+  cells().update(use.range, [&](ByteRange bytes, Users& users) {
+    if (bytes != use.range) drop_settled(users);  // So that the cells can merge.
+    add(users, user);
   });
   if (index_->cells.size() != 1) return;
   // Work on slices has given way to work on the whole.
@@ -83,9 +85,8 @@ RangeMap<History::Users>& History::cells() {
     list_.clear();
   }
   if (index_->cells.size() >= std::max(index_->sweep_at, kFewestToSweep)) {
-    index_->cells.update_cells(
-        [](Users& users) { users.erase_if([](const User& old) { return old.point.settled(); }); });
-    index_->sweep_at = 2 * index_->cells.size();
+    index_->cells.update_cells(drop_settled);
+    index_->sweep_at = std::max(index_->sweep_at, 2 * index_->cells.size());
   }
   return index_->cells;
 }

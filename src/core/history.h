@@ -39,13 +39,16 @@ class History {
     });
   }
 
-  /// Adds to `waits` the points that an access on `timeline` must run after.
+  /// Adds to `waits` the points that an access on `timeline` must run after. It does not ask which
+  /// are settled, since each look at another stream's progress costs a cache miss.
   void collect(const Timeline* timeline, ByteRange range, Access access, Clock& waits) const {
-    if (index_) [[unlikely]]
+    if (index_) [[unlikely]] {
+      if (const Users* users = index_->cells.lookup(range))
+        return collect(*users, timeline, access, waits);
       return collect_from_index(timeline, range, access, waits);
+    }
     for (const Entry& use : list_) {
-      if (must_follow({use.point, use.access}, timeline, access) && use.range.overlaps(range) &&
-          !use.point.settled()) {
+      if (must_follow({use.point, use.access}, timeline, access) && use.range.overlaps(range)) {
         waits.advance(use.point);
       }
     }
@@ -58,11 +61,15 @@ class History {
   /// Notes an access that runs after all that `collect` named for it.
   void record(Point point, ByteRange range, Access access) {
     if (range.empty()) return;
+    if (index_) [[unlikely]] {
+      if (Users* users = index_->cells.lookup(range)) return add(*users, {point, access});
+      return record_in_index({point, range, access});
+    }
     list_.erase_if([&](const Entry& old) {
       return (supersedes({point, access}, {old.point, old.access}) && range.contains(old.range)) ||
              old.point.settled();
     });
-    if (index_ || list_.size() >= kMostListed) [[unlikely]]
+    if (list_.size() >= kMostListed) [[unlikely]]
       return record_in_index({point, range, access});
     list_.push_back({point, range, access});
   }
@@ -80,10 +87,10 @@ class History {
     clear();
     for (const Point& point : points) list_.push_back({point, kAllBytes, Access::write});
   }
+  bool indexed() const { return index_ != nullptr; }
   /// Gives up the index, and with it the ranges. The two calls below need that.
   void flatten() {
-    if (index_) [[unlikely]]
-      reset(pending());
+    if (index_) reset(pending());
   }
   /// Whether no work but that of `timeline` (which may be null) is still to complete.
   bool ready_for(const Timeline* timeline) const {
@@ -101,7 +108,7 @@ class History {
       last_use = std::max(last_use, use.point.seq);
     }
     list_.clear();
-    if (last_use != 0) list_.push_back({{timeline, last_use}, kAllBytes, Access::write});
+    if (last_use != 0) list_.assign_one({{timeline, last_use}, kAllBytes, Access::write});
     return true;
   }
 
@@ -114,7 +121,8 @@ class History {
 
     friend bool operator==(const User&, const User&) = default;
   };
-  using Users = SmallVector<User, 3>;  ///< Oldest first.
+  static constexpr std::uint32_t kUsualUsers = 3;
+  using Users = SmallVector<User, kUsualUsers>;  ///< Oldest first.
 
   struct Index {
     RangeMap<Users> cells;
@@ -130,6 +138,19 @@ class History {
     return user.access == Access::write ||
            (old.point.timeline == user.point.timeline && old.access == Access::read);
   }
+
+  static void collect(const Users& users, const Timeline* timeline, Access access, Clock& waits) {
+    for (const User& old : users) {
+      if (must_follow(old, timeline, access)) waits.advance(old.point);
+    }
+  }
+  static void add(Users& users, User user) {
+    if (user.access == Access::write) users.clear();
+    users.erase_if([&](const User& old) { return supersedes(user, old); });
+    if (users.size() >= kUsualUsers) drop_settled(users);
+    users.push_back(user);
+  }
+  static void drop_settled(Users& users);
 
   void collect_from_index(const Timeline* timeline, ByteRange range, Access access,
                           Clock& waits) const;

@@ -2,6 +2,16 @@
 
 namespace devhal::detail {
 
+Layouts PackedLayouts::unpack() const {
+  Layouts layouts;
+  for (const std::int64_t* word = words_.begin(); word != words_.end();) {
+    const std::int64_t* const end = word + 1 + (*word >> 8);
+    layouts.push_back({static_cast<DType>(*word & 0xff), {word + 1, end}});
+    word = end;
+  }
+  return layouts;
+}
+
 Layouts layouts_of(const BuiltinOp& builtin) {
   Layouts layouts;
   const auto end_with = [&](std::int64_t rows, std::int64_t columns, bool transposed) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
 #include <map>
 #include <utility>
+#include <vector>
 
 namespace devhal::detail {
 
@@ -25,19 +27,35 @@ struct ByteRange {
 
 inline constexpr ByteRange kAllBytes{0, SIZE_MAX};
 
-/// A value for every byte, which is `Value{}` at first. It stores one *cell* for each longest run
-/// of bytes that share some other value. A call costs the logarithm of the number of cells, plus
-/// the cells in its range. Not thread-safe.
+/// A value for every byte, which is `Value{}` at first. It stores a *cell* for each run of bytes
+/// that share some other value. A call costs the logarithm of the number of cells, plus the cells
+/// in its range. Programs use the same slices again and again, or go from one to the next, and
+/// those take constant time. Not thread-safe.
 template <class Value>
 class RangeMap {
  public:
+  RangeMap() = default;
+  RangeMap(const RangeMap&) = delete;
+  RangeMap& operator=(const RangeMap&) = delete;
+
   bool empty() const { return cells_.empty(); }
   std::size_t size() const { return cells_.size(); }
-  void clear() { cells_.clear(); }
+  void clear() {
+    cells_.clear();
+    shortcuts_ = std::vector<Shortcut>();
+  }
+
+  /// A quick look for a cell that is exactly `range`. It may miss one, but seldom one that `update`
+  /// has met twice. Do not change the value to `Value{}`.
+  Value* lookup(ByteRange range) const {
+    if (shortcuts_.empty()) return nullptr;
+    const auto& [end, cell] = shortcuts_[place_of(range)];
+    return end == range.end && cell->second.begin == range.begin ? &cell->second.value : nullptr;
+  }
 
   /// The value of the first cell in `range`, or null.
   const Value* first_in(ByteRange range) const {
-    const auto cell = cells_.upper_bound(range.begin);
+    const auto cell = search(*this, range);
     const bool found = cell != cells_.end() && range.overlaps({cell->second.begin, cell->first});
     return found ? &cell->second.value : nullptr;
   }
@@ -46,8 +64,8 @@ class RangeMap {
   template <class Visit>
   void visit(ByteRange range, Visit visit) const {
     if (range.empty()) return;
-    for (auto cell = cells_.upper_bound(range.begin);
-         cell != cells_.end() && cell->second.begin < range.end; ++cell) {
+    for (auto cell = search(*this, range); cell != cells_.end() && cell->second.begin < range.end;
+         ++cell) {
       visit(ByteRange{std::max(cell->second.begin, range.begin), std::min(cell->first, range.end)},
             cell->second.value);
       if (cell->first >= range.end) break;
@@ -55,17 +73,24 @@ class RangeMap {
   }
 
   /// Calls `change(bytes, value)` for each part of `range` that has one value, in order. That
-  /// includes the parts which no cell covers.
+  /// includes the parts which no cell covers. Equal neighbours then merge, unless `range` is
+  /// exactly one cell.
   template <class Change>
   void update(ByteRange range, Change change) {
     if (range.empty()) return;
-    auto cell = cells_.upper_bound(range.begin);
+    auto cell = search(*this, range);
+    if (cell != cells_.end() && range == ByteRange{cell->second.begin, cell->first}) {
+      change(range, cell->second.value);
+      if (cell->second.value != Value{}) return add_shortcut(cell);
+      erase(cell);
+      return;
+    }
     for (std::size_t at = range.begin; at < range.end;) {
       cell = isolate(cell, at, range.end);
       const ByteRange bytes{at, cell->first};
       change(bytes, cell->second.value);
       at = bytes.end;
-      cell = cell->second.value == Value{} ? cells_.erase(cell) : std::next(absorb_previous(cell));
+      cell = tidy(cell);
     }
     if (cell != cells_.end() && cell->second.begin == range.end) absorb_previous(cell);
   }
@@ -74,39 +99,79 @@ class RangeMap {
     update(range, [&](ByteRange /*bytes*/, Value& old) { old = value; });
   }
 
-  /// Calls `change(value)` for every cell.
+  /// Calls `change(value)` for every cell, and merges equal neighbours.
   template <class Change>
   void update_cells(Change change) {
     for (auto cell = cells_.begin(); cell != cells_.end();) {
       change(cell->second.value);
-      cell = cell->second.value == Value{} ? cells_.erase(cell) : std::next(absorb_previous(cell));
+      cell = tidy(cell);
     }
   }
 
-  /// Whether the cells are apart, in order, as long as they can be, and all needed.
+  /// Whether the cells are apart, in order and all needed, and every shortcut leads to its cell.
   bool valid() const {
-    const typename Cells::value_type* previous = nullptr;
-    for (const auto& entry : cells_) {
-      const auto& [end, cell] = entry;
-      if (cell.begin >= end || cell.value == Value{}) return false;
-      if (previous != nullptr && previous->first > cell.begin) return false;
-      if (previous != nullptr && continues(*previous, cell)) return false;
-      previous = &entry;
+    std::size_t previous_end = 0;
+    for (const auto& [end, cell] : cells_) {
+      if (cell.begin < previous_end || cell.begin >= end || cell.value == Value{}) return false;
+      previous_end = end;
     }
-    return true;
+    return std::ranges::all_of(shortcuts_, [&](const Shortcut& each) {
+      return each.end == kNone || cells_.find(each.end) == each.cell;
+    });
   }
 
  private:
   struct Cell {
     std::size_t begin;
     Value value;
+    std::size_t place = 0;  ///< Among the shortcuts, if it has one.
   };
   /// By their ends, so that one search finds the first cell that reaches beyond a byte.
   using Cells = std::map<std::size_t, Cell>;
   using Iterator = typename Cells::iterator;
 
-  static bool continues(const typename Cells::value_type& previous, const Cell& cell) {
-    return previous.first == cell.begin && previous.second.value == cell.value;
+  static constexpr std::size_t kNone = SIZE_MAX - 1;  ///< No range ends there.
+  struct Shortcut {
+    std::size_t end = kNone;
+    Iterator cell = {};
+  };
+
+  /// Adjacent slices of one size get adjacent places, which keeps the table in the cache.
+  std::size_t place_of(ByteRange range) const {
+    const std::size_t number = range.end >> (std::bit_width((range.end - range.begin) | 1) - 1);
+    return (number + (number >> std::countr_zero(shortcuts_.size()))) & (shortcuts_.size() - 1);
+  }
+
+  /// The first cell to end after the range begins.
+  template <class Self>
+  static auto search(Self& self, ByteRange range) -> decltype(self.cells_.end()) {
+    if (self.lookup(range) != nullptr) return self.shortcuts_[self.place_of(range)].cell;
+    if (self.empty() || self.cells_.rbegin()->first <= range.begin) return self.cells_.end();
+    return self.cells_.upper_bound(range.begin);
+  }
+
+  void add_shortcut(Iterator cell) {
+    constexpr std::size_t kFewestCells = 8;
+    if (size() < kFewestCells) return;
+    drop_shortcut(cell);
+    if (shortcuts_.size() < 2 * size()) shortcuts_.assign(std::bit_ceil(4 * size()), {});
+    cell->second.place = place_of({cell->second.begin, cell->first});
+    shortcuts_[cell->second.place] = {cell->first, cell};
+  }
+
+  void drop_shortcut(Iterator cell) {
+    if (shortcuts_.empty()) return;
+    if (std::size_t& end = shortcuts_[cell->second.place].end; end == cell->first) end = kNone;
+  }
+
+  Iterator erase(Iterator cell) {
+    drop_shortcut(cell);
+    return cells_.erase(cell);
+  }
+
+  /// Drops a cell that has changed, or merges it with the one before, if it can. Returns the next.
+  Iterator tidy(Iterator cell) {
+    return cell->second.value == Value{} ? erase(cell) : std::next(absorb_previous(cell));
   }
 
   /// Makes a cell that begins at `at` and ends by `limit`. `next` is the first to end after `at`.
@@ -128,14 +193,16 @@ class RangeMap {
 
   Iterator absorb_previous(Iterator cell) {
     if (cell == cells_.begin()) return cell;
-    if (const auto previous = std::prev(cell); continues(*previous, cell->second)) {
+    const auto previous = std::prev(cell);
+    if (previous->first == cell->second.begin && previous->second.value == cell->second.value) {
       cell->second.begin = previous->second.begin;
-      cells_.erase(previous);
+      erase(previous);
     }
     return cell;
   }
 
   Cells cells_;
+  std::vector<Shortcut> shortcuts_;  ///< A hash table of cells by their ranges. It may lack any.
 };
 
 }  // namespace devhal::detail

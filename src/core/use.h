@@ -25,7 +25,7 @@ struct Use {
 };
 
 using Uses = std::span<const Use>;
-using UseList = SmallVector<Use, 3>;
+using UseList = SmallVector<Use, 8>;
 
 inline Use make_use(Allocation* block, std::size_t offset, std::size_t bytes, Access access) {
   if (block->address_space != nullptr) [[unlikely]] {
@@ -44,7 +44,9 @@ inline Use make_use(Allocation* block, std::size_t offset, std::size_t bytes, Ac
 class HistoryLock {
  public:
   explicit HistoryLock(Uses uses) : uses_(uses) {
-    for (const Use& use : uses) blocks_.push_back(use.block);
+    for (const Use& use : uses) {
+      if (blocks_.empty() || blocks_.back() != use.block) blocks_.push_back(use.block);
+    }
     if (blocks_.size() > 1) {
       // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): any one order will do.
       std::sort(blocks_.begin(), blocks_.end(), std::less<>());
@@ -60,7 +62,9 @@ class HistoryLock {
   HistoryLock& operator=(const HistoryLock&) = delete;
 
   void collect(const Timeline* timeline, Clock& waits) const {
-    for (const Use& use : uses_) use.block->history.collect(timeline, use.range, use.access, waits);
+    for (const Use& use : uses_) {
+      if (!is_implied(use)) use.block->history.collect(timeline, use.range, use.access, waits);
+    }
   }
   bool changes_hands(const Timeline* timeline) const {
     return std::ranges::any_of(uses_, [&](const Use& use) {
@@ -68,10 +72,18 @@ class HistoryLock {
     });
   }
   void record(Point point) const {
-    for (const Use& use : uses_) use.block->history.record(point, use.range, use.access);
+    for (const Use& use : uses_) {
+      if (!is_implied(use)) use.block->history.record(point, use.range, use.access);
+    }
   }
 
  private:
+  /// Work in place reads what its last use writes, and the write orders all that the read would.
+  bool is_implied(const Use& use) const {
+    const Use& last = uses_.back();
+    return use.block == last.block && use.access < last.access && last.range.contains(use.range);
+  }
+
   Uses uses_;
   SmallVector<Allocation*, 4> blocks_;
 };
@@ -93,6 +105,7 @@ inline Clock conflicts_of(const Use& use) {
   Clock points;
   const LoneHistoryLock lock(*use.block);
   use.block->history.collect(nullptr, use.range, use.access, points);
+  points.erase_if([](Point point) { return point.settled(); });
   return points;
 }
 

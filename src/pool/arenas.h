@@ -19,12 +19,11 @@ class Arenas {
 
   /// Locks and returns the calling thread's arena.
   Arena& enter() {
-    Arena& arena = count_.load(std::memory_order_acquire) == 1 ? *arenas_[0] : of_this_thread();
-    if (!arena.lock.try_lock()) [[unlikely]]
-      return enter_contended(arena);
-    arena.last_thread = __builtin_thread_pointer();
-    return arena;
+    Arena& arena = size() == 1 ? *arenas_[0] : of_this_thread();
+    return try_enter(arena) ? arena : enter_contended(arena);
   }
+  /// The same without a call. Null if there are several arenas, or the lock is taken.
+  Arena* try_enter() { return size() == 1 && try_enter(*arenas_[0]) ? arenas_[0].get() : nullptr; }
 
   void lock() noexcept;
   void unlock() noexcept;
@@ -37,6 +36,11 @@ class Arenas {
   void spread();
 
  private:
+  static bool try_enter(Arena& arena) {
+    if (!arena.lock.try_lock()) return false;
+    arena.last_thread = __builtin_thread_pointer();
+    return true;
+  }
   Arena& of_this_thread() const;
   Arena& enter_contended(Arena& arena);
 

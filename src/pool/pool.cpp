@@ -30,35 +30,37 @@ class Pool::State {
   }
   ~State() { supply_.dismantle(); }
 
-  Block* allocate(std::size_t bytes, Timeline* stream, Readiness readiness) {
-    const bool in_order = readiness == Readiness::in_order;
-    if (!in_order) stream = nullptr;
-    Arena& arena = arenas_.enter();
-    if (bytes <= largest_quick_request_ && arena.allocated + charge_of(bytes) <= arena.ceiling) {
-      if (Block* block = arena.take_quick(align_up(bytes + padding_, kGrain), stream)) [[likely]] {
-        block->bytes = bytes;
-        arena.allocated += charge_of(bytes);
-        arena.lock.unlock();
-        return block;
-      }
-    }
-    return allocate_from_heap(arena, bytes, stream, in_order);
+  // The usual allocation and free make no call, and so need no stack frame.
+
+  Block* allocate(std::size_t bytes, Timeline* stream, bool in_order) {
+    Arena* const arena = arenas_.try_enter();
+    return arena != nullptr ? allocate_in(*arena, bytes, stream, in_order)
+                            : enter_and_allocate(bytes, stream, in_order);
   }
 
   void free(Block* block) noexcept {
-    block->history.flatten();
     Arena& arena = *block->arena;
-    arena.lock.lock();
+    if (block->history.indexed() || !arena.lock.try_lock()) [[unlikely]]
+      return lock_and_free(block);
+    if (!is_quick(*block) || trims_) [[unlikely]]
+      return free_and_unlock(block);
     arena.allocated -= charge_of(block->bytes);
-    if (block->size <= largest_quick_block_ && arena.reuses(block->heap)) [[likely]] {
-      arena.put_quick(block);
-    } else {
-      block->heap->put(block);
-    }
-    const bool trims = trims_;
+    arena.put_quick(block);
     arena.lock.unlock();
-    if (trims) [[unlikely]]
-      trim();
+  }
+
+  [[gnu::noinline]] Block* allocate_observed(std::size_t bytes, Timeline* stream, bool in_order) {
+    Block* block = allocate(bytes, stream, in_order);
+    tell(hooks_.changed, PoolChange::allocated, block->address, bytes);
+    return block;
+  }
+
+  [[gnu::noinline]] void free_observed(Block* block) noexcept {
+    const Address address = block->address;
+    const std::size_t bytes = block->bytes;
+    tell(hooks_.changed, PoolChange::freeing, address, bytes);
+    free(block);
+    tell(hooks_.changed, PoolChange::freed, address, bytes);
   }
 
   void configure(const PoolSettings& settings) {
@@ -160,6 +162,43 @@ class Pool::State {
                        padding_ < Arena::kLargestQuick;
     largest_quick_block_ = quick ? Arena::kLargestQuick : 0;
     largest_quick_request_ = quick ? Arena::kLargestQuick - padding_ : 0;
+  }
+
+  [[gnu::noinline]] Block* enter_and_allocate(std::size_t bytes, Timeline* stream, bool in_order) {
+    return allocate_in(arenas_.enter(), bytes, stream, in_order);
+  }
+
+  /// Unlocks the arena.
+  [[gnu::always_inline]] Block* allocate_in(Arena& arena, std::size_t bytes, Timeline* stream,
+                                            bool in_order) {
+    if (bytes <= largest_quick_request_ && arena.allocated + charge_of(bytes) <= arena.ceiling) {
+      if (Block* block = arena.take_quick(align_up(bytes + padding_, kGrain), stream)) [[likely]] {
+        block->bytes = bytes;
+        arena.allocated += charge_of(bytes);
+        arena.lock.unlock();
+        return block;
+      }
+    }
+    return allocate_from_heap(arena, bytes, stream, in_order);
+  }
+
+  bool is_quick(const Block& block) const {
+    return block.size <= largest_quick_block_ && block.arena->reuses(block.heap);
+  }
+
+  [[gnu::noinline]] void lock_and_free(Block* block) noexcept {
+    block->history.flatten();
+    block->arena->lock.lock();
+    free_and_unlock(block);
+  }
+
+  [[gnu::noinline]] void free_and_unlock(Block* block) noexcept {
+    Arena& arena = *block->arena;
+    arena.allocated -= charge_of(block->bytes);
+    is_quick(*block) ? arena.put_quick(block) : block->heap->put(block);
+    const bool trims = trims_;
+    arena.lock.unlock();
+    if (trims) trim();
   }
 
   /// Unlocks the arena.
@@ -356,21 +395,17 @@ Pool::Pool(std::string name, MemorySource& source, const PoolSettings& settings,
 Pool::~Pool() = default;
 
 Allocation* Pool::allocate(std::size_t bytes, Timeline* stream, Readiness readiness) {
-  State& state = *state_;
-  Allocation* block = state.allocate(bytes, stream, readiness);
-  tell(state.listener(), PoolChange::allocated, block->address, bytes);
-  return block;
+  const bool in_order = readiness == Readiness::in_order;
+  if (!in_order) stream = nullptr;
+  if (observed()) [[unlikely]]
+    return state_->allocate_observed(bytes, stream, in_order);
+  return state_->allocate(bytes, stream, in_order);
 }
 
 void Pool::free(Allocation* block) noexcept {
-  State& state = *state_;
-  if (!observed()) [[likely]]
-    return state.free(static_cast<Block*>(block));
-  const Address address = block->address;
-  const std::size_t bytes = block->bytes;
-  tell(state.listener(), PoolChange::freeing, address, bytes);
-  state.free(static_cast<Block*>(block));
-  tell(state.listener(), PoolChange::freed, address, bytes);
+  if (observed()) [[unlikely]]
+    return state_->free_observed(static_cast<Block*>(block));
+  state_->free(static_cast<Block*>(block));
 }
 
 void Pool::configure(const PoolSettings& settings) { state_->configure(settings); }

@@ -14,8 +14,27 @@ class PoolOwner final : public DeviceOwner {
 
   void drop(Allocation& block) noexcept override {
     if (!drop_reference(block)) return;
+    if (block.exported || (block.raw_stream != nullptr && !raw_uses_are_over(block))) {
+      return note_unseen_uses_and_free(block);
+    }
+    free(block);
+  }
+
+ private:
+  /// A test that makes no call. It may say no when they are over.
+  bool raw_uses_are_over(const Allocation& block) const {
+    if (may_have_chosen()) return false;
+    const StreamState& current = Internals::state(streams_of(device().compute()).default_stream());
+    return block.raw_stream == &current && current.known_idle();
+  }
+
+  [[gnu::noinline]] void note_unseen_uses_and_free(Allocation& block) const noexcept {
     if (block.exported) forget_export(block);
     if (block.raw_stream != nullptr) fence_raw_uses(block, selected_state(device()));
+    free(block);
+  }
+
+  void free(Allocation& block) const noexcept {
     block.generation.store(block.generation.load(std::memory_order_relaxed) + 1,
                            std::memory_order_release);
     device().pool().free(&block);
@@ -41,6 +60,14 @@ BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream,
   return BlockRef(block);
 }
 
+[[gnu::flatten]] BlockRef allocate_raw(DeviceState& device, std::size_t bytes) {
+  if (bytes == 0) return {};
+  const Stream& stream = selected_stream(device);
+  BlockRef block = allocate(device, bytes, Internals::state(stream), Readiness::now);
+  set_raw_stream(*block.get(), stream);
+  return block;
+}
+
 void set_raw_stream(Allocation& block, const Stream& stream) {
   StreamState& state = Internals::state(stream);
   block.raw_stream = &state;
@@ -55,6 +82,7 @@ void fence_raw_uses(Allocation& block, StreamState& current) {
     block.history.fence(point);
   };
   auto& first = static_cast<StreamState&>(*block.raw_stream);
+  if (&first == &current && current.known_idle()) return;
   fence(current.frontier_for_release(true));
   if (&first != &current) fence(first.own_frontier());
 }
@@ -64,7 +92,8 @@ BlockRef::BlockRef(const BlockRef& other) noexcept : block_(other.block_) {
 }
 
 void BlockRef::release(Allocation* block) noexcept {
-  if (block->holds.load(std::memory_order_relaxed) != 0 && drop_beside_holds(*block)) return;
+  if (block->holds.load(std::memory_order_relaxed) != 0) [[unlikely]]
+    return drop_beside_holds(*block);
   block->owner->drop(*block);
 }
 

@@ -8,6 +8,8 @@ namespace devhal::detail {
 
 /// A block of `bytes` (not 0) from a device's pool, for first use on `stream`.
 BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream, Readiness readiness);
+/// The same for a `Buffer`, on the current stream. Empty for 0 bytes.
+BlockRef allocate_raw(DeviceState& device, std::size_t bytes);
 Owner* make_pool_owner(DeviceState& device);
 
 /// Gives up a reference, and returns whether it was the last.

@@ -4,19 +4,23 @@
 #include "runtime/blocks.h"
 #include "runtime/native_memory.h"
 #include "runtime/registry.h"
-#include "runtime/selection.h"
 
 namespace devhal {
 
 using namespace detail;
 
-Buffer::Buffer(std::size_t bytes, Device device) : device_(device) {
-  DeviceState& state = open_device(device);
-  if (bytes == 0) return;
-  const Stream& stream = selected_stream(state);
-  block_ = allocate(state, bytes, Internals::state(stream), Readiness::now);
-  set_raw_stream(*block_.get(), stream);
+namespace {
+
+[[noreturn, gnu::noinline]] void refuse_region(std::size_t offset, std::size_t bytes,
+                                               std::size_t size) {
+  throw IndexError(
+      concat("Region: ", bytes, " bytes at offset ", offset, " are not within a buffer of ", size));
 }
+
+}  // namespace
+
+Buffer::Buffer(std::size_t bytes, Device device)
+    : block_(allocate_raw(open_device(device), bytes)), device_(device) {}
 
 void* Buffer::data() const noexcept {
   return block_.get() != nullptr ? pointer_to(*block_.get(), 0) : nullptr;
@@ -33,12 +37,14 @@ std::size_t Buffer::size() const noexcept {
 Region::Region(const Buffer& buffer) : Region(buffer, 0, buffer.size()) {}
 
 Region::Region(const Buffer& buffer, std::size_t offset, std::size_t bytes)
-    : Region(Internals::block(buffer), buffer.device(), offset, bytes, DType::uint8,
-             {static_cast<std::int64_t>(bytes)}) {
-  if (offset > buffer.size() || bytes > buffer.size() - offset) {
-    throw IndexError(concat("Region: ", bytes, " bytes at offset ", offset,
-                            " are not within a buffer of ", buffer.size()));
-  }
+    : block_(Internals::block(buffer)),
+      device_(buffer.device()),
+      offset_(offset),
+      bytes_(bytes),
+      dtype_(DType::uint8) {
+  shape_.push_back(static_cast<std::int64_t>(bytes));
+  const std::size_t size = buffer.size();
+  if (offset > size || bytes > size - offset) refuse_region(offset, bytes, size);
 }
 
 }  // namespace devhal

@@ -41,17 +41,19 @@ std::size_t Holds::bytes() const {
   return bytes;
 }
 
-bool drop_beside_holds(Allocation& block) noexcept {
-  const std::lock_guard lock(holds_lock);
-  if (block.holds == 0) return false;
-  if (--block.references != block.holds || block.in_backlog) return true;
+void drop_beside_holds(Allocation& block) noexcept {
+  std::unique_lock lock(holds_lock);
+  if (block.holds == 0) {
+    lock.unlock();
+    return block.owner->drop(block);
+  }
+  if (--block.references != block.holds || block.in_backlog) return;
   try {
     const Clock points = conflicts_of(make_use(&block, 0, block.bytes, Access::write));
     block.in_backlog = !points.empty();
     if (block.in_backlog) when_complete(points, block.bytes);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it goes uncounted.
   }
-  return true;
 }
 
 }  // namespace devhal::detail

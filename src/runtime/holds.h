@@ -5,7 +5,7 @@
 namespace devhal::detail {
 
 /// Gives up a reference to a block that has `Holds`, and puts the block in the backlog if only
-/// those are left. Returns false, and does nothing, if they have ended meanwhile.
-bool drop_beside_holds(Allocation& block) noexcept;
+/// those are left.
+void drop_beside_holds(Allocation& block) noexcept;
 
 }  // namespace devhal::detail

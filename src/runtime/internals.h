@@ -23,15 +23,20 @@ struct Internals {
   static Allocation* block(const Region& region) { return region.block_.get(); }
   static Device device(const Region& region) { return region.device_; }
 
+  /// Whether a region needs no layout.
+  static bool is_plain_bytes(const Region& region) {
+    return region.dtype_ == DType::uint8 && region.shape_.size() == 1;
+  }
+
   static void append(UseList& uses, const std::vector<Region>& regions, Access access) {
     for (const Region& region : regions) {
       if (region.bytes_ == 0) continue;
-      uses.push_back(make_use(region.block_.get(), region.offset_, region.bytes_, access));
+      new (uses.append()) Use(make_use(region.block_.get(), region.offset_, region.bytes_, access));
     }
   }
-  static void append(Layouts& layouts, const std::vector<Region>& regions) {
+  static void append(PackedLayouts& layouts, const std::vector<Region>& regions) {
     for (const Region& region : regions) {
-      if (region.bytes_ != 0) layouts.push_back({region.dtype_, region.shape_});
+      if (region.bytes_ != 0) layouts.add(region.dtype_, region.shape_);
     }
   }
 };

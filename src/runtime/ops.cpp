@@ -25,27 +25,12 @@ bool runs_long(const BuiltinOp& op) {
 struct OpCall {
   static constexpr WorkKind kKind = WorkKind::op;
   void run(Issuer& issuer, std::uint64_t seq) const {
-    issuer.synchronous() ? issuer.queue().launch(op) : launch_on_device(issuer, seq, {}, op);
+    issuer.synchronous() ? issuer.queue().launch(op) : launch_on_device(issuer, seq, workspace, op);
   }
   Layouts layouts() const { return layouts_of(op); }
 
   BuiltinOp op;
-};
-
-/// An op and its workspace do not fit a stream's slot, and are slow to launch anyway.
-struct WorkspaceCall {
-  struct Arguments {
-    Workspace workspace;
-    BuiltinOp op;
-  };
-
-  static constexpr WorkKind kKind = WorkKind::op;
-  void run(Issuer& issuer, std::uint64_t seq) const {
-    launch_on_device(issuer, seq, arguments->workspace, arguments->op);
-  }
-  Layouts layouts() const { return layouts_of(arguments->op); }
-
-  std::unique_ptr<Arguments> arguments;
+  Workspace workspace = {};
 };
 
 OpKey workspace_key(Device device, const BuiltinOp& op) {
@@ -85,9 +70,7 @@ OpKey workspace_key(Device device, const BuiltinOp& op) {
   const BlockRef block = allocate(stream.device(), bytes, stream, Readiness::in_order);
   UseList all(uses.begin(), uses.end());
   all.push_back(make_use(block.get(), 0, bytes, Access::write));
-  WorkspaceCall call{std::make_unique<WorkspaceCall::Arguments>()};
-  *call.arguments = {{block.get()->address, bytes}, op};
-  stream.submit(Command{name, all, std::move(call), dispatch});
+  stream.submit(Command{name, all, OpCall{op, {block.get()->address, bytes}}, dispatch});
 }
 
 }  // namespace

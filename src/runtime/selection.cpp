@@ -16,8 +16,12 @@ namespace devhal {
 namespace detail {
 namespace {
 
+// A plain pointer, which stays readable for frees from other thread-local and static destructors.
+constinit thread_local Selection* thread_selection = nullptr;
+
 std::atomic<bool> has_default{false};
 std::atomic<Device> default_device;
+std::atomic<const Device*> initial_device{nullptr};  ///< Once the environment has been read.
 
 Selection& own_selection() {
   static const pthread_key_t cleanup = [] {
@@ -29,13 +33,40 @@ Selection& own_selection() {
     return key;
   }();
   if (thread_selection == nullptr) {
+    any_thread_selects = true;
     thread_selection = new Selection;
     pthread_setspecific(cleanup, thread_selection);
   }
   return *thread_selection;
 }
 
+const Selection* guards_selection() {
+  return any_thread_selects.load(std::memory_order_relaxed) ? thread_selection : nullptr;
+}
+
+const Selection* task_selection() {
+  const Frontend* front = frontend();
+  return front != nullptr ? front->selection() : nullptr;
+}
+
+[[gnu::noinline]] Device find_current_device() {
+  if (const Selection* own = guards_selection(); own && own->device()) return *own->device();
+  if (const Selection* task = task_selection(); task && task->device()) return *task->device();
+  if (has_default.load(std::memory_order_acquire)) return default_device.load();
+  static const Device initial = device_from_environment();
+  initial_device.store(&initial, std::memory_order_release);
+  return initial;
+}
+
 }  // namespace
+
+const Stream* chosen_stream(Device device) noexcept {
+  if (const Selection* own = guards_selection()) {
+    if (const Stream* stream = own->stream(device)) return stream;
+  }
+  const Selection* task = task_selection();
+  return task != nullptr ? task->stream(device) : nullptr;
+}
 
 void Selection::enter(const void* owner, Device device) {
   choices_.push_back({owner, device, std::nullopt});
@@ -71,11 +102,10 @@ void set_device(Device device) {
 }
 
 Device current_device() {
-  if (const Selection* own = thread_selection; own && own->device()) return *own->device();
-  if (const Selection* task = task_selection(); task && task->device()) return *task->device();
+  if (may_have_chosen()) return find_current_device();
   if (has_default.load(std::memory_order_acquire)) return default_device.load();
-  static const Device initial = device_from_environment();
-  return initial;
+  const Device* initial = initial_device.load(std::memory_order_acquire);
+  return initial != nullptr ? *initial : find_current_device();
 }
 
 void set_current_stream(const Stream& stream) { own_selection().set_stream(stream); }

@@ -6,24 +6,22 @@
 
 namespace devhal::detail {
 
-// A plain pointer, which stays readable for frees from other thread-local and static destructors.
-inline constinit thread_local Selection* thread_selection = nullptr;
+/// Set once any thread has chosen a device or a stream. Until then no thread-local variable is
+/// read, which takes a call in a shared library.
+inline constinit std::atomic<bool> any_thread_selects{false};
 
-inline const Selection* task_selection() {
-  const Frontend* front = frontend();
-  return front != nullptr ? front->selection() : nullptr;
+/// The stream that the calling thread or task has chosen for a device, or null.
+const Stream* chosen_stream(Device device) noexcept;
+
+inline bool may_have_chosen() {
+  return any_thread_selects.load(std::memory_order_relaxed) || frontend() != nullptr;
 }
 
 /// The stream on which the calling thread or task runs ops for a device's memory.
 inline const Stream& selected_stream(DeviceState& device) {
   DeviceState& compute = device.compute();
-  if (const Selection* own = thread_selection) {
-    if (const Stream* stream = own->stream(compute.device())) return *stream;
-  }
-  if (const Selection* task = task_selection()) {
-    if (const Stream* stream = task->stream(compute.device())) return *stream;
-  }
-  return streams_of(compute).default_stream();
+  const Stream* chosen = may_have_chosen() ? chosen_stream(compute.device()) : nullptr;
+  return chosen != nullptr ? *chosen : streams_of(compute).default_stream();
 }
 
 inline StreamState& selected_state(DeviceState& device) {

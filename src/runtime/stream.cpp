@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -26,13 +27,9 @@ UseList uses_of(const std::vector<Region>& reads, const std::vector<Region>& wri
   return uses;
 }
 
-void require_host_memory(const std::vector<Region>& regions) {
-  for (const Region& region : regions) {
-    if (const Device device = Internals::device(region); !device.is_host()) {
-      throw ValueError(concat("launch: a host function cannot reach memory on ", device.str(),
-                              "; copy it to cpu_pinned(), or use access()"));
-    }
-  }
+[[noreturn]] void refuse_device_memory(Device device) {
+  throw ValueError(concat("launch: a host function cannot reach memory on ", device.str(),
+                          "; copy it to cpu_pinned(), or use access()"));
 }
 
 /// Runs a user's function once the device has caught up.
@@ -55,26 +52,35 @@ struct HostCall {
 };
 
 /// One with operands, whose layouts a dump shows. Without them a task fits one cache line.
-struct HostCallOnMemory {
+struct HostCallOnTensors {
   static constexpr WorkKind kKind = WorkKind::host_call;
   void run(Issuer& issuer, std::uint64_t seq) const { call.run(issuer, seq); }
-  Layouts layouts() const { return operands; }
+  Layouts layouts() const { return operands.unpack(); }
 
   HostCall call;
-  Layouts operands;
+  PackedLayouts operands;
 };
 
 [[gnu::noinline]] void launch_on_memory(StreamState& stream, std::function<void()>&& function,
                                         const std::vector<Region>& reads,
                                         const std::vector<Region>& writes) {
-  require_host_memory(reads);
-  require_host_memory(writes);
+  bool plain_bytes = true;
+  const auto inspect = [&](const Region& region) {
+    if (!Internals::device(region).is_host()) refuse_device_memory(Internals::device(region));
+    plain_bytes = plain_bytes && Internals::is_plain_bytes(region);
+  };
+  std::ranges::for_each(reads, inspect);
+  std::ranges::for_each(writes, inspect);
   const UseList uses = uses_of(reads, writes);
-  HostCallOnMemory call{{std::move(function)}, {}};
-  call.operands.reserve(uses.size());
-  Internals::append(call.operands, reads);
-  Internals::append(call.operands, writes);
-  stream.submit(Command{"launch", uses, std::move(call), Dispatch::stream_thread});
+  if (plain_bytes) {
+    stream.submit(Command{"launch", uses, HostCall{std::move(function)}, Dispatch::stream_thread});
+    return;
+  }
+  Command command{"launch", uses, HostCallOnTensors{{std::move(function)}, {}},
+                  Dispatch::stream_thread};
+  Internals::append(command.payload.operands, reads);
+  Internals::append(command.payload.operands, writes);
+  stream.submit(std::move(command));
 }
 
 }  // namespace

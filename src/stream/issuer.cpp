@@ -51,7 +51,8 @@ void Issuer::mark_last_op() noexcept {
   }
 }
 
-void Issuer::issue_waits(const Clock& waits, WaitFor purpose, std::uint64_t seq) noexcept {
+void Issuer::issue_waits(std::span<const Point> waits, WaitFor purpose,
+                         std::uint64_t seq) noexcept {
   mark_last_op();
   if (purpose == WaitFor::bytes) prelude_ = seq;
   for (const Point& point : waits) {

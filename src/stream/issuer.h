@@ -41,7 +41,7 @@ class Issuer {
   /// Runs a payload, unless it reads poison or is otherwise to be skipped.
   template <class Payload>
   void issue(const char* name, Uses uses, std::uint64_t seq, const Payload& payload);
-  void issue_waits(const Clock& waits, WaitFor purpose, std::uint64_t seq) noexcept;
+  void issue_waits(std::span<const Point> waits, WaitFor purpose, std::uint64_t seq) noexcept;
 
   // Each handles the exception that `issue` has thrown.
   /// Keeps it for a wait, and poisons what the work should have written.

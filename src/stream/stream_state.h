@@ -67,6 +67,10 @@ class StreamState final : public Progress {
   }
   /// Whether all work is complete, native work included.
   bool idle();
+  /// Whether that is so, and can be told without the driver.
+  bool known_idle() const {
+    return !exposed_.load(std::memory_order_relaxed) && submitted() <= completed();
+  }
 
   /// At exit: skips the work submitted so far that has not started.
   void drop_unstarted() { issuer_.drop_unstarted(); }
@@ -83,8 +87,11 @@ class StreamState final : public Progress {
   void wait_for_room(std::unique_lock<SpinLock>& lock);
   /// Trims `waits` and numbers the work. Returns whether the caller is to issue it. `has_prelude`,
   /// which any wait sets, says that the number before the work's is for `issue_waits`.
-  bool schedule(Clock& waits, Dispatch dispatch, bool& has_prelude);
-  void remember(const Clock& waits);
+  template <class Payload>
+  bool schedule(const Command<Payload>& command, Clock& waits, bool& has_prelude);
+  void remember(std::span<const Point> waits);
+  /// Remembers all that the other stream has completed, which saves further looks at it.
+  bool remember_if_settled(Point point);
   /// The owner of a native stream may queue work on it, wait for it or destroy it as soon as an op
   /// or a copy has been submitted. So this waits until nothing is held back.
   void hand_over(Point point);
@@ -99,8 +106,8 @@ class StreamState final : public Progress {
   bool closed_ = true;
   std::atomic<bool> hands_over_{false};
   std::atomic<bool> exposed_{false};
-  std::uint64_t room_through_ = 0;  ///< Tasks up to this number are known to have a slot.
-  Clock clock_;                     ///< The unsettled points that this stream has waited for.
+  std::uint64_t room_through_ = 0;  ///< Tasks up to this number are known to have room.
+  Clock clock_;                     ///< Points that this stream need not wait for again.
   const std::function<void(StreamState&)> retired_;
 
   Issuer issuer_{*this};

@@ -11,7 +11,7 @@ void StreamState::submit_wait(Point point, const Moment& moment) {
   if (point.timeline == this || clock_.covers(point) || point.settled()) return;
   const std::uint64_t last = submitted();
   const bool direct = issuer_.can_issue_now(point, WaitFor::order) && issued() == last;
-  if (!direct && !thread_.running()) thread_.start();
+  if (!direct) thread_.reserve(1);
   Clock waits;
   waits.advance(point);
   // A wait that the driver makes for another device does not stand for a wait for its bytes.
@@ -24,7 +24,7 @@ void StreamState::submit_wait(Point point, const Moment& moment) {
     issuer_.issue_waits(waits, WaitFor::order, last + 1);
     publish(last + 1);
   } else {
-    thread_.add_waits(std::move(waits), WaitFor::order, last + 1);
+    thread_.add_waits(waits, WaitFor::order);
     thread_.announce(last + 1);
   }
 }
@@ -32,10 +32,10 @@ void StreamState::submit_wait(Point point, const Moment& moment) {
 void StreamState::wait_for_room(std::unique_lock<SpinLock>& lock) {
   for (;;) {
     if (closed_) throw DeviceError("the stream was dropped while work was being submitted to it");
-    room_through_ = issued() + TaskRing::kSlots;
+    room_through_ = issued() + TaskThread::kMostTasks;
     if (submitted() + 2 <= room_through_) return;
-    // Waiting for many slots at once lets both threads work in long runs.
-    const std::uint64_t target = submitted() - TaskRing::kSlots / 2;
+    // Waiting for much room at once lets both threads work in long runs.
+    const std::uint64_t target = submitted() - TaskThread::kMostTasks / 2;
     lock.unlock();
     {
       Wait wait(Wait::Kind::spinning, {}, "a full queue");

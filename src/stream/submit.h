@@ -4,7 +4,7 @@
 
 #include "stream/stream_state.h"
 
-// The path of every piece of work, as templates so that each payload is built in its slot.
+// The path of every piece of work, as templates so that each payload is built in place.
 
 namespace devhal::detail {
 
@@ -32,22 +32,22 @@ template <class Payload>
   bool has_prelude = false;
   Point point{this, 0};
   if (command.uses.empty()) {
-    direct = schedule(waits, command.dispatch, has_prelude);
+    direct = schedule(command, waits, has_prelude);
     point.seq = submitted_.load(std::memory_order_relaxed);
   } else {
     const HistoryLock histories(command.uses);
     histories.collect(this, waits);
     // Bytes from another stream begin a new step, so the last one gets a marker of its own.
     has_prelude = !synchronous() && histories.changes_hands(this);
-    direct = schedule(waits, command.dispatch, has_prelude);
+    direct = schedule(command, waits, has_prelude);
     point.seq = submitted_.load(std::memory_order_relaxed);
     if (!waits.empty() && observed()) [[unlikely]]
       notify(&Observer::waits_for_bytes, point, waits, command.uses, layouts_in(command.payload));
     histories.record(point);
   }
   if (!direct) {
-    if (has_prelude) thread_.add_waits(std::move(waits), WaitFor::bytes, point.seq - 1);
-    thread_.add(std::move(command), point.seq);
+    if (has_prelude) thread_.add_waits(waits, WaitFor::bytes);
+    thread_.add(std::move(command));
     thread_.announce(point.seq);
     return point;
   }
@@ -69,16 +69,16 @@ inline std::unique_lock<SpinLock> StreamState::lock_with_room() {
   return lock;
 }
 
-[[gnu::always_inline]] inline bool StreamState::schedule(Clock& waits, Dispatch dispatch,
-                                                         bool& has_prelude) {
+template <class Payload>
+[[gnu::always_inline]] inline bool StreamState::schedule(const Command<Payload>& command,
+                                                         Clock& waits, bool& has_prelude) {
   const std::uint64_t last = submitted_.load(std::memory_order_relaxed);
-  bool direct = dispatch == Dispatch::direct_if_idle && issued() == last;
+  bool direct = command.dispatch == Dispatch::direct_if_idle && issued() == last;
   if (!waits.empty()) {
-    waits.erase_if([this](Point wait) { return clock_.covers(wait); });
+    waits.erase_if([this](Point wait) { return clock_.covers(wait) || remember_if_settled(wait); });
     for (const Point& wait : waits) direct = direct && issuer_.can_issue_now(wait, WaitFor::bytes);
   }
-  if (!direct && !thread_.running()) [[unlikely]]
-    thread_.start();
+  if (!direct) thread_.reserve(waits.size(), TaskThread::bytes_for(command));
   if (!waits.empty()) {
     remember(waits);
     has_prelude = true;
@@ -87,10 +87,17 @@ inline std::unique_lock<SpinLock> StreamState::lock_with_room() {
   return direct;
 }
 
-inline void StreamState::remember(const Clock& waits) {
+inline void StreamState::remember(std::span<const Point> waits) {
   // Looking at other streams' progress costs cache misses, so a short clock is left alone.
   if (clock_.size() > 4) clock_.erase_if([](Point known) { return known.settled(); });
-  clock_.merge(waits);
+  for (const Point& wait : waits) clock_.advance(wait);
+}
+
+inline bool StreamState::remember_if_settled(Point point) {
+  const Point reached{point.timeline, point.timeline->completed()};
+  if (reached.seq < point.seq || point.timeline->carries_failure()) return false;
+  remember({&reached, 1});
+  return true;
 }
 
 }  // namespace devhal::detail

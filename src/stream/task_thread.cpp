@@ -10,29 +10,16 @@
 #include "base/text.h"
 
 namespace devhal::detail {
-namespace {
 
 using namespace std::chrono_literals;
 
-struct WaitTask {
-  WaitTask(Clock&& points, WaitFor reason) : waits(std::move(points)), purpose(reason) {}
-  void run(Issuer& issuer, std::uint64_t seq) const noexcept {
-    issuer.issue_waits(waits, purpose, seq);
-  }
-
-  Clock waits;
-  WaitFor purpose;
-};
-
-}  // namespace
-
 void TaskThread::start() {
-  ring_ = std::make_unique_for_overwrite<TaskRing>();
+  queue_ = std::make_unique<TaskQueue>();
   finishing_ = false;
   try {
     std::thread([this] { work(); }).detach();
   } catch (const std::system_error& error) {
-    ring_.reset();
+    queue_.reset();
     throw DeviceError(concat("cannot start a thread for ", issuer_.progress().label(), ": ",
                              error.what(), "; drop some streams, or raise the limit on threads"));
   }
@@ -44,12 +31,8 @@ void TaskThread::finish() {
 }
 
 void TaskThread::restart_in_child() {
-  std::ignore = ring_.release();
+  std::ignore = queue_.release();
   asleep_ = 0;
-}
-
-void TaskThread::add_waits(Clock&& waits, WaitFor purpose, std::uint64_t seq) {
-  ring_->emplace<WaitTask>(seq, std::move(waits), purpose);
 }
 
 void TaskThread::wake() {
@@ -64,26 +47,26 @@ void TaskThread::work() {
   while (wait_for_work()) {
     const std::uint64_t last = queued_.load(std::memory_order_acquire);
     for (std::uint64_t seq = progress.issued() + 1; seq <= last; ++seq) {
-      ring_->consume(seq, issuer_);
+      queue_->consume(issuer_, seq);
       if (issuer_.borrowed()) [[unlikely]] {  // The point may stand for the owner's work.
         issuer_.device().guard([&] { progress.markers().cover(seq); });
       }
       progress.publish(seq);
     }
-    // Following a submitter task by task would take the ring's cache lines from under it.
+    // Following a submitter task by task would take the queue's cache lines from under it.
     for (int i = 0; i < 24; ++i) cpu_relax();
   }
   Wait wait(Wait::Kind::internal);
   progress.wait_complete(progress.submitted(), wait);
   {
     const std::lock_guard lock(stream_lock_);
-    ring_.reset();
+    queue_.reset();
   }
   ended_();
 }
 
 bool TaskThread::wait_for_work() {
-  // While the ring is empty, submitters advance `issued`. So read it second.
+  // While the queue is empty, submitters advance `issued`. So read it second.
   const auto has_work = [this] {
     const std::uint64_t last = queued_.load(std::memory_order_acquire);
     return last > issuer_.progress().issued();

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "stream/issuer.h"
-#include "stream/task_ring.h"
+#include "stream/task_queue.h"
 
 namespace devhal::detail {
 
@@ -16,11 +16,14 @@ namespace devhal::detail {
 /// copy or a wait that the driver cannot make. The caller holds the stream's lock.
 class TaskThread {
  public:
+  /// The most tasks that a stream holds back.
+  static constexpr std::uint64_t kMostTasks = 2048;
+
   /// The thread calls `ended`, with no lock held, once its last work is complete.
   TaskThread(Issuer& issuer, SpinLock& stream_lock, std::function<void()> ended)
       : issuer_(issuer), stream_lock_(stream_lock), ended_(std::move(ended)) {}
 
-  bool running() const { return ring_ != nullptr; }
+  bool running() const { return queue_ != nullptr; }
   /// Throws DeviceError if there is no thread to be had.
   void start();
   /// Has the thread end when it has no more work.
@@ -29,11 +32,25 @@ class TaskThread {
   /// half-changed objects.
   void restart_in_child();
 
-  // Each builds a task in its slot, for `announce` to hand over.
-  void add_waits(Clock&& waits, WaitFor purpose, std::uint64_t seq);
+  /// Starts the thread if need be, and makes sure that adding a task of `waits` points and one of
+  /// `bytes_for` a command cannot fail.
+  void reserve(std::size_t waits, std::size_t command_bytes = 0) {
+    if (!running()) [[unlikely]]
+      start();
+    queue_->reserve(TaskQueue::bytes_for<WaitTask, Point>(waits) + command_bytes);
+  }
   template <class Payload>
-  void add(Command<Payload>&& command, std::uint64_t seq) {
-    ring_->emplace<WorkTask<Payload>>(seq, std::move(command));
+  static std::size_t bytes_for(const Command<Payload>& command) {
+    return TaskQueue::bytes_for<WorkTask<Payload>, Use>(command.uses.size());
+  }
+
+  // Each builds the next task, for `announce` to hand over.
+  void add_waits(const Clock& waits, WaitFor purpose) {
+    queue_->add<WaitTask, Point>(waits, purpose);
+  }
+  template <class Payload>
+  void add(Command<Payload>&& command) {
+    queue_->add<WorkTask<Payload>>(command.uses, command.name, std::move(command.payload));
   }
   void announce(std::uint64_t seq) {
     queued_.store(seq, std::memory_order_release);
@@ -42,14 +59,17 @@ class TaskThread {
   }
 
  private:
+  struct alignas(Point) WaitTask {
+    void run(Issuer& issuer, std::uint64_t seq, std::span<const Point> waits) const noexcept {
+      issuer.issue_waits(waits, purpose, seq);
+    }
+
+    WaitFor purpose;
+  };
+
   template <class Payload>
   struct WorkTask {
-    explicit WorkTask(Command<Payload>&& command)
-        : name(command.name),
-          payload(std::move(command.payload)),
-          uses(command.uses.begin(), command.uses.end()) {}
-
-    void run(Issuer& issuer, std::uint64_t seq) noexcept {
+    void run(Issuer& issuer, std::uint64_t seq, Uses uses) noexcept {
       try {
         issuer.issue(name, uses, seq, payload);
       } catch (...) {
@@ -59,7 +79,6 @@ class TaskThread {
 
     const char* name;
     Payload payload;
-    UseList uses;  // Last, so that a task without any touches one cache line.
   };
 
   void wake();
@@ -70,11 +89,11 @@ class TaskThread {
   Issuer& issuer_;
   SpinLock& stream_lock_;
   const std::function<void()> ended_;
-  std::unique_ptr<TaskRing> ring_;
+  std::unique_ptr<TaskQueue> queue_;
   bool finishing_ = false;
   std::atomic<std::uint32_t> asleep_{0};
 
-  alignas(kCacheLine) std::atomic<std::uint64_t> queued_{0};  ///< The last task in the ring.
+  alignas(kCacheLine) std::atomic<std::uint64_t> queued_{0};  ///< The last task in the queue.
 };
 
 }  // namespace devhal::detail

@@ -17,6 +17,7 @@ using testing::ManualTimeline;
 Clock waits_for(const History& history, Timeline& timeline, ByteRange range, Access access) {
   Clock waits;
   history.collect(&timeline, range, access, waits);
+  waits.erase_if([](Point wait) { return wait.settled(); });
   return waits;
 }
 

@@ -19,7 +19,7 @@ Model read(const RangeMap<unsigned>& map, ByteRange range) {
   return values;
 }
 
-TEST(RangeMap, AgreesWithAValueForEachByteAndStaysMinimal) {
+TEST(RangeMap, AgreesWithAValueForEachByteAndMergesEqualCells) {
   for (unsigned seed = 0; seed < 100; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
@@ -30,13 +30,19 @@ TEST(RangeMap, AgreesWithAValueForEachByteAndStaysMinimal) {
     RangeMap<unsigned> map;
     Model model{};
     for (int step = 0; step < 200; ++step) {
-      const ByteRange range = any_range();
+      ByteRange range = any_range();
+      if (step % 4 != 0) range.end = std::min(range.end, range.begin + 1);  // For the shortcuts.
       const unsigned factor = random() % 2;
       const unsigned term = random() % 3;
       const auto change = [&](unsigned& value) { value = (value * factor + term) % 3; };
       if (random() % 20 == 0) {
         map.update_cells([](unsigned& value) { value /= 2; });
         for (unsigned& value : model) value /= 2;
+        std::size_t runs = 0;
+        for (std::size_t i = 0; i < kBytes; ++i) {
+          if (model[i] != 0 && (i == 0 || model[i - 1] != model[i])) ++runs;
+        }
+        ASSERT_EQ(map.size(), runs);
       } else {
         std::size_t at = range.begin;
         map.update(range, [&](ByteRange bytes, unsigned& value) {

@@ -57,6 +57,15 @@ class SmallVector {
     if (size_ == capacity_) grow(capacity_ * 2);
     data_[size_++] = value;
   }
+  /// Returns the place of one more value, which the caller must construct.
+  void* append() {
+    if (size_ == capacity_) grow(capacity_ * 2);
+    return data_ + size_++;
+  }
+  void assign_one(T value) noexcept {
+    data_[0] = value;
+    size_ = 1;
+  }
   void pop_back() noexcept { --size_; }
   void clear() noexcept { size_ = 0; }
 

@@ -105,7 +105,7 @@ devhal_status devhal_stream_has_room(const devhal_stream* stream, bool* has_room
     StreamState& state = Internals::state(stream->value);
     const std::uint64_t last = state.submitted();
     Wait glance(Wait::Kind::internal, 0.0);
-    *has_room = state.wait_issued(last - std::min(last, TaskRing::kSlots / 2), glance);
+    *has_room = state.wait_issued(last - std::min(last, TaskThread::kMostTasks / 2), glance);
   });
 }
 
