@@ -18,6 +18,14 @@ inline void cpu_relax() {
 #endif
 }
 
+inline void prefetch_for_write(const void* address) {
+#if defined(__x86_64__)
+  asm("prefetchw (%0)" : : "r"(address));  // A no-op on the few CPUs that lack it.
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 /// A lock for short sections: one atomic exchange to take, a plain store to release.
 /// A waiter spins, then yields, then naps, so a preempted holder does not burn a core.
 class SpinLock {

@@ -35,6 +35,8 @@ template <class Payload>
     direct = schedule(command, waits, has_prelude);
     point.seq = submitted_.load(std::memory_order_relaxed);
   } else {
+    if (command.dispatch == Dispatch::stream_thread)
+      thread_.prefetch(TaskThread::bytes_for(command));
     const HistoryLock histories(command.uses);
     histories.collect(this, waits);
     // Bytes from another stream begin a new step, so the last one gets a marker of its own.

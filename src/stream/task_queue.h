@@ -32,6 +32,10 @@ class TaskQueue {
       add_chunk(bytes);
   }
 
+  void prefetch(std::size_t bytes) const {
+    for (std::size_t at = 0; at < bytes; at += kLine) prefetch_for_write(back_ + at);
+  }
+
   /// Builds a task in reserved memory. It needs
   /// `void run(Issuer&, std::uint64_t seq, std::span<const Element>) noexcept`.
   template <class Task, class Element, class... Arguments>
@@ -43,7 +47,7 @@ class TaskQueue {
     new (place + sizeof(Header)) Task{std::forward<Arguments>(arguments)...};
     auto* copy = reinterpret_cast<Element*>(place + sizeof(Header) + sizeof(Task));
     for (const Element& element : elements) new (copy++) Element(element);
-    for (std::byte* line = place; line != back_; line += kLine) prefetch_for_write(line);
+    for (std::byte* line = place; line != back_; line += kLine) prefetch_for_write(line + kAhead);
   }
 
   /// Runs the first task and destroys it.
@@ -55,6 +59,8 @@ class TaskQueue {
 
  private:
   static constexpr std::size_t kLine = 64;
+  /// The other thread read the lines ahead last, and fetching one takes longer than a submit.
+  static constexpr std::size_t kAhead = 1024;
 
   struct Header {
     /// Returns the task's bytes. Null where a chunk's tasks end.
@@ -79,16 +85,6 @@ class TaskQueue {
     task->run(issuer, seq, {reinterpret_cast<const Element*>(task + 1), count});
     task->~Task();
     return bytes_for<Task, Element>(count);
-  }
-
-  /// The other thread read the lines ahead last, and fetching one takes longer than a submit.
-  static void prefetch_for_write(const std::byte* line) {
-    constexpr std::size_t kAhead = 1024;
-#if defined(__x86_64__)
-    asm("prefetchw %c1(%0)" : : "r"(line), "i"(kAhead));  // A no-op on the few CPUs that lack it.
-#else
-    __builtin_prefetch(line + kAhead, 1);
-#endif
   }
 
   static Chunk* make_chunk(std::size_t bytes);

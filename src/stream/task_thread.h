@@ -44,6 +44,12 @@ class TaskThread {
     return TaskQueue::bytes_for<WorkTask<Payload>, Use>(command.uses.size());
   }
 
+  /// Begins to fetch the cache lines that adding a command will write, which the thread polls.
+  void prefetch(std::size_t command_bytes) const {
+    prefetch_for_write(&queued_);
+    if (running()) queue_->prefetch(command_bytes);
+  }
+
   // Each builds the next task, for `announce` to hand over.
   void add_waits(const Clock& waits, WaitFor purpose) {
     queue_->add<WaitTask, Point>(waits, purpose);
