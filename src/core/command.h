@@ -50,6 +50,18 @@ struct Command {
 template <class Payload, class... Options>
 Command(const char*, Uses, Payload, Options...) -> Command<Payload>;
 
+/// A payload may refer to its caller's variables. It then names a type `Kept`, which is made from
+/// it and owns those, for when the work must wait.
+template <class Payload>
+struct KeptType {
+  using Type = Payload;
+};
+template <class Payload>
+  requires requires { typename Payload::Kept; }
+struct KeptType<Payload> {
+  using Type = typename Payload::Kept;
+};
+
 /// The shapes of a payload's operands, for messages and dumps.
 template <class Payload>
 Layouts layouts_in(const Payload& payload) noexcept {

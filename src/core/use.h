@@ -44,14 +44,11 @@ inline Use make_use(Allocation* block, std::size_t offset, std::size_t bytes, Ac
 class HistoryLock {
  public:
   explicit HistoryLock(Uses uses) : uses_(uses) {
-    for (const Use& use : uses) {
-      if (blocks_.empty() || blocks_.back() != use.block) blocks_.push_back(use.block);
-    }
-    if (blocks_.size() > 1) {
-      // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): any one order will do.
-      std::sort(blocks_.begin(), blocks_.end(), std::less<>());
-      const Allocation* previous = nullptr;
-      blocks_.erase_if([&](Allocation* block) { return std::exchange(previous, block) == block; });
+    // By address, and each once. For a few blocks, inserting is quicker than a sort.
+    if (uses.size() > kFewUses) [[unlikely]] {
+      sort_blocks();
+    } else {
+      for (const Use& use : uses) insert(use.block);
     }
     for (Allocation* block : blocks_) block->lock.lock();
   }
@@ -78,6 +75,23 @@ class HistoryLock {
   }
 
  private:
+  static constexpr std::size_t kFewUses = 8;
+
+  void insert(Allocation* block) {
+    for (Allocation*& other : blocks_) {
+      if (other == block) return;
+      if (std::less<>()(block, other)) std::swap(block, other);
+    }
+    blocks_.push_back(block);
+  }
+  [[gnu::noinline]] void sort_blocks() {
+    for (const Use& use : uses_) blocks_.push_back(use.block);
+    // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order): any one order will do.
+    std::sort(blocks_.begin(), blocks_.end(), std::less<>());
+    const Allocation* previous = nullptr;
+    blocks_.erase_if([&](Allocation* block) { return std::exchange(previous, block) == block; });
+  }
+
   /// Work in place reads what its last use writes, and the write orders all that the read would.
   bool is_implied(const Use& use) const {
     const Use& last = uses_.back();
@@ -85,7 +99,7 @@ class HistoryLock {
   }
 
   Uses uses_;
-  SmallVector<Allocation*, 4> blocks_;
+  SmallVector<Allocation*, kFewUses> blocks_;
 };
 
 /// Holds one history outside any stream's lock, which is what keeps forks from the others.

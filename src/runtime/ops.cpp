@@ -22,15 +22,22 @@ bool runs_long(const BuiltinOp& op) {
   if (!issuer.borrowed()) issuer.note_op(seq, runs_long(op));
 }
 
-struct OpCall {
+template <class OpOrReference>
+struct OpWork {
   static constexpr WorkKind kKind = WorkKind::op;
   void run(Issuer& issuer, std::uint64_t seq) const {
     issuer.synchronous() ? issuer.queue().launch(op) : launch_on_device(issuer, seq, workspace, op);
   }
   Layouts layouts() const { return layouts_of(op); }
 
-  BuiltinOp op;
+  OpOrReference op;
   Workspace workspace = {};
+};
+
+/// A tiny op is issued at once, and a copy of it would add a twentieth to its time.
+struct OpCall : OpWork<const BuiltinOp&> {
+  using Kept = OpWork<BuiltinOp>;
+  operator Kept() const { return {op, workspace}; }  // NOLINT(google-explicit-constructor)
 };
 
 OpKey workspace_key(Device device, const BuiltinOp& op) {
@@ -70,7 +77,7 @@ OpKey workspace_key(Device device, const BuiltinOp& op) {
   const BlockRef block = allocate(stream.device(), bytes, stream, Readiness::in_order);
   UseList all(uses.begin(), uses.end());
   all.push_back(make_use(block.get(), 0, bytes, Access::write));
-  stream.submit(Command{name, all, OpCall{op, {block.get()->address, bytes}}, dispatch});
+  stream.submit(Command{name, all, OpCall{{op, {block.get()->address, bytes}}}, dispatch});
 }
 
 }  // namespace
@@ -83,7 +90,7 @@ void submit_op(StreamState& stream, const char* name, Uses uses, const BuiltinOp
       return submit_with_workspace(stream, name, uses, dispatch, op, bytes);
     }
   }
-  stream.submit(Command{name, uses, OpCall{op}, dispatch});
+  stream.submit(Command{name, uses, OpCall{{op}}, dispatch});
 }
 
 }  // namespace devhal::detail

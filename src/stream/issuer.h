@@ -86,7 +86,8 @@ class Issuer {
 };
 
 template <class Payload>
-void Issuer::issue(const char* name, Uses uses, std::uint64_t seq, const Payload& payload) {
+[[gnu::always_inline]] inline void Issuer::issue(const char* name, Uses uses, std::uint64_t seq,
+                                                 const Payload& payload) {
   if constexpr (Payload::kKind == WorkKind::order) return payload.run(*this, seq);
   const bool troubled =
       any_poison() || device_.failed() || seq <= drop_through_.load(std::memory_order_relaxed);

@@ -80,15 +80,15 @@ class StreamState final : public Progress {
 
  private:
   template <class Payload>
-  Point enqueue(Command<Payload>&& command);
+  Point enqueue(Command<Payload>& command, Uses uses, Dispatch dispatch);
   /// Locks the stream, with room for two tasks. An asynchronous stream's driver is called under
   /// that lock, so whoever takes it releases the front end's first.
   std::unique_lock<SpinLock> lock_with_room();
   void wait_for_room(std::unique_lock<SpinLock>& lock);
-  /// Trims `waits` and numbers the work. Returns whether the caller is to issue it. `has_prelude`,
-  /// which any wait sets, says that the number before the work's is for `issue_waits`.
-  template <class Payload>
-  bool schedule(const Command<Payload>& command, Clock& waits, bool& has_prelude);
+  /// Trims `waits` and numbers the work. Returns whether the caller is to issue it; if not, its
+  /// task of `bytes` has been reserved. `has_prelude`, which any wait sets, says that the number
+  /// before the work's is for `issue_waits`.
+  bool schedule(Clock& waits, Dispatch dispatch, std::size_t bytes, bool& has_prelude);
   void remember(std::span<const Point> waits);
   /// Remembers all that the other stream has completed, which saves further looks at it.
   bool remember_if_settled(Point point);

@@ -9,14 +9,17 @@
 namespace devhal::detail {
 
 template <class Payload>
-Point StreamState::submit(Command<Payload>&& command) {
+[[gnu::always_inline]] inline Point StreamState::submit(Command<Payload>&& command) {
+  // The compiler keeps what it knows of these across calls, and leaves out the paths not taken.
+  const Uses uses = command.uses;
+  const Dispatch dispatch = command.dispatch;
   require_host_thread(command.name);
   device().require_healthy();
-  if (!command.uses.empty()) {
-    notify(&Observer::submitting, *this, command.name, command.uses, command.actor);
+  if (!uses.empty()) {
+    notify(&Observer::submitting, *this, command.name, uses, command.actor);
   }
   const Unlocked unlocked(!synchronous());
-  const Point point = enqueue(std::move(command));
+  const Point point = enqueue(command, uses, dispatch);
   if constexpr (Payload::kKind == WorkKind::op || Payload::kKind == WorkKind::copy) {
     if (hands_over_.load(std::memory_order_relaxed)) [[unlikely]]
       hand_over(point);
@@ -25,39 +28,40 @@ Point StreamState::submit(Command<Payload>&& command) {
 }
 
 template <class Payload>
-[[gnu::always_inline]] inline Point StreamState::enqueue(Command<Payload>&& command) {
+[[gnu::always_inline]] inline Point StreamState::enqueue(Command<Payload>& command, Uses uses,
+                                                         Dispatch dispatch) {
   const std::unique_lock lock = lock_with_room();
+  const std::size_t bytes = TaskThread::bytes_for<Payload>(uses);
   Clock waits;
   bool direct = false;
   bool has_prelude = false;
   Point point{this, 0};
-  if (command.uses.empty()) {
-    direct = schedule(command, waits, has_prelude);
+  if (uses.empty()) {
+    direct = schedule(waits, dispatch, bytes, has_prelude);
     point.seq = submitted_.load(std::memory_order_relaxed);
   } else {
-    if (command.dispatch == Dispatch::stream_thread)
-      thread_.prefetch(TaskThread::bytes_for(command));
-    const HistoryLock histories(command.uses);
+    if (dispatch == Dispatch::stream_thread) thread_.prefetch(bytes);
+    const HistoryLock histories(uses);
     histories.collect(this, waits);
     // Bytes from another stream begin a new step, so the last one gets a marker of its own.
     has_prelude = !synchronous() && histories.changes_hands(this);
-    direct = schedule(command, waits, has_prelude);
+    direct = schedule(waits, dispatch, bytes, has_prelude);
     point.seq = submitted_.load(std::memory_order_relaxed);
     if (!waits.empty() && observed()) [[unlikely]]
-      notify(&Observer::waits_for_bytes, point, waits, command.uses, layouts_in(command.payload));
+      notify(&Observer::waits_for_bytes, point, waits, uses, layouts_in(command.payload));
     histories.record(point);
   }
   if (!direct) {
     if (has_prelude) thread_.add_waits(waits, WaitFor::bytes);
-    thread_.add(std::move(command));
+    thread_.add(command.name, uses, std::move(command.payload));
     thread_.announce(point.seq);
     return point;
   }
   if (has_prelude) issuer_.issue_waits(waits, WaitFor::bytes, point.seq - 1);
   try {
-    issuer_.issue(command.name, command.uses, point.seq, command.payload);
+    issuer_.issue(command.name, uses, point.seq, command.payload);
   } catch (...) {
-    issuer_.throw_error(command.name, command.uses, point.seq, layouts_in(command.payload));
+    issuer_.throw_error(command.name, uses, point.seq, layouts_in(command.payload));
   }
   publish(point.seq);
   return point;
@@ -71,16 +75,15 @@ inline std::unique_lock<SpinLock> StreamState::lock_with_room() {
   return lock;
 }
 
-template <class Payload>
-[[gnu::always_inline]] inline bool StreamState::schedule(const Command<Payload>& command,
-                                                         Clock& waits, bool& has_prelude) {
+[[gnu::always_inline]] inline bool StreamState::schedule(Clock& waits, Dispatch dispatch,
+                                                         std::size_t bytes, bool& has_prelude) {
   const std::uint64_t last = submitted_.load(std::memory_order_relaxed);
-  bool direct = command.dispatch == Dispatch::direct_if_idle && issued() == last;
+  bool direct = dispatch == Dispatch::direct_if_idle && issued() == last;
   if (!waits.empty()) {
     waits.erase_if([this](Point wait) { return clock_.covers(wait) || remember_if_settled(wait); });
     for (const Point& wait : waits) direct = direct && issuer_.can_issue_now(wait, WaitFor::bytes);
   }
-  if (!direct) thread_.reserve(waits.size(), TaskThread::bytes_for(command));
+  if (!direct) thread_.reserve(waits.size(), bytes);
   if (!waits.empty()) {
     remember(waits);
     has_prelude = true;

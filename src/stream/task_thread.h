@@ -40,8 +40,8 @@ class TaskThread {
     queue_->reserve(TaskQueue::bytes_for<WaitTask, Point>(waits) + command_bytes);
   }
   template <class Payload>
-  static std::size_t bytes_for(const Command<Payload>& command) {
-    return TaskQueue::bytes_for<WorkTask<Payload>, Use>(command.uses.size());
+  static std::size_t bytes_for(Uses uses) {
+    return TaskQueue::bytes_for<WorkTask<Payload>, Use>(uses.size());
   }
 
   /// Begins to fetch the cache lines that adding a command will write, which the thread polls.
@@ -55,8 +55,8 @@ class TaskThread {
     queue_->add<WaitTask, Point>(waits, purpose);
   }
   template <class Payload>
-  void add(Command<Payload>&& command) {
-    queue_->add<WorkTask<Payload>>(command.uses, command.name, std::move(command.payload));
+  void add(const char* name, Uses uses, Payload&& payload) {
+    queue_->add<WorkTask<Payload>>(uses, name, std::forward<Payload>(payload));
   }
   void announce(std::uint64_t seq) {
     queued_.store(seq, std::memory_order_release);
@@ -84,7 +84,7 @@ class TaskThread {
     }
 
     const char* name;
-    Payload payload;
+    typename KeptType<Payload>::Type payload;
   };
 
   void wake();

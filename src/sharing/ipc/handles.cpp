@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "devhal/error.h"
-#include "sharing/ipc/layout.h"
+#include "sharing/ipc/ledger.h"
 
 namespace devhal::detail::ipc {
 

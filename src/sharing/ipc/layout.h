@@ -5,12 +5,30 @@
 #include <cstdint>
 
 #include "base/spin.h"
-#include "sharing/ipc/ledger.h"
 
 // A ledger's file: a header, the receipts, the tiles, and then the host memory of its blocks. It is
 // sparse, and all zeros is a valid state. Any change here needs a new `kMagic`.
 
 namespace devhal::detail::ipc {
+
+inline constexpr std::uint32_t kSlots = 1 << 18;
+inline constexpr std::uint32_t kTileSlots = 1 << 12;
+
+/// Names a block in its ledger, in 31 bits: its slot, plus `kSlots` for each earlier block there.
+using Entry = std::uint32_t;
+inline constexpr Entry kEntries = Entry{1} << 31;
+
+/// Tells one handle from all others, to the same block too.
+using Receipt = std::uint64_t;
+
+/// Where a block is.
+struct Extent {
+  std::uint64_t segment;  ///< An offset in the file, which no other segment ever has.
+  std::uint64_t segment_bytes;
+  std::uint64_t offset;  ///< Within the segment.
+  std::uint64_t bytes;
+  std::uint64_t device_type;  ///< 0 if the memory is the file's own.
+};
 
 inline constexpr std::uint64_t kMagic = 0x64657668'616c0002;
 inline constexpr std::uint32_t kMembers = 1024;
@@ -41,7 +59,7 @@ enum class Phase : std::uint32_t {
   deserted,  ///< Its process is gone, but handles that it sent are in flight.
 };
 
-struct Ledger::Header {
+struct Header {
   /// Written only under the member's lock.
   struct Member {
     std::atomic<Phase> phase;
@@ -75,19 +93,19 @@ constexpr bool names(std::uint64_t state, Entry entry) {
   return state >> 32 == live_state(entry) >> 32;
 }
 
-struct Ledger::Record {
+struct Record {
   std::atomic<std::uint64_t> state;
   Extent extent;
 };
 
-struct Ledger::Tile {
+struct Tile {
   std::array<Record, kTileSlots> records;
   std::array<std::array<std::atomic<std::uint16_t>, kTileSlots>, kMembers> counts;
 };
 
 /// A multiple of every page size.
 inline constexpr std::size_t kHeaderBytes = std::size_t{64} << 10;
-static_assert(sizeof(Ledger::Header) <= kHeaderBytes && sizeof(Ledger::Tile) % kHeaderBytes == 0);
+static_assert(sizeof(Header) <= kHeaderBytes && sizeof(Tile) % kHeaderBytes == 0);
 
 /// A receipt is a serial number, above its place in the table, above its sender's member. That
 /// place holds it while its handle is in flight, and otherwise 0.
@@ -95,7 +113,6 @@ inline constexpr std::uint32_t kReceipts = 1 << 20;
 inline constexpr std::uint32_t kFirstReceipts = 512;
 
 inline constexpr std::size_t kTilesStart = kHeaderBytes + kReceipts * sizeof(Receipt);
-inline constexpr std::uint64_t kDataStart =
-    kTilesStart + kSlots / kTileSlots * sizeof(Ledger::Tile);
+inline constexpr std::uint64_t kDataStart = kTilesStart + kSlots / kTileSlots * sizeof(Tile);
 
 }  // namespace devhal::detail::ipc

@@ -9,7 +9,6 @@
 
 #include "base/text.h"
 #include "devhal/error.h"
-#include "sharing/ipc/layout.h"
 
 namespace devhal::detail::ipc {
 namespace {
@@ -66,7 +65,7 @@ Ledger::~Ledger() {
   }
 }
 
-Ledger::Tile& Ledger::tile(Entry entry) {
+Tile& Ledger::tile(Entry entry) {
   const std::size_t index = entry % kSlots / kTileSlots;
   Tile*& tile = tiles_[index];
   if (tile == nullptr) {
@@ -75,7 +74,7 @@ Ledger::Tile& Ledger::tile(Entry entry) {
   return *tile;
 }
 
-Ledger::Record& Ledger::record(Entry entry) { return tile(entry).records[entry % kTileSlots]; }
+Record& Ledger::record(Entry entry) { return tile(entry).records[entry % kTileSlots]; }
 
 std::atomic<std::uint16_t>& Ledger::count_of(Entry entry, std::uint32_t member) {
   return tile(entry).counts[member][entry % kTileSlots];

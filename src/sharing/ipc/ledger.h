@@ -9,27 +9,9 @@
 #include <vector>
 
 #include "sharing/ipc/descriptor.h"
+#include "sharing/ipc/layout.h"
 
 namespace devhal::detail::ipc {
-
-inline constexpr std::uint32_t kSlots = 1 << 18;
-inline constexpr std::uint32_t kTileSlots = 1 << 12;
-
-/// Names a block in its ledger, in 31 bits: its slot, plus `kSlots` for each earlier block there.
-using Entry = std::uint32_t;
-inline constexpr Entry kEntries = Entry{1} << 31;
-
-/// Tells one handle from all others, to the same block too.
-using Receipt = std::uint64_t;
-
-/// Where a block is.
-struct Extent {
-  std::uint64_t segment;  ///< An offset in the file, which no other segment ever has.
-  std::uint64_t segment_bytes;
-  std::uint64_t offset;  ///< Within the segment.
-  std::uint64_t bytes;
-  std::uint64_t device_type;  ///< 0 if the memory is the file's own.
-};
 
 /// How long handles outlive a sender that was killed, or the process that it named in `leave`.
 inline constexpr std::chrono::seconds kShortGrace{5};
@@ -42,9 +24,6 @@ inline constexpr std::chrono::seconds kShortGrace{5};
 /// may be killed at any moment. One thread at a time may use an object.
 class Ledger {
  public:
-  struct Header;
-  struct Record;
-  struct Tile;
   /// A member's number, and the descriptor that holds its lock.
   struct Membership {
     Descriptor file;

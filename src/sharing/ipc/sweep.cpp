@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "base/text.h"
-#include "sharing/ipc/layout.h"
+#include "sharing/ipc/ledger.h"
 
 namespace devhal::detail::ipc {
 namespace {
