@@ -7,6 +7,7 @@
 #include "devhal/error.h"
 #include "devhal/memory.h"
 #include "interpreter.h"
+#include "selection.h"
 
 namespace devhal::python {
 

@@ -30,7 +30,8 @@ nb::object to_python(const std::exception_ptr& error) {
   } catch (const nb::python_error& raised) {
     return nb::borrow(raised.value());
   } catch (const FunctionError& raised) {
-    return nb::borrow(raised.exception());
+    const nb::object exception = raised.exception();
+    return exception.is_none() ? nb::handle(PyExc_RuntimeError)(raised.what()) : exception;
   } catch (const std::exception& thrown) {
     const char* text = thrown.what();
     const auto size = static_cast<Py_ssize_t>(std::strlen(text));
@@ -56,13 +57,18 @@ PyObject* add_exception(nb::module_& module, const char* name, const char* doc, 
 
 }  // namespace
 
-FunctionError::FunctionError(const std::string& message, nb::handle exception, std::size_t bytes)
-    : std::runtime_error(message), exception_(share(nb::borrow(exception))) {
+FunctionError::FunctionError(const std::string& message, nb::handle exception, nb::handle views,
+                             std::size_t bytes)
+    : std::runtime_error(message) {
   try {
-    frames_ =
-        share(invoke(nb::module_::import_("devhal._frames").attr("Frames"), exception, bytes));
+    frames_ = share(
+        invoke(nb::module_::import_("devhal._frames").attr("Frames"), exception, views, bytes));
   } catch (const nb::python_error&) {  // NOLINT(bugprone-empty-catch): Python is shutting down.
   }
+}
+
+nb::object FunctionError::exception() const {
+  return frames_ ? nb::object(nb::handle(frames_.get()).attr("exception")) : nb::none();
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): calls into Python throw only python_error.

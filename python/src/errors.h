@@ -10,13 +10,14 @@ namespace devhal::python {
 /// An exception from a launched function, on its way to a wait on another thread.
 class FunctionError : public std::runtime_error {
  public:
-  /// `bytes` is the memory of the function's operands, which its traceback keeps alive.
-  FunctionError(const std::string& message, nb::handle exception, std::size_t bytes);
-  nb::handle exception() const { return exception_.get(); }
+  /// The exception keeps alive the `views` of the function's operands, and with them `bytes`.
+  FunctionError(const std::string& message, nb::handle exception, nb::handle views,
+                std::size_t bytes);
+  /// None if it has been given up, to free that memory.
+  nb::object exception() const;
 
  private:
-  SharedObject exception_;
-  SharedObject frames_;
+  SharedObject frames_;  ///< See devhal/_frames.py.
 };
 
 /// Sets Python's error indicator from any C++ exception.

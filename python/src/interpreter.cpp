@@ -2,23 +2,13 @@
 
 #include <atomic>
 
-#include "call_site.h"
-#include "devhal/error.h"
-#include "exchange.h"
-
 namespace devhal::python {
 namespace {
 
-using detail::Selection;
-
-PyObject* selection_variable = nullptr;
-/// Spares programs that never select anything the look-up.
-std::atomic<bool> ever_selected{false};
 /// The runtime's threads that are in Python. After its shutdown, they never come back.
 std::atomic<int> threads_in_python{0};
 
 bool running() { return Py_IsInitialized() != 0; }
-bool holds_gil() { return running() && PyGILState_Check() != 0; }
 
 /// Keeps a thread's Python state between calls, as making one costs more than most calls.
 class Attachment {
@@ -44,55 +34,10 @@ class Attachment {
   PyThreadState* state_ = nullptr;
 };
 
-const Selection* task_selection() noexcept {
-  if (!ever_selected.load(std::memory_order_relaxed) || !holds_gil()) return nullptr;
-  PyObject* capsule = nullptr;
-  if (PyContextVar_Get(selection_variable, nullptr, &capsule) != 0 || capsule == nullptr) {
-    return nullptr;
-  }
-  const void* selection = PyCapsule_GetPointer(capsule, nullptr);
-  Py_DECREF(capsule);  // The context keeps it.
-  return static_cast<const Selection*>(selection);
-}
-
-bool is_python_thread() { return running() && PyGILState_GetThisThreadState() != nullptr; }
-
-constexpr detail::Frontend kFrontend{
-    .selection = task_selection,
-    .unlock = []() noexcept -> void* { return holds_gil() ? PyEval_SaveThread() : nullptr; },
-    .relock =
-        [](void* state) noexcept {
-          or_sleep([state] { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); });
-        },
-    .check_interrupt =
-        [] {
-          if (!running() && threads_in_python > 0) {
-            throw DeviceError(
-                "Python has shut down under a launched function, so waits cannot end");
-          }
-          if (!is_python_thread()) return;
-          with_gil([] {
-            if (PyErr_CheckSignals() != 0) throw nb::python_error();
-          });
-        },
-    .collect_garbage =
-        [] {
-          if (!is_python_thread()) return;
-          with_gil([] {
-            forget_discarded_error();
-            invoke(nb::module_::import_("devhal._frames").attr("collect_garbage"));
-          });
-        },
-    .call_site = []() noexcept -> std::uint32_t {
-      try {
-        return holds_gil() ? running_line() : 0;
-      } catch (const std::exception&) {
-        return 0;
-      }
-    },
-};
-
 }  // namespace
+
+bool holds_gil() { return running() && PyGILState_Check() != 0; }
+bool stranded_threads() { return !running() && threads_in_python > 0; }
 
 bool with_gil(const std::function<void()>& body) {
   if (!running()) return false;
@@ -136,31 +81,6 @@ SharedObject share(nb::object object) {
   return {object.release().ptr(), [](PyObject* pointer) {
             with_gil([pointer] { or_sleep([pointer] { Py_DecRef(pointer); }); });
           }};
-}
-
-void change_selection(const std::function<void(Selection&)>& change) {
-  const Selection* current = task_selection();
-  auto changed = current ? std::make_unique<Selection>(*current) : std::make_unique<Selection>();
-  change(*changed);
-  const nb::object capsule = nb::steal(PyCapsule_New(changed.get(), nullptr, [](PyObject* self) {
-    delete static_cast<Selection*>(PyCapsule_GetPointer(self, nullptr));
-  }));
-  if (!capsule) throw nb::python_error();
-  changed.release();  // NOLINT(bugprone-unused-return-value): the capsule owns it.
-  ever_selected = true;
-  if (!nb::steal(PyContextVar_Set(selection_variable, capsule.ptr()))) throw nb::python_error();
-}
-
-void leave_block(nb::handle self, const nb::args& /*exception*/) {
-  change_selection([&](Selection& selection) { selection.leave(self.ptr()); });
-}
-
-void bind_interpreter(nb::module_& module) {
-  selection_variable = PyContextVar_New("devhal.selection", nullptr);
-  if (selection_variable == nullptr) throw nb::python_error();
-  detail::install_frontend(&kFrontend);
-  module.def("drain_for_exit", &detail::drain_for_exit);
-  module.def("prepare_exit", &detail::prepare_exit, nb::arg("abrupt"));
 }
 
 }  // namespace devhal::python

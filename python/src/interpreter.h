@@ -10,7 +10,7 @@
 #include "bindings.h"
 #include "devhal/detail/frontend.h"
 
-// How the runtime's threads and waits live with the GIL, tasks and the interpreter's exit.
+// How the runtime's threads and waits live with the GIL and the interpreter's exit.
 
 namespace devhal::python {
 
@@ -24,6 +24,10 @@ auto or_sleep(Step step) noexcept {
     for (;;) pause();
   }
 }
+
+bool holds_gil();
+/// Whether Python has shut down while a launched function was running, which then never returns.
+bool stranded_threads();
 
 /// Runs `body` with the GIL, from any thread. Returns false instead if Python has shut down.
 bool with_gil(const std::function<void()>& body);
@@ -44,10 +48,5 @@ std::string attribute_text(nb::handle object, const char* attribute);
 /// A reference that any thread may drop.
 using SharedObject = std::shared_ptr<PyObject>;
 SharedObject share(nb::object object);
-
-/// Changes the running task's selection, leaving that of the tasks which share it.
-void change_selection(const std::function<void(detail::Selection&)>& change);
-/// `__exit__` for the objects that enter a selection.
-void leave_block(nb::handle self, const nb::args& exception);
 
 }  // namespace devhal::python

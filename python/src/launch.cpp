@@ -76,17 +76,19 @@ struct PythonCall {
       }
       for (const Tensor& tensor : reads) views.append(view_of(tensor, false));
       for (const Tensor& tensor : writes) views.append(view_of(tensor, true));
-      if (rest) views.extend(nb::handle(rest.get()));
+      nb::list arguments;
+      arguments.extend(views);
+      if (rest) arguments.extend(nb::handle(rest.get()));
       reads.clear();  // The views have taken over the references that are held.
       writes.clear();
-      const nb::object result = invoke_with(callable.get(), nb::tuple(views));
+      const nb::object result = invoke_with(callable.get(), nb::tuple(arguments));
       PyObject* const lazy = result.ptr();
       if (PyCoro_CheckExact(lazy)) result.attr("close")();
       if (PyCoro_CheckExact(lazy) || PyGen_Check(lazy) || PyAsyncGen_CheckExact(lazy)) {
         throw TypeError("a stream cannot run a generator or an async function; launch a plain one");
       }
     } catch (const nb::python_error& error) {
-      throw FunctionError(describe(callable.get(), error.value()), error.value(),
+      throw FunctionError(describe(callable.get(), error.value()), error.value(), views,
                           held ? held->bytes() : 0);
     }
   }

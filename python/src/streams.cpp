@@ -5,6 +5,7 @@
 #include "devhal/error.h"
 #include "interpreter.h"
 #include "launch.h"
+#include "selection.h"
 
 namespace devhal::python {
 

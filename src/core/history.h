@@ -5,11 +5,9 @@
 #include <memory>
 
 #include "core/point.h"
-#include "core/range_map.h"
+#include "core/use_index.h"
 
 namespace devhal::detail {
-
-enum class Access : std::uint8_t { read, write };
 
 /// The unsettled reads and writes of one allocation, exact to the byte. Most blocks have one or
 /// two, which stand in a list. Beyond a few, they move to a range index. Not thread-safe.
@@ -34,8 +32,8 @@ class History {
       if (use.range.overlaps(range)) visit(use);
     }
     if (!index_) return;
-    index_->cells.visit(range, [&](ByteRange bytes, const Users& users) {
-      for (const User& user : users) visit(Entry{user.point, bytes, user.access});
+    index_->visit(range, [&](ByteRange bytes, const User& user) {
+      visit(Entry{user.point, bytes, user.access});
     });
   }
 
@@ -43,9 +41,12 @@ class History {
   /// are settled, since each look at another stream's progress costs a cache miss.
   void collect(const Timeline* timeline, ByteRange range, Access access, Clock& waits) const {
     if (index_) [[unlikely]] {
-      if (const Users* users = index_->cells.lookup(range))
-        return collect(*users, timeline, access, waits);
-      return collect_from_index(timeline, range, access, waits);
+      return index_->visit_for(next_user(timeline, access), range,
+                               [&](std::span<const User> users) {
+                                 for (const User& old : users) {
+                                   if (must_follow(old, timeline, access)) waits.advance(old.point);
+                                 }
+                               });
     }
     for (const Entry& use : list_) {
       if (must_follow({use.point, use.access}, timeline, access) && use.range.overlaps(range)) {
@@ -62,15 +63,15 @@ class History {
   void record(Point point, ByteRange range, Access access) {
     if (range.empty()) return;
     if (index_) [[unlikely]] {
-      if (Users* users = index_->cells.lookup(range)) return add(*users, {point, access});
-      return record_in_index({point, range, access});
+      if (index_->record({point, access}, range)) drop_needless_index();
+      return;
     }
     list_.erase_if([&](const Entry& old) {
       return (supersedes({point, access}, {old.point, old.access}) && range.contains(old.range)) ||
              old.point.settled();
     });
     if (list_.size() >= kMostListed) [[unlikely]]
-      return record_in_index({point, range, access});
+      return static_cast<void>(index().record({point, access}, range));
     list_.push_back({point, range, access});
   }
 
@@ -119,16 +120,19 @@ class History {
     Point point;
     Access access;
 
+    bool is_after(const User& other) const {
+      return point.timeline == other.point.timeline && point.seq >= other.point.seq;
+    }
+    bool knows_all_of(const User& other) const { return is_after(other); }
+    bool obsolete() const { return point.settled(); }
+
     friend bool operator==(const User&, const User&) = default;
   };
-  static constexpr std::uint32_t kUsualUsers = 3;
-  using Users = SmallVector<User, kUsualUsers>;  ///< Oldest first.
+  using Index = UseIndex<User, 3>;
 
-  struct Index {
-    RangeMap<Users> cells;
-    std::size_t sweep_at = 0;  ///< The number of cells at which the settled ones are dropped.
-  };
-
+  static User next_user(const Timeline* timeline, Access access) {
+    return {{const_cast<Timeline*>(timeline), UINT64_MAX}, access};
+  }
   static bool must_follow(User old, const Timeline* timeline, Access access) {
     return old.point.timeline != timeline &&
            (access == Access::write || old.access == Access::write);
@@ -139,24 +143,10 @@ class History {
            (old.point.timeline == user.point.timeline && old.access == Access::read);
   }
 
-  static void collect(const Users& users, const Timeline* timeline, Access access, Clock& waits) {
-    for (const User& old : users) {
-      if (must_follow(old, timeline, access)) waits.advance(old.point);
-    }
-  }
-  static void add(Users& users, User user) {
-    if (user.access == Access::write) users.clear();
-    users.erase_if([&](const User& old) { return supersedes(user, old); });
-    if (users.size() >= kUsualUsers) drop_settled(users);
-    users.push_back(user);
-  }
-  static void drop_settled(Users& users);
-
-  void collect_from_index(const Timeline* timeline, ByteRange range, Access access,
-                          Clock& waits) const;
-  void record_in_index(const Entry& use);
-  /// The index, made from the list if need be, and swept if it has doubled.
-  RangeMap<Users>& cells();
+  /// The index, made from the list if need be.
+  Index& index();
+  /// Goes back to the list once work on slices has given way to work on the whole.
+  void drop_needless_index();
 
   SmallVector<Entry, 2> list_;  ///< Oldest first. Empty while there is an index.
   std::unique_ptr<Index> index_;

@@ -60,6 +60,17 @@ class RangeMap {
     return found ? &cell->second.value : nullptr;
   }
 
+  /// Whether more than `count` cells lie in `range`, wholly or in part.
+  bool has_more_than(std::size_t count, ByteRange range) const {
+    if (size() <= count) return false;
+    auto cell = search(*this, range);
+    for (; cell != cells_.end() && cell->second.begin < range.end; ++cell) {
+      if (count-- == 0) return true;
+      if (cell->first >= range.end) break;
+    }
+    return false;
+  }
+
   /// Calls `visit(bytes, value)` for the part of each cell that lies in `range`, in order.
   template <class Visit>
   void visit(ByteRange range, Visit visit) const {

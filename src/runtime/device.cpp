@@ -51,11 +51,11 @@ void synchronize(Device device, Timeout timeout) {
   }
   finish_wait(moment);
   state.require_healthy();
-  report_failures([&](Point follower) {
-    if (&stream_of(follower).device() != &state) return false;
-    const auto waited = std::ranges::find(points, follower.timeline, &Point::timeline);
+  report_failures([&](Timeline& stream) -> std::uint64_t {
+    if (&stream_of(stream).device() != &state) return 0;
+    const auto waited = std::ranges::find(points, &stream, &Point::timeline);
     // A stream that is not in the list was dropped and had drained.
-    return waited == points.end() ? follower.complete() : follower.seq <= waited->seq;
+    return waited == points.end() ? stream.completed() : waited->seq;
   });
 }
 

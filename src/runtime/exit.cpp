@@ -19,6 +19,7 @@ constexpr double kGraceSeconds = 2;
 constexpr double kPatienceSeconds = 5;
 
 std::atomic<bool> prepared{false};
+std::atomic<bool> finishes_late{false};
 
 /// Waits for the work queued so far. Returns whether it completed.
 bool drain(Wait::Kind kind, Timeout timeout, bool accelerators_only = false) noexcept {
@@ -44,7 +45,9 @@ void at_exit() {
   if (!prepared) prepare_exit(false);
   tell_participants_of_exit();
   // Whatever still runs, such as a daemon thread's work, must leave the drivers' libraries now.
-  if (work_in_flight().empty()) return;
+  const bool idle = work_in_flight().empty();
+  finishes_late = idle && frontend() == nullptr && !Root::has_accelerator;
+  if (idle) return;
   drop_unstarted_work();
   for (DeviceState* device : open_devices()) device->backend().halt();
 }
@@ -65,6 +68,12 @@ struct BeforeExitHandlers {
 [[gnu::constructor]] void watch_main_thread() {
   if (gettid() != getpid()) return;
   thread_local const BeforeExitHandlers watch;
+}
+
+/// The handlers that were registered before ours run after it, and may queue more work. By now an
+/// interpreter or a vendor's library may have shut down, so this is for C++ on the CPU.
+[[gnu::destructor]] void after_exit_handlers() {
+  if (finishes_late) prepare_exit(false);
 }
 
 /// The thread that forks becomes the child's main one.

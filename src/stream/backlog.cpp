@@ -137,12 +137,12 @@ void collect_backlog() noexcept {
   }
 }
 
-bool await_backlog(const char* action, std::uint64_t seen) {
+bool await_backlog(const char* action, std::uint64_t seen, Timeout timeout) {
   const auto ended = [&] {
     collect_backlog();
     return progress != seen || total_items == 0;
   };
-  if (!on_stream_thread() && !in_action) Wait(Wait::Kind::spinning, {}, action).until(ended);
+  if (!on_stream_thread() && !in_action) Wait(Wait::Kind::spinning, timeout, action).until(ended);
   return progress != seen;
 }
 

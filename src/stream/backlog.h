@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "core/point.h"
+#include "devhal/device.h"
 
 // The backlog: the process's account of memory that its owner has dropped, but that queued work
 // keeps from being freed. A pool's pending blocks are the same thing seen from inside a pool, and
@@ -27,8 +28,8 @@ std::uint64_t backlog_progress();
 /// Ends the items whose points are complete.
 void collect_backlog() noexcept;
 /// Waits, on behalf of the user's `action`, until the progress is beyond `seen`. Returns false if
-/// there is nothing to wait for, or this thread may not wait.
-bool await_backlog(const char* action, std::uint64_t seen);
+/// there is nothing to wait for, time runs out, or this thread may not wait.
+bool await_backlog(const char* action, std::uint64_t seen, Timeout timeout = {});
 
 /// For the end of the process: no background thread will begin another action.
 void stop_backlog_thread() noexcept;

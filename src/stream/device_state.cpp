@@ -84,20 +84,23 @@ PoolHooks DeviceState::own_pool_hooks() {
   return hooks;
 }
 
-/// Garbage goes first, since that takes no wait, and again after any wait.
+/// A full collection of garbage is slow, so queued work gets a moment first. But that work may be
+/// waiting for this very thread, so the garbage goes before any longer wait, and again after one.
 bool DeviceState::reclaim(Shortage& shortage) {
   // Other threads may take what is freed and queue more, and a request that can never fit must end.
   constexpr std::size_t kExtraRounds = 256;
-  const bool first = shortage.rounds++ == 0;
-  if (!first && shortage.rounds < shortage.most_rounds &&
-      await_backlog("an allocation", shortage.progress)) {
+  constexpr double kMomentSeconds = 0.1;
+  if (shortage.rounds++ == 0) {
+    shortage.most_rounds = backlog_items() + kExtraRounds;
+  } else if (shortage.rounds < shortage.most_rounds &&
+             await_backlog("an allocation", shortage.progress,
+                           shortage.collected ? Timeout() : kMomentSeconds)) {
     shortage.collected = false;
   } else if (std::exchange(shortage.collected, true)) {
     return false;
   } else if (const Frontend* front = frontend()) {
     front->collect_garbage();
   }
-  if (first) shortage.most_rounds = backlog_items() + kExtraRounds;
   shortage.progress = backlog_progress();
   empty_other_pools();
   return true;

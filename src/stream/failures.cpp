@@ -4,7 +4,6 @@
 #include <cstdio>
 #include <map>
 #include <mutex>
-#include <set>
 #include <utility>
 #include <vector>
 
@@ -19,15 +18,16 @@ constexpr std::size_t kMostListed = 8;
 
 /// The unreported failures that one stream's work runs after.
 struct Followed {
-  std::multimap<std::uint64_t, FailurePtr> from;  ///< By the first work that does.
+  /// By the first work that does, and then by the failure's number.
+  std::map<std::pair<std::uint64_t, std::uint64_t>, FailurePtr> from;
   /// For each stream that has waited for this one: up to where it has taken on those failures.
   std::map<const Timeline*, std::uint64_t> passed_on;
 };
 
 struct Unreported {
   std::mutex mutex;
-  std::vector<FailurePtr> failures;
-  std::map<const Timeline*, Followed> by_timeline;
+  std::uint64_t count = 0;
+  std::map<Timeline*, Followed> by_timeline;
 };
 
 Unreported& unreported() {
@@ -40,37 +40,46 @@ void add_follower(const FailurePtr& failure, Point point) {
     if (follower.timeline == point.timeline) return;
   }
   failure->followers.push_back(point);
-  unreported().by_timeline[point.timeline].from.emplace(point.seq, failure);
+  unreported().by_timeline[point.timeline].from.emplace(std::pair(point.seq, failure->number),
+                                                        failure);
   point.timeline->count_failures(1);
 }
 
-/// Removes failures from the list. Their causes are then the caller's, to drop with no lock held.
-std::vector<FailurePtr> take(const std::function<bool(Point)>& covered) {
-  std::vector<FailurePtr> taken;
-  std::vector<Timeline*> touched;
-  Unreported& state = unreported();
-  const std::lock_guard lock(state.mutex);
-  std::erase_if(state.failures, [&](const FailurePtr& failure) {
-    if (std::none_of(failure->followers.begin(), failure->followers.end(), covered)) return false;
-    for (const Point& follower : failure->followers) touched.push_back(follower.timeline);
+/// Removes the failures that `point` runs after. The caller holds the mutex.
+void take_through(Point point, std::vector<FailurePtr>& taken) {
+  auto& by_timeline = unreported().by_timeline;
+  for (;;) {
+    const auto known = by_timeline.find(point.timeline);
+    if (known == by_timeline.end() || known->second.from.begin()->first.first > point.seq) return;
+    const FailurePtr failure = taken.emplace_back(known->second.from.begin()->second);
+    for (const Point& follower : failure->followers) {
+      auto& from = by_timeline[follower.timeline].from;
+      from.erase({follower.seq, failure->number});
+      if (from.empty()) by_timeline.erase(follower.timeline);
+      follower.timeline->count_failures(-1);
+    }
     failure->followers.clear();
-    taken.push_back(failure);
-    return true;
-  });
-  for (Timeline* timeline : std::set(touched.begin(), touched.end())) {
-    auto& from = state.by_timeline[timeline].from;
-    std::erase_if(from, [](const auto& entry) { return entry.second->followers.empty(); });
-    if (from.empty()) state.by_timeline.erase(timeline);
   }
-  for (Timeline* timeline : touched) timeline->count_failures(-1);
+}
+
+/// Removes the failures that the waited work runs after. Their causes are
+/// then the caller's, to drop with no lock held.
+std::vector<FailurePtr> take(const std::function<std::uint64_t(Timeline&)>& waited_through) {
+  std::vector<FailurePtr> taken;
+  const std::lock_guard lock(unreported().mutex);
+  std::vector<Timeline*> timelines;
+  for (const auto& [timeline, followed] : unreported().by_timeline) timelines.push_back(timeline);
+  for (Timeline* timeline : timelines) take_through({timeline, waited_through(*timeline)}, taken);
   return taken;
 }
+
+std::uint64_t everything(Timeline& /*timeline*/) { return UINT64_MAX; }
 
 /// A forked child leaves the reports to its parent.
 HeldAcrossFork held_across_fork(unreported().mutex, LockRank::leaf, [] {
   // They are kept, since dropping a cause could run the user's code.
   static auto* const forgotten = new std::vector<FailurePtr>;
-  for (FailurePtr& failure : take([](Point) { return true; })) {
+  for (FailurePtr& failure : take(everything)) {
     forgotten->push_back(std::move(failure));
   }
 });
@@ -84,6 +93,14 @@ std::string summarize(const std::vector<FailurePtr>& failures) {
     text += concat("\nand ", failures.size() - kMostListed, " more failures");
   }
   return text;
+}
+
+void report(std::vector<FailurePtr>& failures) {
+  if (failures.empty()) return;
+  std::ranges::sort(failures, {}, &Failure::number);
+  std::exception_ptr cause = failures.front()->cause;
+  for (const FailurePtr& failure : failures) failure->cause = nullptr;
+  throw DeviceError(summarize(failures), std::move(cause));
 }
 
 }  // namespace
@@ -109,8 +126,8 @@ FailurePtr add_failure(Point point, std::string message, std::exception_ptr caus
   failure->cause = std::move(cause);
   Unreported& state = unreported();
   const std::lock_guard lock(state.mutex);
+  failure->number = ++state.count;
   add_follower(failure, point);
-  state.failures.push_back(failure);
   return failure;
 }
 
@@ -127,19 +144,25 @@ void follow_failures(Point earlier, Point point) {
   if (known == state.by_timeline.end()) return;
   auto& [from, passed_on] = known->second;
   std::uint64_t& through = passed_on[point.timeline];
-  for (auto next = from.upper_bound(through); next != from.end() && next->first <= earlier.seq;
-       ++next) {
+  for (auto next = from.upper_bound({through, UINT64_MAX});
+       next != from.end() && next->first.first <= earlier.seq; ++next) {
     add_follower(next->second, point);
   }
   through = std::max(through, earlier.seq);
 }
 
-void report_failures(const std::function<bool(Point)>& covered) {
-  const std::vector<FailurePtr> failures = take(covered);
-  if (failures.empty()) return;
-  std::exception_ptr cause = failures.front()->cause;
-  for (const FailurePtr& failure : failures) failure->cause = nullptr;
-  throw DeviceError(summarize(failures), std::move(cause));
+void report_failures(Point point) {
+  std::vector<FailurePtr> failures;
+  {
+    const std::lock_guard lock(unreported().mutex);
+    take_through(point, failures);
+  }
+  report(failures);
+}
+
+void report_failures(const std::function<std::uint64_t(Timeline&)>& waited_through) {
+  std::vector<FailurePtr> failures = take(waited_through);
+  report(failures);
 }
 
 void print_unseen(const char* message) noexcept {
@@ -148,7 +171,7 @@ void print_unseen(const char* message) noexcept {
 
 void print_unseen_failures() noexcept {
   try {
-    report_failures([](Point) { return true; });
+    report_failures(everything);
   } catch (const std::exception& error) {
     print_unseen(error.what());
   }

@@ -13,6 +13,7 @@ namespace devhal::detail {
 
 struct Failure {
   std::string message;
+  std::uint64_t number = 0;  ///< In the order of their happening.
 
   // These two are emptied by the report. The cause may hold tensors alive (through a Python
   // traceback), which must not last as long as the poison that names this failure.
@@ -35,8 +36,10 @@ void follow_failure(const FailurePtr& failure, Point point);
 /// The same for every failure that `earlier` runs after.
 void follow_failures(Point earlier, Point point);
 
-/// Throws one DeviceError for all unreported failures that have a follower which is `covered`.
-void report_failures(const std::function<bool(Point)>& covered);
+/// Throws one DeviceError for all unreported failures that `point` runs after.
+void report_failures(Point point);
+/// The same for a point on each timeline, whose number `waited_through` gives.
+void report_failures(const std::function<std::uint64_t(Timeline&)>& waited_through);
 /// Writes all unreported failures to standard error, and forgets them.
 void print_unseen_failures() noexcept;
 void print_unseen(const char* message) noexcept;

@@ -34,11 +34,7 @@ void host_wait(const char* action, Point point, const Moment& moment, Timeout ti
   }
   finish_wait(moment);
   progress_of(point).device().require_healthy();
-  if (point.timeline->carries_failure()) {
-    report_failures([&](Point follower) {
-      return follower.timeline == point.timeline && follower.seq <= point.seq;
-    });
-  }
+  if (point.timeline->carries_failure()) report_failures(point);
 }
 
 }  // namespace devhal::detail

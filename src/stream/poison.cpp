@@ -43,6 +43,7 @@ struct Table {
   std::vector<BlockKey> freed;
   std::function<bool()> readers_done;
   std::size_t calls_since_sweep = 0;
+  std::size_t live_at_sweep = 0;
   bool has_inherited_devices = false;
 };
 
@@ -97,7 +98,10 @@ void sweep_poison(std::function<bool()> (*watch)()) {
   Table& state = table();
   const std::lock_guard lock(state.mutex);
   ++state.calls_since_sweep;
-  if (!state.forget_freed() || state.calls_since_sweep * kBlocksPerCall < state.blocks.size())
+  if (!state.forget_freed()) return;
+  // Enough calls, or enough new blocks, pay for a look at them all.
+  if (state.calls_since_sweep * kBlocksPerCall < state.blocks.size() &&
+      state.blocks.size() < 2 * state.live_at_sweep)
     return;
   state.calls_since_sweep = 0;
   for (const auto& [key, ranges] : state.blocks) {
@@ -105,6 +109,7 @@ void sweep_poison(std::function<bool()> (*watch)()) {
       state.freed.push_back(key);
     }
   }
+  state.live_at_sweep = state.blocks.size() - state.freed.size();
   if (!state.freed.empty()) state.readers_done = watch();
   state.forget_freed();
 }

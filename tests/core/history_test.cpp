@@ -24,7 +24,7 @@ Clock waits_for(const History& history, Timeline& timeline, ByteRange range, Acc
 /// Every access of a random program, and the full happens-before relation between them.
 class BruteForce {
  public:
-  static constexpr std::size_t kSteps = 120;
+  static constexpr std::size_t kSteps = 200;
 
   /// Adds an access that runs after its stream's earlier ones and after `waits`.
   void add(History::Entry use, const Clock& waits) {
@@ -73,14 +73,18 @@ TEST(History, OrdersExactlyTheConflictsOfABruteForceGraph) {
     BruteForce graph;
     for (std::size_t step = 0; step < BruteForce::kSteps; ++step) {
       ManualTimeline& stream = streams[random() % streams.size()];
-      const std::size_t begin = random() % 16;
-      const ByteRange range{begin, begin + random() % 8};
-      const Access access = random() % 3 == 0 ? Access::write : Access::read;
+      const std::size_t begin = random() % (seed % 2 == 0 ? 16 : 80);
+      ByteRange range{begin, begin + random() % 8};
+      Access access = random() % 3 == 0 ? Access::write : Access::read;
+      if (seed % 2 != 0 && step > 50 && random() % 3 == 0) {  // Over many cells.
+        range = {begin / 32 * 10, 60 + random() % 3 * 10};
+        if (random() % 16 != 0) access = Access::read;
+      }
       const Clock waits = waits_for(history, stream, range, access);
       const Point point = stream.submit();
       history.record(point, range, access);
       graph.add({point, range, access}, waits);
-      if (random() % 8 == 0) graph.complete(random() % (step + 1));
+      if (random() % (seed % 4 == 1 ? 200 : 8) == 0) graph.complete(random() % (step + 1));
     }
   }
 }

@@ -1,4 +1,5 @@
-// Returns from main while work that needs one of the program's statics is still queued.
+// Returns from main while work that needs one of the program's statics is still queued. Another
+// static then queues more.
 
 #include <cstdio>
 
@@ -9,6 +10,16 @@ namespace {
 struct Table {
   ~Table() { std::fputs("destroyed\n", stderr); }
 };
+
+/// Made before the device opens, so destroyed after its exit handler.
+struct Logger {
+  // NOLINTNEXTLINE(bugprone-exception-escape)
+  ~Logger() {
+    const devhal::Tensor ones = devhal::ones({1000, 1000});
+    devhal::ops::matmul(ones, ones);
+    devhal::current_stream().launch([] { std::fputs("late\n", stderr); });
+  }
+} logger;
 
 }  // namespace
 

@@ -40,7 +40,7 @@ def parse_events(contents: bytes, path: str) -> bytes:
     reader = _Reader()
     try:
         for line in io.StringIO(text, newline=None):
-            reader.read(line.removesuffix("\n"))
+            reader.read(line.removesuffix("\n").removeprefix("\ufeff"))  # Of joined files.
         if reader.layout is None:
             reader.number = 1
             first = _quoted(re.split("[\r\n]", text, maxsplit=1)[0])
@@ -172,6 +172,8 @@ class _Reader:
         op = cells[layout.op].lower()
         # An id or a note may begin with "#" too.
         if cells[0].startswith("#") and (layout.size == 0 or op not in _OPS):
+            return
+        if cells[0].startswith("# ") and layout.id == 0:
             return
         if len(cells) > layout.columns:
             raise ValueError(

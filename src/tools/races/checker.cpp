@@ -152,7 +152,7 @@ void check(StreamState& stream, const char* op, Uses uses, Actor actor) {
   for (const Use& use : uses) {
     if (use.range.empty()) continue;
     Watched& block = state->block_of(use);
-    block.shadow.conflicts(use.range, use.access, [&](const Touch& old) {
+    block.shadow.conflicts(touch(use), [&](const Touch& old) {
       if (old.strand == strand.index || call.comes_after(old)) [[likely]]
         return;
       if (block.trusted) return strand.clock.advance(old.strand, old.count);
@@ -169,8 +169,9 @@ void check(StreamState& stream, const char* op, Uses uses, Actor actor) {
 
 /// Adds to `clock` the accesses that conflict with a use. The checker is locked.
 void add_conflicts(const Use& use, VectorClock& clock) {
+  const Touch on_no_strand{.range = use.range, .access = use.access};
   state->block_of(use).shadow.conflicts(
-      use.range, use.access, [&](const Touch& old) { clock.advance(old.strand, old.count); });
+      on_no_strand, [&](const Touch& old) { clock.advance(old.strand, old.count); });
 }
 
 const VectorClock& clock_at(const Moment& moment) {

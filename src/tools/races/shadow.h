@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/history.h"
+#include "core/use_index.h"
 #include "tools/sites/call_site.h"
 
 namespace devhal::detail::races {
@@ -17,6 +17,11 @@ struct Touch {
   Site site = 0;
   Access access = Access::read;
 
+  bool is_after(const Touch& other) const { return strand == other.strand && count >= other.count; }
+  /// Which waits count depends on the thread.
+  bool knows_all_of(const Touch& other) const { return is_after(other) && thread == other.thread; }
+  static bool obsolete() { return false; }
+
   friend bool operator==(const Touch&, const Touch&) = default;
 };
 
@@ -26,31 +31,22 @@ class Shadow {
  public:
   /// Calls `visit` for the accesses that a new one must come after.
   template <class Visit>
-  void conflicts(ByteRange range, Access access, Visit visit) const {
-    cells_.visit(range, [&](ByteRange /*bytes*/, const Touches& touches) {
+  void conflicts(const Touch& touch, Visit visit) const {
+    index_.visit_for(touch, touch.range, [&](std::span<const Touch> touches) {
       for (const Touch& old : touches) {
-        if (access == Access::write || old.access == Access::write) visit(old);
+        if (touch.access == Access::write || old.access == Access::write) visit(old);
       }
     });
   }
 
-  void record(const Touch& touch) {
-    cells_.update(touch.range, [&](ByteRange /*bytes*/, Touches& touches) {
-      touches.erase_if([&](const Touch& old) {
-        return touch.access == Access::write ||
-               (old.access == Access::read && old.strand == touch.strand);
-      });
-      touches.push_back(touch);
-    });
+  void record(const Touch& touch) { index_.record(touch, touch.range); }
+  void forget(ByteRange range) {
+    index_.update(range, [](auto& touches) { touches.clear(); });
   }
-
-  void forget(ByteRange range) { cells_.assign(range, {}); }
-  void clear() { cells_.clear(); }
+  void clear() { index_.clear(); }
 
  private:
-  using Touches = SmallVector<Touch, 2>;
-
-  RangeMap<Touches> cells_;
+  UseIndex<Touch, 2> index_;
 };
 
 }  // namespace devhal::detail::races

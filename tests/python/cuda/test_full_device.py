@@ -61,6 +61,23 @@ def test_cuda_gets_the_pools_idle_memory_when_it_needs_some(step):
     )
 
 
+def test_freed_shared_memory_is_waited_for_by_an_ordinary_request():
+    run(
+        """
+        import gc, threading
+        shared, opened = devhal.empty(24 * MiB, devhal.uint8).share_memory(), threading.Event()
+        with devhal.Stream() as stream:
+            stream.launch(opened.wait)
+            shared[:1] += 1
+        del shared
+        gc.callbacks.append(lambda phase, info: info["generation"] == 2 and opened.set())
+        devhal.empty(56 * MiB, devhal.uint8)
+        assert opened.is_set()
+        """,
+        STANDIN_MEMORY_MIB="64",
+    )
+
+
 def test_idle_shared_memory_serves_an_ordinary_request():
     run(
         """

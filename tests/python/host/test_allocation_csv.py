@@ -96,6 +96,14 @@ def test_an_id_may_begin_like_a_comment(read):
     assert read("#op,id,bytes\n#alloc,1,9000\nalloc,#2,100") == 100
 
 
+def test_a_row_that_is_commented_out_is_no_event_even_with_the_id_first(read):
+    assert read("id,op,bytes\n1,alloc,8\n# 3,alloc,900\n") == 8
+
+
+def test_joined_files_may_each_have_a_byte_order_mark(read):
+    assert read("\ufeffop,id,bytes\nalloc,1,8\n\ufeffop,id,bytes\nalloc,2,8\n") == 16
+
+
 def test_a_quote_counts_only_at_the_start_of_a_cell(read):
     assert read('alloc,\t"a,b" ,\t"4,096"\nfree,"a,b"') == 4096
     assert read('alloc,8 "1,234"').startswith("line 1:")

@@ -4,7 +4,6 @@ import gc
 import itertools
 import threading
 import traceback
-import weakref
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
@@ -154,3 +153,52 @@ def test_a_tensor_is_freed_though_the_last_request_for_its_buffer_raised(device)
     gc.collect()
     devhal.synchronize(device=device)
     assert devhal.memory_allocated(device=device) == 0
+
+
+def raise_with_view(view):
+    raise ValueError("bad batch", view)
+
+
+@pytest.mark.parametrize("limit", [None, 128 * MiB])
+@pytest.mark.parametrize("function", [lambda view: view.fil(0), raise_with_view])
+def test_exceptions_that_hold_their_operands_are_bounded_too(device, function, limit):
+    devhal.configure(memory_limit=limit, device=device)
+    stream = devhal.Stream(device=device)
+    for _ in range(24):
+        stream.launch(function, writes=[devhal.empty(32 * MiB, devhal.uint8, device=device)])
+        while not stream.query():
+            pass
+    assert devhal.memory_allocated(device=device) <= 384 * MiB
+    with pytest.raises(devhal.DeviceError, match="16 more failures") as raised:
+        stream.synchronize()
+    assert "'fil'" in str(raised.value.__cause__) or "bad batch" in str(raised.value.__cause__)
+
+
+def test_clearing_a_failures_frames_closes_no_generator(device):
+    def load():
+        try:
+            fail()
+        except KeyError as error:
+            yield error
+        yield "more"
+
+    def reraise(view, error):
+        raise error
+
+    loader, stream = load(), devhal.Stream(device=device)
+    batch = devhal.empty(100 * MiB, devhal.uint8, device=device)
+    stream.launch(reraise, writes=[batch], args=[next(loader)])
+    with pytest.raises(devhal.DeviceError):
+        stream.synchronize()
+    assert list(loader) == ["more"]
+
+
+def test_an_allocation_that_a_short_wait_serves_collects_no_garbage(device, monkeypatch):
+    collections = []
+    monkeypatch.setattr(gc, "collect", lambda: collections.append(1))
+    devhal.configure(memory_limit=8 * MiB, device=device)
+    stream = devhal.Stream(device=device)
+    for _ in range(100):
+        launch_on_block(stream, 4)
+    stream.synchronize()
+    assert len(collections) < 10

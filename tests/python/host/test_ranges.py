@@ -104,3 +104,44 @@ def test_the_checker_still_finds_races_after_thousands_of_dropped_streams():
             print("race")
     """
     assert run_python(program) == "True\nrace"
+
+
+def test_poison_on_freed_blocks_is_forgotten_however_seldom_the_program_waits():
+    program = """
+        import mmap
+        devhal.configure(dump={"dump_scene": "lite_exception:disable"})
+        def resident_after(rounds):
+            for _ in range(rounds):
+                for _ in range(200):
+                    devhal.current_stream().launch(lambda view: 1 / 0, writes=[devhal.empty(1)])
+                try:
+                    devhal.synchronize()
+                except devhal.DeviceError:
+                    pass
+            return int(open("/proc/self/statm").read().split()[1]) * mmap.PAGESIZE
+        before = resident_after(10)
+        print(resident_after(100) - before < 3 << 20)
+    """
+    assert run_python(program) == "True"
+
+
+def test_the_checker_sees_a_row_that_is_written_between_two_reads_of_the_whole():
+    program = """
+        devhal.configure(hazards="check")
+        table, writer = devhal.empty((100, 4)), devhal.Stream()
+        for row in range(100):
+            table[row] = row
+        table + 1
+        def races(step):
+            try:
+                step()
+            except devhal.RaceError:
+                return True
+            return False
+        with writer:
+            print(races(lambda: table[7].copy_(0)))
+            writer.wait_stream(devhal.default_stream())
+            table[7] = 0
+        print(races(lambda: table + 1), races(lambda: table[8:] + 1), races(lambda: table + 1))
+    """
+    assert run_python(program) == "True\nTrue False True"

@@ -1,0 +1,60 @@
+// What the runtime asks of Python, and its part in Python's exit.
+
+#include "call_site.h"
+#include "devhal/error.h"
+#include "exchange.h"
+#include "interpreter.h"
+#include "selection.h"
+
+namespace devhal::python {
+namespace {
+
+bool is_python_thread() {
+  return Py_IsInitialized() != 0 && PyGILState_GetThisThreadState() != nullptr;
+}
+
+constexpr detail::Frontend kFrontend{
+    .selection = task_selection,
+    .unlock = []() noexcept -> void* { return holds_gil() ? PyEval_SaveThread() : nullptr; },
+    .relock =
+        [](void* state) noexcept {
+          or_sleep([state] { PyEval_RestoreThread(static_cast<PyThreadState*>(state)); });
+        },
+    .check_interrupt =
+        [] {
+          if (stranded_threads()) {
+            throw DeviceError(
+                "Python has shut down under a launched function, so waits cannot end");
+          }
+          if (!is_python_thread()) return;
+          with_gil([] {
+            if (PyErr_CheckSignals() != 0) throw nb::python_error();
+          });
+        },
+    .collect_garbage =
+        [] {
+          if (!is_python_thread()) return;
+          with_gil([] {
+            forget_discarded_error();
+            invoke(nb::module_::import_("devhal._frames").attr("collect_garbage"));
+          });
+        },
+    .call_site = []() noexcept -> std::uint32_t {
+      try {
+        return holds_gil() ? running_line() : 0;
+      } catch (const std::exception&) {
+        return 0;
+      }
+    },
+};
+
+}  // namespace
+
+void bind_interpreter(nb::module_& module) {
+  make_selection_variable();
+  detail::install_frontend(&kFrontend);
+  module.def("drain_for_exit", &detail::drain_for_exit);
+  module.def("prepare_exit", &detail::prepare_exit, nb::arg("abrupt"));
+}
+
+}  // namespace devhal::python
