@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "drivers/cpu/chunk_body.h"
+
 namespace devhal::detail::cpu {
 
 class Scheduler;
@@ -29,22 +31,6 @@ class ComputePool {
   friend class Team;
 
   std::unique_ptr<Scheduler> scheduler_;  // All of the pool's state.
-};
-
-/// A loop body that takes a chunk's number. It refers to a callable, which must not throw.
-class ChunkBody {
- public:
-  template <class Body>
-  explicit ChunkBody(const Body& body)
-      : body_(&body), call_([](const void* erased, std::int64_t chunk) {
-          (*static_cast<const Body*>(erased))(chunk);
-        }) {}
-
-  void operator()(std::int64_t chunk) const { call_(body_, chunk); }
-
- private:
-  const void* body_;
-  void (*call_)(const void*, std::int64_t);
 };
 
 /// The threads behind one kernel: the caller, and whichever workers are free to help.

@@ -1,13 +1,14 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <thread>
 #include <vector>
 
 #include "base/spin.h"
 #include "drivers/cpu/bell.h"
-#include "drivers/cpu/compute_pool.h"
+#include "drivers/cpu/chunk_body.h"
 
 namespace devhal::detail::cpu {
 

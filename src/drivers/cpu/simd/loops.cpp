@@ -4,8 +4,6 @@
 #include <cpuid.h>
 #endif
 
-#include "drivers/cpu/simd/targets.h"
-
 namespace devhal::detail::cpu {
 
 #if defined(__x86_64__)

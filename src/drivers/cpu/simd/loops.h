@@ -93,6 +93,16 @@ struct Loops {
   }
 };
 
+namespace baseline {
+extern const Loops kLoops;
+}
+namespace avx2 {
+extern const Loops kLoops;
+}
+namespace avx512 {
+extern const PerDType<ProductLoops> kFloatProducts;
+}
+
 /// The tables that this processor can run, the fastest last.
 std::span<const Loops* const> supported_loops();
 

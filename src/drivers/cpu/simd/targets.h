@@ -33,17 +33,3 @@
   DEVHAL_PRAGMA(GCC push_options) DEVHAL_PRAGMA(GCC target(features))
 #define DEVHAL_TARGET_END DEVHAL_PRAGMA(GCC pop_options)
 #endif
-
-namespace devhal::detail::cpu {
-
-namespace baseline {
-extern const Loops kLoops;
-}
-namespace avx2 {
-extern const Loops kLoops;
-}
-namespace avx512 {
-extern const PerDType<ProductLoops> kFloatProducts;
-}
-
-}  // namespace devhal::detail::cpu
