@@ -88,12 +88,13 @@ class DEVHAL_API Region {
   friend class Tensor;
 
   Region(detail::BlockRef block, Device device, std::size_t offset, std::size_t bytes, DType dtype,
-         detail::SmallVector<std::int64_t, 4> shape)
+         bool read_only, detail::SmallVector<std::int64_t, 4> shape)
       : block_(std::move(block)),
         device_(device),
         offset_(offset),
         bytes_(bytes),
         dtype_(dtype),
+        read_only_(read_only),
         shape_(std::move(shape)) {}
 
   detail::BlockRef block_;
@@ -101,6 +102,7 @@ class DEVHAL_API Region {
   std::size_t offset_;
   std::size_t bytes_;
   DType dtype_;
+  bool read_only_ = false;
   detail::SmallVector<std::int64_t, 4> shape_;
 };
 

@@ -65,7 +65,17 @@ enum {
   DEVHAL_FLOAT16 = 5,
   DEVHAL_BFLOAT16 = 6,
   DEVHAL_FLOAT32 = 7,
-  DEVHAL_FLOAT64 = 8
+  DEVHAL_FLOAT64 = 8,
+  /* The storage dtypes, which have no arithmetic. The integers among them are cast and filled;
+   * the others are only filled with 0. */
+  DEVHAL_INT16 = 9,
+  DEVHAL_UINT16 = 10,
+  DEVHAL_UINT32 = 11,
+  DEVHAL_UINT64 = 12,
+  DEVHAL_COMPLEX64 = 13,
+  DEVHAL_COMPLEX128 = 14,
+  DEVHAL_FLOAT8_E4M3FN = 15,
+  DEVHAL_FLOAT8_E5M2 = 16
 };
 
 typedef int32_t devhal_unary_op;
@@ -242,6 +252,9 @@ DEVHAL_API devhal_status devhal_tensor_reshape(const devhal_tensor* tensor, cons
                                                size_t rank, devhal_tensor** view);
 DEVHAL_API devhal_status devhal_tensor_slice(const devhal_tensor* tensor, int64_t begin,
                                              int64_t end, devhal_tensor** view);
+/* The same bytes as another dtype. The last axis scales. */
+DEVHAL_API devhal_status devhal_tensor_view(const devhal_tensor* tensor, devhal_dtype dtype,
+                                            devhal_tensor** view);
 
 /* DLPack 1.x. For a GPU tensor, CUDA's stream `consumer` (1 is the default one) waits for all
  * queued uses; for host memory, this call does. On OpenCL a `cl_command_queue` waits or, for 1,

@@ -15,6 +15,7 @@ namespace devhal {
 /// For a GPU tensor, CUDA's stream `consumer` (1 is the default one) waits for all queued uses; for
 /// host memory, this call does. On OpenCL a `cl_command_queue` waits or, for 1, this call. If
 /// `consumer` is -1, nothing waits. Throws ValueError for a device that DLPack lacks.
+/// A read-only tensor gives an array with the read-only flag.
 [[nodiscard]] DEVHAL_API DLManagedTensorVersioned* to_dlpack(const Tensor& tensor,
                                                              std::intptr_t consumer = 1);
 
@@ -24,5 +25,8 @@ namespace devhal {
 /// The deleter is called once, on any thread, when no tensor or queued work uses the array. If this
 /// call throws, as for a dtype, device or version that devhal lacks, the array stays the caller's.
 DEVHAL_API Tensor from_dlpack(DLManagedTensorVersioned* managed);
+/// The same, but it never copies: a read-only array gives a read-only tensor, and a strided or
+/// misaligned one throws ValueError.
+DEVHAL_API Tensor from_dlpack_no_copy(DLManagedTensorVersioned* managed);
 
 }  // namespace devhal

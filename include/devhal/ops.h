@@ -28,7 +28,8 @@ class Operand {
 };
 
 /// Each op is queued on the current stream of its operands' device, with NumPy 2's broadcasting
-/// and promotion. Mixed devices and shapes that do not fit throw ValueError.
+/// and promotion. Mixed devices and shapes that do not fit throw ValueError. A storage dtype throws
+/// TypeError, except in a cast of an integer.
 namespace ops {
 
 DEVHAL_API Tensor add(Operand a, Operand b);
@@ -55,6 +56,24 @@ DEVHAL_INLINE Tensor sum(const Tensor& x, int axis, bool keepdims = false) {
 /// NumPy's matmul. A transpose swaps an operand's last two axes.
 DEVHAL_API Tensor matmul(const Tensor& a, const Tensor& b, bool transpose_a = false,
                          bool transpose_b = false);
+
+/// The same ops, writing into `out`, which may overlap the operands. It has the result's shape
+/// and device. A result that would change kind (a float into an integer tensor) throws TypeError.
+DEVHAL_API void add_out(const Tensor& out, Operand a, Operand b);
+DEVHAL_API void sub_out(const Tensor& out, Operand a, Operand b);
+DEVHAL_API void mul_out(const Tensor& out, Operand a, Operand b);
+DEVHAL_API void div_out(const Tensor& out, Operand a, Operand b);
+DEVHAL_API void maximum_out(const Tensor& out, Operand a, Operand b);
+DEVHAL_API void neg_out(const Tensor& out, const Tensor& x);
+DEVHAL_API void abs_out(const Tensor& out, const Tensor& x);
+DEVHAL_API void exp_out(const Tensor& out, const Tensor& x);
+DEVHAL_API void relu_out(const Tensor& out, const Tensor& x);
+/// Casts to the dtype of `out`, whatever its kind.
+DEVHAL_API void cast_out(const Tensor& out, const Tensor& x);
+DEVHAL_API void sum_out(const Tensor& out, const Tensor& x, const std::optional<Shape>& axes = {},
+                        bool keepdims = false);
+DEVHAL_API void matmul_out(const Tensor& out, const Tensor& a, const Tensor& b,
+                           bool transpose_a = false, bool transpose_b = false);
 
 }  // namespace ops
 

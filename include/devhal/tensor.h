@@ -18,6 +18,12 @@ namespace devhal {
 namespace detail {
 class DeviceState;
 struct TensorInternals;
+
+/// Matches `std::complex<Part>`, without the cost of its header.
+template <class T, class Part>
+concept ComplexOf = sizeof(T) == 2 * sizeof(Part) && requires(const T& number) {
+  { number.imag() } -> std::same_as<Part>;
+};
 }  // namespace detail
 
 /// Extents, outermost first. At most 64.
@@ -28,14 +34,24 @@ class Scalar {
  public:
   Scalar(bool value) : value_(value) {}
   template <std::integral T>
-  Scalar(T value) : value_(static_cast<std::int64_t>(value)) {}
+  Scalar(T value) : value_(static_cast<std::int64_t>(value)) {
+    if constexpr (std::is_unsigned_v<T> && sizeof(T) == sizeof(std::uint64_t)) {
+      if (value <= INT64_MAX) return;
+      value_ = static_cast<double>(value);
+      beyond_int64_ = value;
+    }
+  }
   template <std::floating_point T>
   Scalar(T value) : value_(static_cast<double>(value)) {}
 
+  /// An integer of 2^63 or more appears here as the nearest double.
   const std::variant<bool, std::int64_t, double>& value() const { return value_; }
+  /// The exact value of such an integer, or 0 for any other number.
+  std::uint64_t beyond_int64() const { return beyond_int64_; }
 
  private:
   std::variant<bool, std::int64_t, double> value_;
+  std::uint64_t beyond_int64_ = 0;
 };
 
 /// The dtype of a C++ element type.
@@ -53,6 +69,18 @@ constexpr DType dtype_of() {
     return DType::int32;
   else if constexpr (std::is_same_v<T, std::int64_t>)
     return DType::int64;
+  else if constexpr (std::is_same_v<T, std::int16_t>)
+    return DType::int16;
+  else if constexpr (std::is_same_v<T, std::uint16_t>)
+    return DType::uint16;
+  else if constexpr (std::is_same_v<T, std::uint32_t>)
+    return DType::uint32;
+  else if constexpr (std::is_same_v<T, std::uint64_t>)
+    return DType::uint64;
+  else if constexpr (detail::ComplexOf<T, float>)
+    return DType::complex64;
+  else if constexpr (detail::ComplexOf<T, double>)
+    return DType::complex128;
   else
     static_assert(sizeof(T) == 0, "no dtype has this element type");
 }
@@ -67,6 +95,8 @@ class DEVHAL_API Tensor {
   template <class T>
   DEVHAL_INLINE Tensor(const std::vector<T>& values, Shape shape, Device device = current_device())
       : Tensor(values.data(), fitted(std::move(shape), values.size()), dtype_of<T>(), device) {}
+  /// A uint8 tensor over all of a buffer, which it keeps alive. `view` gives it another dtype.
+  explicit Tensor(const Buffer& buffer);
 
   const Shape& shape() const { return shape_; }
   DType dtype() const { return dtype_; }
@@ -74,6 +104,8 @@ class DEVHAL_API Tensor {
   /// The number of elements.
   std::int64_t size() const { return size_; }
   std::size_t nbytes() const { return static_cast<std::size_t>(size_) * itemsize(dtype_); }
+  /// True for an import of a read-only array and for its views. Writes to one throw ValueError.
+  bool is_read_only() const { return read_only_; }
   /// An address on the tensor's device; null if it is empty. Nothing is ordered by asking, so use
   /// it in `Stream::launch` or under a StreamAccess. Throws ValueError on OpenCL, whose memory has
   /// no addresses.
@@ -89,6 +121,9 @@ class DEVHAL_API Tensor {
 
   /// A view. One extent may be -1.
   Tensor reshape(Shape shape) const;
+  /// A view of the same bytes as another dtype; the last axis scales. Throws ValueError if that
+  /// axis does not hold whole elements of `dtype`, or the address is not aligned to them.
+  Tensor view(DType dtype) const;
   /// A view of rows [begin, end) of the leading axis. Throws IndexError.
   Tensor slice(std::int64_t begin, std::int64_t end) const;
   /// A view of one row. A negative index counts from the end.
@@ -129,6 +164,7 @@ class DEVHAL_API Tensor {
   std::size_t offset_ = 0;
   std::int64_t size_;
   DType dtype_;
+  bool read_only_ = false;
   Shape shape_;
 };
 
@@ -144,5 +180,8 @@ DEVHAL_INLINE Tensor ones(Shape shape, DType dtype = DType::float32,
                           Device device = current_device()) {
   return full(std::move(shape), 1, dtype, device);
 }
+/// Each has the shape, dtype and device of `x`.
+DEVHAL_INLINE Tensor empty_like(const Tensor& x) { return empty(x.shape(), x.dtype(), x.device()); }
+DEVHAL_INLINE Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.dtype(), x.device()); }
 
 }  // namespace devhal

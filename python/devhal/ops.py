@@ -1,6 +1,7 @@
-"""The built-in ops. Each is queued on the current stream of its operands' device.
+"""The built-in ops. Each is queued on `stream=`, or on the current stream of its operands' device.
 
-Broadcasting and promotion are NumPy 2's. A NumPy operand is copied.
+Broadcasting and promotion are NumPy 2's. A NumPy operand is copied. With `out=`, the result is
+written into that tensor, which is returned.
 """
 
 from devhal._core import (
@@ -9,6 +10,7 @@ from devhal._core import (
     cast,
     div,
     empty,
+    empty_like,
     exp,
     full,
     matmul,
@@ -20,6 +22,7 @@ from devhal._core import (
     sub,
     sum,
     zeros,
+    zeros_like,
 )
 
 __all__ = [
@@ -29,6 +32,7 @@ __all__ = [
     "cast",
     "div",
     "empty",
+    "empty_like",
     "exp",
     "full",
     "matmul",
@@ -41,6 +45,7 @@ __all__ = [
     "sub",
     "sum",
     "zeros",
+    "zeros_like",
 ]
 
 mm = matmul

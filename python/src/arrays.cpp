@@ -1,15 +1,20 @@
 #include "arrays.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <span>
 #include <string>
-#include <vector>
 
 #include "arguments.h"
 #include "devhal/detail/exchange.h"
 #include "devhal/detail/half.h"
+#include "devhal/detail/host_cast.h"
 #include "devhal/error.h"
 #include "dtypes.h"
+#include "exchange.h"
 #include "interpreter.h"
+#include "operands.h"
 
 namespace devhal::python {
 
@@ -49,49 +54,154 @@ int lend(PyObject* self, Py_buffer* view, int flags) {
                            lender.writable ? 0 : 1, flags);
 }
 
-/// Whether data is made of Python's own numbers, to judge by its first.
-bool is_plain_python(nb::handle data) {
+/// The first element of nested lists, or else `data` itself. Null if a list is empty.
+nb::handle first_item(nb::handle data) {
   while (PyList_Check(data.ptr()) || PyTuple_Check(data.ptr())) {
-    if (PySequence_Fast_GET_SIZE(data.ptr()) == 0) return true;
+    if (PySequence_Fast_GET_SIZE(data.ptr()) == 0) return {};
     data = PySequence_Fast_GET_ITEM(data.ptr(), 0);
   }
-  return PyFloat_CheckExact(data.ptr()) || PyLong_Check(data.ptr());
+  return data;
 }
 
-/// Native, aligned and C-contiguous; a copy only if it must be.
-nb::object contiguous(nb::handle data, nb::handle dtype) {
-  return invoke(numpy().attr("asarray"), data, dtype, "C");
+/// Whether data is made of Python's own numbers, to judge by its first.
+bool is_plain_python(nb::handle data) {
+  PyObject* const first = first_item(data).ptr();
+  return first == nullptr || PyFloat_CheckExact(first) || PyLong_Check(first) ||
+         PyComplex_CheckExact(first);
 }
 
-Tensor rounded_to_bfloat16(nb::handle array, Device device) {
-  const nb::object doubles = contiguous(array, storage_dtype(DType::float64));
-  const ArrayBytes bytes(doubles);
-  std::vector<std::uint16_t> bits(bytes.size());
-  for (std::size_t i = 0; i < bits.size(); ++i) {
-    double value = 0;
-    std::memcpy(&value, static_cast<const char*>(bytes.data()) + i * sizeof value, sizeof value);
-    bits[i] = detail::to_bfloat16(detail::narrow_to_odd(value));
+bool is_integer(DType dtype) {
+  return has_casts(dtype) && !is_floating(dtype) && dtype != DType::bool_;
+}
+
+/// Elements of one of our dtypes in a NumPy array, which holds the bits of those that NumPy lacks.
+struct Values {
+  nb::object array;
+  DType dtype;
+};
+
+/// NumPy's conversion, to native byte order and C order; a copy only if it must be.
+Values by_numpy(nb::handle data, DType dtype) {
+  return {invoke(numpy().attr("asarray"), data, storage_dtype(dtype), "C"), dtype};
+}
+
+Values uninitialised(const Shape& shape, DType dtype) {
+  return {numpy().attr("empty")(to_tuple(shape), storage_dtype(dtype)), dtype};
+}
+
+Values read_values(const Tensor& tensor) {
+  Values values = uninitialised(tensor.shape(), tensor.dtype());
+  tensor.copy_to_host(ArrayBytes(values.array).data());
+  return values;
+}
+
+/// Our own conversion, between dtypes that have casts.
+Values by_cast(const Values& values, DType dtype) {
+  const ArrayBytes from(values.array);
+  if (reinterpret_cast<std::uintptr_t>(from.data()) % itemsize(values.dtype) != 0 &&
+      from.size() != 0) {
+    return by_cast({values.array.attr("copy")(), values.dtype}, dtype);
   }
-  return {bits.data(), bytes.shape(), DType::bfloat16, device};
+  Values result = uninitialised(from.shape(), dtype);
+  detail::cast_on_host(ArrayBytes(result.array).data(), dtype, from.data(), values.dtype,
+                       static_cast<std::int64_t>(from.size()));
+  return result;
 }
 
-/// The dtype that data keeps when none is asked for. Throws if it is not numbers, or needs one.
-DType settle_dtype(const char* call, nb::handle data, nb::handle array,
-                   std::optional<DType> asked) {
+float from_float8(std::uint8_t bits, DType dtype) {
+  if (dtype == DType::float8_e5m2) return detail::from_float16(bits << 8);
+  if ((bits & 0x7f) == 0x7f) return NAN;
+  // In a float16 the same fields are smaller by 2^8, which is the difference of the two biases.
+  return detail::from_float16((bits & 0x80) << 8 | (bits & 0x7f) << 7) * 0x1p8F;
+}
+
+/// The same numbers in a dtype that NumPy has, which is float32 for those that it lacks.
+Values widened(Values values) {
+  if (numpy_has(values.dtype)) return values;
+  if (values.dtype == DType::bfloat16) return by_cast(values, DType::float32);
+  const ArrayBytes from(values.array);
+  Values result = uninitialised(from.shape(), DType::float32);
+  std::ranges::transform(std::span(static_cast<const std::uint8_t*>(from.data()), from.size()),
+                         static_cast<float*>(ArrayBytes(result.array).data()),
+                         [&](std::uint8_t bits) { return from_float8(bits, values.dtype); });
+  return result;
+}
+
+Values converted(const char* call, Values values, DType dtype) {
+  if (values.dtype == dtype) return values;
+  if (is_complex(dtype)) return by_numpy(widened(values).array, dtype);
+  if (is_complex(values.dtype)) {
+    throw TypeError(std::string(call) + ": the data must be real numbers for " + name(dtype) +
+                    ", but it is " + name(values.dtype));
+  }
+  if (!has_casts(dtype)) {
+    throw TypeError(std::string(call) + ": " + name(values.dtype) + " cannot be converted to " +
+                    name(dtype) + ", a storage dtype with no casts; view() its bits in uint8, " +
+                    "or convert the array with ml_dtypes");
+  }
+  return by_cast(has_casts(values.dtype) ? values : widened(values), dtype);
+}
+
+/// Python's numbers have narrower defaults than in NumPy.
+DType default_dtype(nb::handle data, DType found) {
+  if (!is_plain_python(data)) return found;
+  if (found == DType::float64) return DType::float32;
+  if (found == DType::complex128) return DType::complex64;
+  return is_integer(found) && !has_arithmetic(found) ? DType::int64 : found;
+}
+
+/// For a dtype that we lack: long doubles, or a Python integer beyond 64 bits.
+Values from_other_dtype(const char* call, nb::handle data, nb::handle array,
+                        std::optional<DType> asked) {
   const nb::object found = array.attr("dtype");
-  const std::optional<DType> own = from_numpy_dtype(found);
-  if (own)
-    return asked.value_or(own == DType::float64 && is_plain_python(data) ? DType::float32 : *own);
-
-  const std::string name = nb::str(invoke(nb::handle(&PyUnicode_Type), found)).c_str();
-  if (std::strchr("iuf", nb::str(found.attr("kind")).c_str()[0]) == nullptr) {
-    if (PyLong_Check(data.ptr())) return asked.value_or(DType::int64);
+  const std::string text = nb::str(invoke(nb::handle(&PyUnicode_Type), found)).c_str();
+  const char kind = nb::str(found.attr("kind")).c_str()[0];
+  const bool is_whole = PyLong_Check(data.ptr());
+  if (!is_whole && std::strchr(asked && is_complex(*asked) ? "iufc" : "iuf", kind) == nullptr) {
     throw TypeError(std::string(call) + ": the data must be real numbers, but this " +
-                    Py_TYPE(data.ptr())->tp_name + " has the dtype " + name);
+                    Py_TYPE(data.ptr())->tp_name + " has the dtype " + text);
   }
-  if (asked || is_plain_python(data)) return asked.value_or(DType::int64);
-  throw TypeError(std::string(call) + ": the dtype " + name +
-                  " is not supported; convert the data, as Tensor(data, dtype) does");
+  if (!asked && !is_plain_python(data)) {
+    throw TypeError(std::string(call) + ": the dtype " + text +
+                    " is not supported; convert the data, as Tensor(data, dtype) does");
+  }
+  const DType dtype = asked.value_or(DType::int64);
+  // NumPy would not clamp to a narrow integer, all of whose values float64 holds.
+  const bool clamps = !is_plain_python(data) && is_integer(dtype) && itemsize(dtype) < 8;
+  return converted(call, by_numpy(data, numpy_has(dtype) && !clamps ? dtype : DType::float64),
+                   dtype);
+}
+
+Values from_array(const char* call, nb::handle data, nb::object array, std::optional<DType> asked) {
+  const std::optional<DType> found = from_numpy_dtype(array.attr("dtype"));
+  if (!found) return from_other_dtype(call, data, array, asked);
+  const DType dtype = asked.value_or(default_dtype(data, *found));
+  if (dtype != found && is_integer(dtype) && !is_complex(*found)) {
+    // NumPy checks the bounds of Python's own numbers. `array` may have rounded 64-bit integers.
+    if (is_plain_python(data) && is_floating(*found) && itemsize(dtype) == 8) {
+      return by_numpy(data, dtype);
+    }
+    if (is_plain_python(data) || nb::isinstance(first_item(data), numpy().attr("generic"))) {
+      return by_numpy(array.attr("tolist")(), dtype);
+    }
+  }
+  if (!numpy_has(*found)) array = array.attr("view")(storage_dtype(*found));
+  return converted(call, by_numpy(array, *found), dtype);
+}
+
+Values read_data(const char* call, nb::handle data, std::optional<DType> asked) {
+  nb::object array;
+  try {
+    array = invoke(numpy().attr("asarray"), data);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError) || !nb::hasattr(data, "__dlpack__")) throw;
+  }
+  if (array) return from_array(call, data, std::move(array), asked);
+  // Another library's array, of a dtype or on a device that NumPy lacks.
+  const Tensor foreign = import_dlpack(data, std::nullopt, std::nullopt);
+  Values values = foreign.device().is_host() ? Values{view_of(foreign, false), foreign.dtype()}
+                                             : read_values(foreign);
+  return converted(call, std::move(values), asked.value_or(foreign.dtype()));
 }
 
 }  // namespace
@@ -102,35 +212,41 @@ bool is_numpy(nb::handle value) {
 }
 
 Tensor from_data(const char* call, nb::handle data, std::optional<DType> asked, Device device) {
-  nb::object array = invoke(numpy().attr("asarray"), data);
-  const DType dtype = settle_dtype(call, data, array, asked);
-  if (dtype == DType::bfloat16) return rounded_to_bfloat16(array, device);
-  // From Python's own integers, NumPy checks the bounds.
-  const bool checked = !is_floating(dtype) && is_plain_python(data);
-  array = contiguous(checked ? data : array, storage_dtype(dtype));
-  const ArrayBytes bytes(array);
-  return {bytes.data(), bytes.shape(), dtype, device};
+  const Values values = read_data(call, data, asked);
+  const ArrayBytes bytes(values.array);
+  return {bytes.data(), bytes.shape(), values.dtype, device};
 }
 
-nb::object to_array(const Tensor& tensor) {
-  const bool widen = tensor.dtype() == DType::bfloat16;
-  nb::object array = numpy().attr("empty")(to_tuple(tensor.shape()),
-                                           storage_dtype(widen ? DType::float32 : tensor.dtype()));
-  const ArrayBytes bytes(array);
-  if (widen) {
-    std::vector<std::uint16_t> bits(bytes.size());
-    tensor.copy_to_host(bits.data());
-    std::ranges::transform(bits, static_cast<float*>(bytes.data()), detail::from_bfloat16);
-  } else {
-    tensor.copy_to_host(bytes.data());
+std::pair<Shape, DType> layout_of(const char* call, nb::handle data, std::optional<DType> asked) {
+  if (const Tensor* tensor = tensor_in(data))
+    return {tensor->shape(), asked.value_or(tensor->dtype())};
+  if (is_numpy(data)) {
+    return {as_shape(call, "shape", data.attr("shape")),
+            asked ? *asked : as_dtype(call, data.attr("dtype"))};
   }
-  return array;
+  const Values values = read_data(call, data, std::nullopt);
+  return {ArrayBytes(values.array).shape(), asked.value_or(values.dtype)};
 }
+
+void overwrite(const Tensor& target, nb::handle source) {
+  if (const Tensor* tensor = tensor_in(source)) return target.copy_(*tensor);
+  const DType dtype = target.dtype();
+  if (!is_complex(dtype)) {
+    if (const auto number = as_scalar(source, dtype)) return target.copy_(*number);
+  }
+  if (has_casts(dtype) && nb::isinstance(source, numpy().attr("generic")) &&
+      from_numpy_dtype(source.attr("dtype"))) {
+    if (const auto number = as_scalar(source.attr("item")(), dtype)) return target.copy_(*number);
+  }
+  target.copy_(from_data("copy_", source, dtype, target.device()));
+}
+
+nb::object to_array(const Tensor& tensor) { return widened(read_values(tensor)).array; }
 
 nb::object view_of(const Tensor& tensor, bool writable) {
   detail::note_export(tensor);
   return numpy().attr("ndarray")(to_tuple(tensor.shape()), storage_dtype(tensor.dtype()),
-                                 nb::cast(Lender{tensor, writable}));
+                                 nb::cast(Lender{tensor, writable && !tensor.is_read_only()}));
 }
 
 void bind_arrays(nb::module_& module) {

@@ -1,10 +1,12 @@
 #include <array>
 #include <exception>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "devhal/detail/exchange.h"
 #include "devhal/error.h"
+#include "dtypes.h"
 #include "errors.h"
 #include "exchange.h"
 #include "operands.h"
@@ -13,9 +15,10 @@ namespace devhal::python {
 namespace {
 
 static_assert(sizeof(long) == sizeof(std::int64_t));
-/// The `struct` module's letter for each dtype. bfloat16 has none.
-constexpr std::array<const char*, kDTypes.size()> kFormats = {"?", "b",     "B", "i", "l",
-                                                              "e", nullptr, "f", "d"};
+/// The `struct` module's letters for each dtype. Those that NumPy lacks have none.
+constexpr std::array<const char*, kAllDTypes.size()> kFormats = {
+    "?", "b", "B", "i", "l",  "e",  nullptr, "f",    "d",
+    "h", "H", "I", "L", "Zf", "Zd", nullptr, nullptr};
 
 /// A tensor, and the Python instruction that is asking for its memory. NumPy makes both of its
 /// attempts within one instruction. The addresses are only compared.
@@ -40,6 +43,26 @@ Request request_for(const Tensor& tensor) {
 /// may hold a Python object.
 auto& latest_error = *new std::pair<Request, std::exception_ptr>;
 
+/// What a signal's handler raised, such as KeyboardInterrupt, while a request was waiting. Many
+/// consumers, such as `readinto`, replace every error with a TypeError of their own. So the main
+/// thread raises it again between two instructions, unless it has reached Python code by then.
+struct Interrupt {
+  bool raise_if_discarded() const {
+    if (thread != PyThreadState_Get()) return false;
+    // An exception's traceback grows in each frame that it reaches.
+    if (!nb::getattr(exception, "__traceback__", nb::none()).is(traceback)) return false;
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+    return true;
+  }
+
+  nb::object exception;
+  nb::object traceback;
+  const PyThreadState* thread = nullptr;
+};
+
+/// The GIL guards it, and it is never destroyed.
+auto& interrupt = *new Interrupt;
+
 bool asks(int flags, unsigned flag) { return (static_cast<unsigned>(flags) & flag) == flag; }
 
 void describe(const Tensor& tensor, Py_buffer& view, int flags) {
@@ -49,6 +72,7 @@ void describe(const Tensor& tensor, Py_buffer& view, int flags) {
   void* data = detail::export_to_host(tensor);
   view = {};
   view.buf = data != nullptr ? data : &nothing;
+  view.readonly = tensor.is_read_only() ? 1 : 0;
   view.len = static_cast<Py_ssize_t>(tensor.nbytes());
   view.itemsize = static_cast<Py_ssize_t>(itemsize(tensor.dtype()));
   view.ndim = asks(flags, PyBUF_ND) ? static_cast<int>(rank) : 1;
@@ -78,13 +102,26 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
   forget_discarded_error();
   const Tensor* tensor = tensor_in(self);
   if (tensor == nullptr) return refuse("the tensor is not initialised");
-  if (tensor->dtype() == DType::bfloat16 && asks(flags, PyBUF_FORMAT)) {
-    return refuse("the buffer protocol has no bfloat16; cast the tensor, or use DLPack");
+  if (!numpy_has(tensor->dtype()) && asks(flags, PyBUF_FORMAT)) {
+    return refuse(("the buffer protocol has no " + std::string(name(tensor->dtype())) +
+                   "; view the tensor as another dtype, or use DLPack")
+                      .c_str());
   }
+  if (tensor->is_read_only() && asks(flags, PyBUF_WRITABLE))
+    return refuse("the tensor is read-only");
+  if (interrupt.raise_if_discarded()) return -1;  // The consumer is asking again.
   try {
     describe(*tensor, *view, flags);
   } catch (const ValueError& error) {
     return refuse(error.what());
+  } catch (const nb::python_error& raised) {
+    interrupt = {nb::borrow(raised.value()), raised.value().attr("__traceback__"),
+                 PyThreadState_Get()};
+    interrupt.raise_if_discarded();
+    Py_AddPendingCall(
+        [](void* /*unused*/) { return std::exchange(interrupt, {}).raise_if_discarded() ? -1 : 0; },
+        nullptr);
+    return -1;
   } catch (...) {
     latest_error = {request_for(*tensor), std::current_exception()};
     set_python_error(latest_error.second);
@@ -105,6 +142,7 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
 void forget_discarded_error() { std::exchange(latest_error, {}); }
 
 void rethrow_discarded_error(const Tensor& tensor) {
+  if (interrupt.raise_if_discarded()) throw nb::python_error();
   const auto [request, error] = std::exchange(latest_error, {});
   if (error && request == request_for(tensor)) std::rethrow_exception(error);
 }

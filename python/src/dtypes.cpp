@@ -15,12 +15,12 @@ using namespace nb::literals;
 namespace {
 
 // These references are never dropped. The GIL guards them.
-std::array<PyObject*, kDTypes.size()> objects{};
-std::array<PyObject*, kDTypes.size()> storage_dtypes{};
+std::array<PyObject*, kAllDTypes.size()> objects{};
+std::array<PyObject*, kAllDTypes.size()> storage_dtypes{};
 PyObject* numpy_module = nullptr;
 
 std::optional<DType> from_name(std::string_view text) {
-  for (const DType dtype : kDTypes) {
+  for (const DType dtype : kAllDTypes) {
     if (text == name(dtype)) return dtype;
   }
   return std::nullopt;
@@ -53,7 +53,8 @@ nb::handle numpy() {
 DType as_dtype(const char* call, nb::handle value) {
   if (const std::optional<DType> dtype = read_dtype(value)) return *dtype;
   std::string names;
-  for (const DType dtype : kDTypes) names += (names.empty() ? "" : ", ") + std::string(name(dtype));
+  for (const DType dtype : kAllDTypes)
+    names += (names.empty() ? "" : ", ") + std::string(name(dtype));
   throw TypeError(std::string(call) + ": " + nb::repr(value).c_str() +
                   " is not a supported dtype; use one of " + names);
 }
@@ -63,22 +64,23 @@ nb::handle dtype_object(DType dtype) { return objects[static_cast<std::size_t>(d
 nb::handle storage_dtype(DType dtype) {
   PyObject*& cached = storage_dtypes[static_cast<std::size_t>(dtype)];
   if (cached == nullptr) {
-    cached =
-        numpy().attr("dtype")(dtype == DType::bfloat16 ? "uint16" : name(dtype)).release().ptr();
+    const DType bits = itemsize(dtype) == 2 ? DType::uint16 : DType::uint8;
+    cached = numpy().attr("dtype")(name(numpy_has(dtype) ? dtype : bits)).release().ptr();
   }
   return cached;
 }
 
 std::optional<DType> from_numpy_dtype(nb::handle dtype) {
-  for (const DType ours : kDTypes) {
-    if (ours != DType::bfloat16 && dtype.is(storage_dtype(ours))) return ours;
+  for (const DType ours : kAllDTypes) {
+    if (numpy_has(ours) && dtype.is(storage_dtype(ours))) return ours;
   }
   return from_name(nb::str(invoke(nb::builtins()["getattr"], dtype, "name"))
                        .c_str());  // Slow: NumPy computes it in Python.
 }
 
 void bind_dtypes(nb::module_& module) {
-  nb::class_<DTypeObject>(module, "DType", "An element type. It equals NumPy's of the same name.")
+  nb::class_<DTypeObject>(module, "DType", nb::is_weak_referenceable(),
+                          "An element type. It equals NumPy's of the same name.")
       .def_prop_ro(
           "name", [](DTypeObject self) { return name(self.value); }, "NumPy's name for it.")
       .def_prop_ro(
@@ -93,7 +95,7 @@ void bind_dtypes(nb::module_& module) {
       .def("__repr__", [](DTypeObject self) {
         return nb::str("devhal.{}").format(attribute_name(self.value));
       });
-  for (const DType dtype : kDTypes) {
+  for (const DType dtype : kAllDTypes) {
     objects[static_cast<std::size_t>(dtype)] = nb::cast(DTypeObject{dtype}).release().ptr();
     module.attr(attribute_name(dtype)) = dtype_object(dtype);
   }

@@ -15,7 +15,11 @@ DType as_dtype(const char* call, nb::handle value);
 /// The package's one object for a dtype.
 nb::handle dtype_object(DType dtype);
 
-/// The NumPy dtype with the same bits: uint16 for bfloat16.
+/// False for bfloat16 and the float8 dtypes.
+constexpr bool numpy_has(DType dtype) {
+  return dtype != DType::bfloat16 && dtype < DType::float8_e4m3fn;
+}
+/// The NumPy dtype with the same bits: an unsigned integer where NumPy lacks the dtype.
 nb::handle storage_dtype(DType dtype);
 /// The match for a NumPy dtype of either byte order, if there is one.
 std::optional<DType> from_numpy_dtype(nb::handle dtype);

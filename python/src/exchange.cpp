@@ -99,7 +99,10 @@ nb::object export_capsule(Tensor tensor, IntArg stream, PairArg max_version, Pai
     // Only we know of the copy, so the consumer could not order its work after it.
     if (handle == detail::kNoStream) handle = detail::kLegacyStream;
   }
-  if (!versioned) return to_capsule(dlpack::export_legacy(tensor, handle));
+  if (!versioned) {
+    const auto legacy = [&] { return dlpack::export_legacy(tensor, handle); };
+    return to_capsule(tensor.is_read_only() ? or_buffer_error(legacy) : legacy());
+  }
   dlpack::Versioned* managed = dlpack::export_versioned(tensor, handle);
   if (copied) managed->flags |= dlpack::kCopied;
   return to_capsule(managed);
@@ -155,14 +158,14 @@ nb::object request_capsule(nb::handle producer, bool may_move, std::optional<boo
   return invoke_with(method, nb::tuple(), options);
 }
 
-Tensor from_dlpack(Annotated<"object"> producer, DeviceArg device_argument, BoolArg copy_argument) {
-  const std::optional<bool> copy = as_copy("from_dlpack", copy_argument);
-  std::optional<Device> device;
-  if (!device_argument.is_none()) device = as_device("from_dlpack", device_argument);
+}  // namespace
 
+Tensor import_dlpack(nb::handle producer, std::optional<Device> device, std::optional<bool> copy) {
   const Tensor* own = tensor_in(producer);
-  if (own != nullptr && copy != true && device.value_or(own->device()) == own->device())
+  if (own != nullptr && !copy.value_or(own->is_read_only()) &&
+      device.value_or(own->device()) == own->device()) {
     return *own;
+  }
   const auto import = [&] {
     const nb::object capsule = PyCapsule_CheckExact(producer.ptr())
                                    ? nb::borrow(producer)
@@ -187,20 +190,31 @@ Tensor from_dlpack(Annotated<"object"> producer, DeviceArg device_argument, Bool
   return own == nullptr ? detail::finished_copy(source, target) : copy_to(source, target);
 }
 
+namespace {
+
+Tensor from_dlpack(Annotated<"object"> producer, DeviceArg device, BoolArg copy) {
+  return import_dlpack(
+      producer, device.is_none() ? std::nullopt : std::optional(as_device("from_dlpack", device)),
+      as_copy("from_dlpack", copy));
+}
+
 nb::object cuda_array_interface(const Tensor& tensor) {
   if (tensor.device().type() != DeviceType::gpu) {
     throw nb::attribute_error(
         ("a tensor on " + tensor.device().str() + " has no __cuda_array_interface__").c_str());
   }
-  if (tensor.dtype() == DType::bfloat16) {
-    throw nb::attribute_error("__cuda_array_interface__ has no bfloat16; use DLPack");
+  if (!numpy_has(tensor.dtype())) {
+    throw nb::attribute_error(
+        ("__cuda_array_interface__ has no " + std::string(name(tensor.dtype())) + "; use DLPack")
+            .c_str());
   }
   detail::export_to_legacy_stream(tensor);
   nb::dict interface;
   interface["version"] = 3;
   interface["shape"] = to_tuple(tensor.shape());
   interface["typestr"] = storage_dtype(tensor.dtype()).attr("str");
-  interface["data"] = nb::make_tuple(reinterpret_cast<std::uintptr_t>(tensor.data()), false);
+  interface["data"] =
+      nb::make_tuple(reinterpret_cast<std::uintptr_t>(tensor.data()), tensor.is_read_only());
   interface["strides"] = nb::none();
   interface["stream"] = detail::kLegacyStream;
   return interface;
@@ -235,11 +249,12 @@ void bind_exchange(nb::module_& module, nb::class_<Tensor>& tensor) {
           },
           "Share a GPU's memory, with no copy. CUDA's default stream waits for all queued uses.");
   module.def(
-      "from_dlpack", from_dlpack, "x"_a, nb::kw_only(), "device"_a = nb::none(),
+      "from_dlpack", from_dlpack, "x"_a.none(), nb::kw_only(), "device"_a = nb::none(),
       "copy"_a = nb::none(),
       "A tensor that shares the memory of another library's array, and keeps it alive.\n\n"
-      "It copies if the array is strided, read-only or not on `device`; `copy=False` raises\n"
-      "instead, and `copy=True` always copies. After a copy, the array is free on return.");
+      "It copies if the array is strided, read-only or not on `device`; after a copy, the array\n"
+      "is free on return. `copy=True` always copies. `copy=False` never does: a read-only array\n"
+      "gives a read-only tensor, and the others raise.");
 }
 
 }  // namespace devhal::python

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "bindings.h"
 #include "devhal/tensor.h"
 
@@ -14,6 +16,9 @@ const PyType_Slot* buffer_slots();
 /// calls this, which throws the error again: a failure is reported once only, and so is Ctrl-C.
 void rethrow_discarded_error(const Tensor& tensor);
 void forget_discarded_error();
+
+/// `from_dlpack`.
+Tensor import_dlpack(nb::handle producer, std::optional<Device> device, std::optional<bool> copy);
 
 void bind_exchange(nb::module_& module, nb::class_<Tensor>& tensor);
 

@@ -8,6 +8,9 @@
 #include "errors.h"
 
 namespace devhal::python {
+
+using namespace nb::literals;
+
 namespace {
 
 using InPlaceOp = void (*)(const Tensor&, Operand);
@@ -31,6 +34,18 @@ nb::object in_place(nb::handle a, nb::handle b) {
   return nb::borrow(a);
 }
 
+/// The product replaces the values of `a` if it has their shape and dtype. Otherwise it is a new
+/// tensor, to which `@=` binds the name.
+nb::object multiply_in_place(nb::handle a, nb::handle b) {
+  nb::object result = try_binary(matrix_product, a, b);
+  const Tensor* target = tensor_in(a);
+  if (!result || target == nullptr) return nb::not_implemented();
+  const Tensor& product = *tensor_in(result);
+  if (product.shape() != target->shape() || product.dtype() != target->dtype()) return result;
+  target->copy_(product);
+  return nb::borrow(a);
+}
+
 using Operator = nb::object (*)(nb::handle, nb::handle);
 
 template <Operator Apply>
@@ -50,12 +65,12 @@ void define(nb::class_<Tensor>& tensor, binaryfunc PyNumberMethods::* member, co
             const char* reflected = nullptr) {
   using Result = Returned<"Tensor">;
   tensor.def(
-      name, [](nb::handle self, OperandArg other) { return Result{Apply(self, other)}; },
+      name, [](nb::handle self, OperandArg other) { return Result{Apply(self, other)}; }, "other"_a,
       nb::is_operator());
   if (reflected != nullptr) {
     tensor.def(
         reflected, [](nb::handle self, OperandArg other) { return Result{Apply(other, self)}; },
-        nb::is_operator());
+        "other"_a, nb::is_operator());
   }
   tensor_type->tp_as_number->*member = slot<Apply>;
 }
@@ -78,6 +93,11 @@ std::optional<Scalar> as_scalar(nb::handle value, DType beside) {
   int overflow = 0;
   const std::int64_t whole = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
   if (overflow == 0) return whole;
+  if (overflow > 0) {
+    const std::uint64_t large = PyLong_AsUnsignedLongLong(value.ptr());
+    if (PyErr_Occurred() == nullptr) return large;
+    PyErr_Clear();
+  }
   if (!is_floating(beside)) {
     throw OverflowError(std::string("a Python integer is out of bounds for ") + name(beside));
   }
@@ -106,6 +126,7 @@ void bind_operators(nb::class_<Tensor>& tensor) {
   define<in_place<(operator-=)>>(tensor, &Slots::nb_inplace_subtract, "__isub__");
   define<in_place<(operator*=)>>(tensor, &Slots::nb_inplace_multiply, "__imul__");
   define<in_place<(operator/=)>>(tensor, &Slots::nb_inplace_true_divide, "__itruediv__");
+  define<multiply_in_place>(tensor, &Slots::nb_inplace_matrix_multiply, "__imatmul__");
   tensor.def("__neg__", &ops::neg).def("__abs__", &ops::abs);
 }
 

@@ -16,14 +16,15 @@ inline const Tensor* tensor_in(nb::handle value) {
   return is_tensor ? nb::inst_ptr<Tensor>(value) : nullptr;
 }
 
-inline nb::object wrap(Tensor&& tensor) {
-  nb::object object = nb::inst_alloc(reinterpret_cast<PyObject*>(tensor_type));
+inline nb::object wrap(Tensor&& tensor,
+                       nb::handle type = reinterpret_cast<PyObject*>(tensor_type)) {
+  nb::object object = nb::inst_alloc(type);
   new (nb::inst_ptr<Tensor>(object)) Tensor(std::move(tensor));
   nb::inst_mark_ready(object);
   return object;
 }
 
-/// One of Python's own numbers. An integer beyond int64 needs a floating dtype `beside` it.
+/// One of Python's own numbers. An integer beyond 64 bits needs a floating dtype `beside` it.
 std::optional<Scalar> as_scalar(nb::handle value, DType beside);
 
 /// The other argument of an op on a tensor. NumPy's values are copied to that tensor's device.
@@ -55,14 +56,20 @@ using BinaryOp = Tensor (*)(Operand, Operand);
 /// matmul, as a BinaryOp.
 Tensor matrix_product(Operand a, Operand b);
 
-/// `op(a, b)`, or a null object unless one is a tensor and the other an operand.
-inline nb::object try_binary(BinaryOp op, nb::handle a, nb::handle b) {
+/// What `apply(a, b)` returns, or a null object unless one is a tensor and the other an operand.
+template <class Apply>
+[[gnu::always_inline]] inline nb::object with_operands(nb::handle a, nb::handle b,
+                                                       const Apply& apply) {
   if (const Tensor* left = tensor_in(a)) {
-    if (const OtherOperand right(b, *left); right) return wrap(op(*left, *right));
+    if (const OtherOperand right(b, *left); right) return apply(Operand(*left), *right);
   } else if (const Tensor* right = tensor_in(b)) {
-    if (const OtherOperand other(a, *right); other) return wrap(op(*other, *right));
+    if (const OtherOperand other(a, *right); other) return apply(*other, Operand(*right));
   }
   return {};
+}
+
+inline nb::object try_binary(BinaryOp op, nb::handle a, nb::handle b) {
+  return with_operands(a, b, [op](const Operand& x, const Operand& y) { return wrap(op(x, y)); });
 }
 
 /// Adds the arithmetic operators to the class Tensor.

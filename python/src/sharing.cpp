@@ -17,6 +17,29 @@ using namespace nb::literals;
 
 namespace {
 
+using Itself = Returned<"Tensor">;
+
+nb::object in_python(const char* function) {
+  return nb::module_::import_("devhal._pickle").attr(function);
+}
+
+/// A view that is an instance of Tensor or of a subclass, whose constructor is not called.
+Itself with_class(Annotated<"type[Tensor]"> type, const Tensor& tensor) {
+  if (!PyType_Check(type.ptr()) ||
+      !PyType_IsSubtype(reinterpret_cast<PyTypeObject*>(type.ptr()), tensor_type)) {
+    wrong_type("unpickling", "the class", "a subclass of Tensor", type);
+  }
+  return wrap(Tensor(tensor), type);
+}
+
+/// The stored device, or the current one if this machine lacks that.
+Device loading_device(nb::handle stored) {
+  const Device device = as_device("unpickling", stored);
+  if (device.is_host()) return device;
+  const bool present = is_available(device.type()) && device.id() < device_count(device.type());
+  return present ? device : current_device();
+}
+
 Tensor copy_of(const Tensor& tensor) {
   Tensor copy = empty(tensor.shape(), tensor.dtype(), tensor.device());
   copy.copy_(tensor);
@@ -42,7 +65,7 @@ Tensor from_bytes(const nb::handle data, ShapeArg shape, DTypeArg dtype, DeviceA
     throw ValueError("unpickling: " + std::to_string(view.len) + " bytes do not fill a " +
                      name(type) + " tensor of shape " + nb::str(shape).c_str());
   }
-  return {view.buf, std::move(extents), type, as_device("unpickling", device)};
+  return {view.buf, std::move(extents), type, loading_device(device)};
 }
 
 }  // namespace
@@ -64,13 +87,23 @@ void bind_sharing(nb::module_& module) {
       .def(
           "__reduce_ex__",
           [](nb::handle self, IntArg protocol) {
-            return Returned<"tuple[typing.Any, ...]">{
-                nb::module_::import_("devhal._pickle").attr("reduce")(self, protocol)};
+            return Returned<"tuple[typing.Any, ...]">{in_python("reduce_ex")(self, protocol)};
           },
           "protocol"_a)
-      .def("__copy__", copy_of)
-      .def("__deepcopy__", [](const Tensor& self, nb::handle) { return copy_of(self); }, "memo"_a);
+      .def("__reduce__", [](nb::handle self) { return in_python("reduce")(self, 4); })
+      .def(
+          "__copy__",
+          [](nb::handle self) { return Itself{in_python("duplicate")(self, nb::none())}; },
+          "A copy of the values, on the same device.")
+      .def(
+          "__deepcopy__",
+          [](nb::handle self, nb::handle memo) {
+            return Itself{in_python("duplicate")(self, memo)};
+          },
+          "memo"_a.none(), "A copy of the values, with deep copies of a subclass's attributes.");
 
+  module.def("copy_of", copy_of, "tensor"_a);
+  module.def("with_class", with_class, "cls"_a, "tensor"_a);
   module.def("raw_bytes", raw_bytes, "tensor"_a);
   module.def("from_bytes", from_bytes, "data"_a, "shape"_a, "dtype"_a, "device"_a);
   module.def(

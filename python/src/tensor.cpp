@@ -30,12 +30,6 @@ Tensor construct(nb::handle data, nb::handle dtype_argument, nb::handle device_a
   return copy;
 }
 
-void overwrite(const Tensor& target, nb::handle source) {
-  if (const Tensor* tensor = tensor_in(source)) return target.copy_(*tensor);
-  if (const auto scalar = as_scalar(source, target.dtype())) return target.copy_(*scalar);
-  target.copy_(from_data("copy_", source, target.dtype(), target.device()));
-}
-
 Tensor select(const Tensor& tensor, nb::handle key) {
   if (key.ptr() == Py_Ellipsis) return tensor;
   if (PySlice_Check(key.ptr())) {
@@ -59,10 +53,11 @@ Tensor select(const Tensor& tensor, nb::handle key) {
 nb::object export_array(const Tensor& tensor, nb::handle dtype, nb::handle copy) {
   rethrow_discarded_error(tensor);
   const bool must_share = copy.ptr() == Py_False;
-  if (must_share && tensor.dtype() == DType::bfloat16) {
-    throw ValueError("NumPy has no bfloat16, so it gets a float32 copy; drop copy=False");
+  if (must_share && !numpy_has(tensor.dtype())) {
+    throw ValueError("NumPy has no " + std::string(name(tensor.dtype())) +
+                     ", so it gets a float32 copy; drop copy=False");
   }
-  if (copy.ptr() == Py_True || tensor.dtype() == DType::bfloat16) {
+  if (copy.ptr() == Py_True || !numpy_has(tensor.dtype())) {
     return invoke(numpy().attr("asarray"), to_array(tensor), dtype);
   }
   detail::export_to_host(tensor);
@@ -108,6 +103,15 @@ void bind_attributes(nb::class_<Tensor>& tensor) {
           "ndim", [](const Tensor& self) { return self.shape().size(); }, "The number of axes.")
       .def_prop_ro("size", &Tensor::size, "The number of elements.")
       .def_prop_ro("nbytes", &Tensor::nbytes, "The size of the elements, in bytes.")
+      .def_prop_ro("is_read_only", &Tensor::is_read_only,
+                   "Whether it shares a read-only array, so that writes to it raise.")
+      .def(
+          "__sizeof__",
+          [](nb::handle_t<Tensor> self) {
+            const Tensor& own = as<Tensor>("__sizeof__", "self", "a Tensor", self);
+            return Py_TYPE(self.ptr())->tp_basicsize + (own.device().is_host() ? own.nbytes() : 0);
+          },
+          "The size of the object, with its elements if they are in host memory.")
       .def(
           "data_ptr",
           [](const Tensor& self) { return reinterpret_cast<std::uintptr_t>(self.data()); },
@@ -130,7 +134,7 @@ void bind_reading(nb::class_<Tensor>& tensor) {
     tensor.def(
         method, [](const Tensor& self) { return Array{to_array(self)}; },
         "Copy the values into a new NumPy array.\n\n"
-        "It reads on the current stream, then waits. bfloat16 becomes float32.");
+        "It reads on the current stream, then waits. bfloat16 and float8 become float32.");
   }
   tensor
       .def(
@@ -140,16 +144,38 @@ void bind_reading(nb::class_<Tensor>& tensor) {
           },
           "dtype"_a = nb::none(), "copy"_a = nb::none(),
           "Share host memory with NumPy, with no copy, once all queued uses are complete.\n\n"
-          "Later work is not ordered with the array. bfloat16 gives a float32 copy.")
+          "Later work is not ordered with the array. bfloat16 and float8 give a float32 copy.")
+      .def(
+          "item",
+          [](const Tensor& self, const nb::args& index) {
+            return Returned<"typing.Any">{index.empty()
+                                              ? only_element(self)
+                                              : invoke_with(to_array(self).attr("item"), index)};
+          },
+          "index"_a,
+          "The only element, or the one at `index`, as a Python number. It reads as `asnumpy` "
+          "does.")
+      .def(
+          "tolist",
+          [](const Tensor& self) {
+            return Returned<"typing.Any">{invoke(to_array(self).attr("tolist"))};
+          },
+          "The values as nested lists of Python numbers. It reads as `asnumpy` does.")
+      .def("__complex__",
+           [](const Tensor& self) {
+             return Returned<"complex">{nb::handle(&PyComplex_Type)(only_element(self))};
+           })
       .def("__bool__", [](const Tensor& self) { return nb::bool_(only_element(self)); })
       .def("__int__", [](const Tensor& self) { return nb::int_(only_element(self)); })
       .def("__float__", [](const Tensor& self) { return nb::float_(only_element(self)); })
       .def("__str__",
            [](const Tensor& self) { return nb::str(invoke(to_array(self).attr("__str__"))); })
-      .def("__format__",
-           [](const Tensor& self, const nb::str& format) {
-             return nb::str(invoke(to_array(self).attr("__format__"), format));
-           })
+      .def(
+          "__format__",
+          [](const Tensor& self, const nb::str& format) {
+            return nb::str(invoke(to_array(self).attr("__format__"), format));
+          },
+          "format_spec"_a)
       .def("__repr__", represent);
 }
 
@@ -163,13 +189,24 @@ void bind_views(nb::class_<Tensor>& tensor) {
           },
           "shape"_a, "A view with another shape, which shares memory. One extent may be -1.")
       .def(
+          "view",
+          [](const Tensor& self, DTypeArg dtype) { return self.view(as_dtype("view", dtype)); },
+          "dtype"_a.none(), nb::sig("def view(self, dtype: DType | DTypeLike) -> Tensor"),
+          "A view of the same bytes as another dtype, which shares memory. The last axis scales.")
+      .def(
           "__getitem__", [](const Tensor& self, KeyArg key) { return select(self, key); },
+          "key"_a.none(),
+          nb::sig("def __getitem__(self, key: typing.SupportsIndex | slice | types.EllipsisType, "
+                  "/) -> Tensor"),
           "A view of a row, or of a slice of the leading axis, which shares memory.")
       .def(
           "__setitem__",
           [](const Tensor& self, KeyArg key, DataArg value) {
             overwrite(select(self, key), value);
           },
+          "key"_a.none(), "value"_a.none(),
+          nb::sig("def __setitem__(self, key: typing.SupportsIndex | slice | types.EllipsisType, "
+                  "value: Tensor | ArrayLike, /) -> None"),
           "Copy values into a row or a slice, as `copy_` does.")
       .def("__iter__", [](nb::handle_t<Tensor> self) {
         nb::len(self);
@@ -182,7 +219,7 @@ void bind_views(nb::class_<Tensor>& tensor) {
 void bind_tensor(nb::module_& module) {
   bind_arrays(module);
   nb::class_<Tensor> tensor(
-      module, "Tensor", nb::pooled(), nb::type_slots(buffer_slots()),
+      module, "Tensor", nb::pooled(), nb::is_weak_referenceable(), nb::type_slots(buffer_slots()),
       "A C-contiguous array on a device.\n\n"
       "Work on it runs on its device's current stream, after any conflicting\n"
       "work on other streams.");
@@ -212,7 +249,7 @@ void bind_tensor(nb::module_& module) {
             overwrite(as<Tensor>("copy_", "self", "a Tensor", self), source);
             return self;
           },
-          "src"_a,
+          "src"_a.none(), nb::sig("def copy_(self, src: Tensor | ArrayLike) -> Tensor"),
           "Copy values in from any device, casting and broadcasting; return this tensor.\n\n"
           "An array is free on return.");
   bind_attributes(tensor);

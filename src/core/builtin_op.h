@@ -16,9 +16,11 @@ namespace devhal::detail {
 ///   matmul is "any of the ands".
 /// - float16 and bfloat16 compute and accumulate in float32, and round once, to nearest even.
 /// - maximum and relu pass a NaN on. Of two zeros, maximum gives the second, and relu +0.
-/// - A cast to `bool_` is `x != 0`. A float cast to an integer is truncated and clamped to int64
-///   (for int64) or int32 (for the others, which then wrap); NaN gives 0. A cast to float16 or
-///   bfloat16 rounds once, even from float64.
+/// - A cast to `bool_` is `x != 0`. A float cast to an integer is truncated and clamped to that
+///   integer's range or, for 8 and 16 bits, clamped to int32 and then wrapped; NaN gives 0. A cast
+///   to float16 or bfloat16 rounds once, even from float64.
+/// - A `bool_` input counts as 1 if its byte is not 0. A copy of one may keep the byte.
+/// - Only cast sees the integer storage dtypes, and no op sees the other storage dtypes.
 enum class Op : std::uint8_t {
   // One input.
   cast,  ///< Any two dtypes, equal ones too. Also broadcasts, and fills from an immediate.
@@ -39,6 +41,9 @@ enum class Op : std::uint8_t {
   /// in[0] is (m, k), or (k, m) if transposed; in[1] is (k, n), or (n, k); out is (m, n).
   matmul,
 };
+
+/// The dtypes that a driver sees are the first so many.
+inline constexpr std::size_t kDriverDTypes = static_cast<std::size_t>(DType::uint64) + 1;
 
 constexpr const char* name(Op op) {
   constexpr std::array kNames = {"cast", "neg", "abs", "exp",     "relu", "add",

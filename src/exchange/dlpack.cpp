@@ -22,17 +22,18 @@ constexpr std::int32_t kMostAxes = 64;
 constexpr std::array kKinds = {"int", "uint", "float", "handle", "bfloat", "complex", "bool"};
 
 Element element_of(DType dtype) {
-  constexpr std::array<std::uint8_t, kDTypes.size()> kCodes = {6, 0, 1, 0, 0, 2, 4, 2, 2};
+  constexpr std::array<std::uint8_t, kAllDTypes.size()> kCodes = {6, 0, 1, 0, 0, 2, 4,  2, 2,
+                                                                  0, 1, 1, 1, 5, 5, 10, 12};
   return {kCodes[static_cast<std::size_t>(dtype)], static_cast<std::uint8_t>(8 * itemsize(dtype)),
           1};
 }
 
 DType dtype_with(Element element) {
-  const auto* found = std::ranges::find_if(kDTypes, [&](DType dtype) {
+  const auto* found = std::ranges::find_if(kAllDTypes, [&](DType dtype) {
     const Element ours = element_of(dtype);
     return ours.code == element.code && ours.bits == element.bits && element.lanes == 1;
   });
-  if (found != kDTypes.end()) return *found;
+  if (found != kAllDTypes.end()) return *found;
   const std::string text = element.code < kKinds.size()
                                ? concat(kKinds[element.code], element.bits)
                                : concat("with DLPack's code ", element.code);
@@ -76,6 +77,17 @@ struct DeleterGuard {
   Versioned* managed = nullptr;
 };
 
+Tensor import_managed(DLManagedTensorVersioned* managed, std::optional<bool> copy) {
+  if (managed == nullptr) throw ValueError("from_dlpack: the array is null");
+  auto* const versioned = reinterpret_cast<Versioned*>(managed);
+  ForeignArray array = describe(*versioned);
+  const auto owner = std::make_shared<DeleterGuard>();
+  array.owner = owner;
+  Tensor tensor = import_array(std::move(array), copy);
+  owner->managed = versioned;  // Only now, so that a refused array stays the caller's.
+  return tensor;
+}
+
 }  // namespace
 
 Place place_of(Device device) {
@@ -117,6 +129,11 @@ Device export_device(Place place) {
 }
 
 Legacy* export_legacy(const Tensor& tensor, std::intptr_t stream) {
+  if (tensor.is_read_only()) {
+    throw ValueError(
+        "__dlpack__: the tensor is read-only, which DLPack cannot say before version 1; "
+        "pass max_version=(1, 0), or export a copy");
+  }
   return &(new Exported<Legacy>(tensor, stream, place_of(tensor.device())))->managed;
 }
 
@@ -159,18 +176,17 @@ DLManagedTensorVersioned* to_dlpack(const Tensor& tensor, std::intptr_t consumer
   Versioned* managed =
       &(new Exported<Versioned>(tensor, consumer, place_of(tensor.device())))->managed;
   managed->major = kMajorVersion;
+  managed->minor = tensor.dtype() >= DType::float8_e4m3fn ? 1 : 0;  // When the dtype was added.
+  if (tensor.is_read_only()) managed->flags |= kReadOnly;
   return reinterpret_cast<DLManagedTensorVersioned*>(managed);
 }
 
 Tensor from_dlpack(DLManagedTensorVersioned* managed) {
-  if (managed == nullptr) throw ValueError("from_dlpack: the array is null");
-  auto* const versioned = reinterpret_cast<Versioned*>(managed);
-  detail::ForeignArray array = describe(*versioned);
-  const auto owner = std::make_shared<DeleterGuard>();
-  array.owner = owner;
-  Tensor tensor = detail::import_array(std::move(array), std::nullopt);
-  owner->managed = versioned;  // Only now, so that a refused array stays the caller's.
-  return tensor;
+  return import_managed(managed, std::nullopt);
+}
+
+Tensor from_dlpack_no_copy(DLManagedTensorVersioned* managed) {
+  return import_managed(managed, false);
 }
 
 }  // namespace devhal

@@ -46,10 +46,15 @@ Stream consumer_stream(Device device, std::intptr_t handle) {
   return Stream::from_native(static_cast<std::uintptr_t>(handle), device);
 }
 
+/// What another library may do with an export.
+Use consumer_use(const Tensor& tensor) {
+  return tensor.is_read_only() ? reading(tensor) : writing(tensor);
+}
+
 /// The protocols put a consumer after the current stream, so to observers it works there.
 void order_before(StreamState& consumer, const Tensor& tensor) {
   if (tensor.size() == 0) return;
-  const std::array uses{reading(tensor), writing(tensor)};
+  const std::array uses{reading(tensor), consumer_use(tensor)};
   StreamState& current = selected_state(TensorInternals::device(tensor));
   require_host_thread(kOp);
   notify(&Observer::submitting, current, kOp, uses, Actor::stream);
@@ -76,7 +81,7 @@ void* export_to_host(const Tensor& tensor) {
   }
   if (tensor.size() != 0) {
     begin_access(selected_state(TensorInternals::device(tensor)), kOp,
-                 std::array{reading(tensor), writing(tensor)}, Actor::host);
+                 std::array{reading(tensor), consumer_use(tensor)}, Actor::host);
   }
   note_export(tensor);
   return tensor.data();
@@ -108,7 +113,7 @@ Export::Export(Tensor tensor, std::intptr_t stream) : tensor_(std::move(tensor))
 }
 
 Export::~Export() {
-  if (consumer_ && tensor_.size() != 0) fence_use(writing(tensor_), *consumer_);
+  if (consumer_ && tensor_.size() != 0) fence_use(consumer_use(tensor_), *consumer_);
 }
 
 }  // namespace devhal::detail

@@ -118,7 +118,6 @@ Tensor copy_of(const Tensor& bytes, const Walk& walk, const ForeignArray& array)
 /// Why a tensor cannot share the array's memory, or null.
 const char* obstacle(const ForeignArray& array, const Walk& walk, Address first) {
   if (walk.axes.size() != 1) return "not C-contiguous";
-  if (array.read_only) return "read-only";
   const bool aligned = first.offset % itemsize(array.dtype) == 0;
   return aligned ? nullptr : "not aligned to its elements";
 }
@@ -130,8 +129,12 @@ std::intptr_t importing_handle(const Stream& stream) {
 }
 
 Tensor import_array(ForeignArray array, std::optional<bool> copy) {
+  const auto shared = [&](Tensor tensor) {
+    if (array.read_only && copy == false) TensorInternals::make_read_only(tensor);
+    return tensor;
+  };
   if (checked_size(kOp, array.shape, array.dtype) == 0) {
-    return empty(array.shape, array.dtype, array.device);
+    return shared(empty(array.shape, array.dtype, array.device));
   }
   if (array.data == nullptr) {
     throw ValueError(concat(kOp, ": the data is null, but the shape is not empty"));
@@ -162,8 +165,9 @@ Tensor import_array(ForeignArray array, std::optional<bool> copy) {
     const std::array uses{reading(bytes), writing(bytes)};
     end_access(stream, kOp, uses, Actor::stream);
   }
-  if (reason != nullptr || copy == true) return copy_of(bytes, walk, array);
-  return TensorInternals::view(std::move(block), offset, std::move(array.shape), array.dtype);
+  if (reason != nullptr || copy.value_or(array.read_only)) return copy_of(bytes, walk, array);
+  return shared(
+      TensorInternals::view(std::move(block), offset, std::move(array.shape), array.dtype));
 }
 
 }  // namespace devhal::detail

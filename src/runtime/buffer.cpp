@@ -19,6 +19,11 @@ namespace {
 
 }  // namespace
 
+void detail::refuse_read_only(const char* op) {
+  throw ValueError(concat(op, ": the tensor is read-only, as the array that it shares is; ",
+                          "write to a copy of it"));
+}
+
 Buffer::Buffer(std::size_t bytes, Device device)
     : block_(allocate_raw(open_device(device), bytes)), device_(device) {}
 

@@ -10,6 +10,9 @@
 
 namespace devhal::detail {
 
+/// Throws ValueError for a write to a read-only tensor. `op` names the call or its argument.
+[[noreturn]] void refuse_read_only(const char* op);
+
 /// The way from public handles to what they stand for.
 struct Internals {
   static StreamState& state(const Stream& stream) { return StreamHandle::of(stream).state; }
@@ -30,6 +33,7 @@ struct Internals {
 
   static void append(UseList& uses, const std::vector<Region>& regions, Access access) {
     for (const Region& region : regions) {
+      if (access == Access::write && region.read_only_) refuse_read_only("writes");
       if (region.bytes_ == 0) continue;
       new (uses.append()) Use(make_use(region.block_.get(), region.offset_, region.bytes_, access));
     }

@@ -6,6 +6,7 @@
 #include "runtime/ops.h"
 #include "runtime/selection.h"
 #include "tensor/internals.h"
+#include "tensor/out.h"
 #include "tensor/promotion.h"
 
 namespace devhal {
@@ -99,23 +100,45 @@ Tensor binary(Op op, const Operand& a, const Operand& b) {
   return out;
 }
 
-void in_place(Op op, const Tensor& a, const Operand& b) {
+void binary_out(Op op, const Tensor& out, const Operand& a, const Operand& b) {
   const DType dtype = binary_type(op, a, b);
-  StreamState& stream = stream_for(name(op), &a, b.tensor());
+  StreamState& stream = stream_for(name(op), a.tensor(), b.tensor());
   const OpPlan plan = binary_plan(op, a, b);
-  if (plan.shape != a.shape()) {
-    throw ValueError(concat(name(op), ": a result of shape ", format_shape(plan.shape),
-                            " cannot be stored in place in the shape ", format_shape(a.shape())));
+  const Destination to(name(op), stream, out, plan.shape, dtype);
+  run(name(op), op, stream, *to, dtype, std::array{a, b}, plan.axes);
+  to.finish();
+}
+
+void unary_out(Op op, const Tensor& out, const Tensor& x) {
+  const DType dtype = result_type(op, x.dtype());
+  StreamState& stream = stream_for(name(op), &x);
+  const Destination to(name(op), stream, out, x.shape(), dtype);
+  run(name(op), op, stream, *to, dtype, std::array{Operand(x)});
+  to.finish();
+}
+
+/// The bytes of a tensor whose dtype has no casts, as integers. A complex128 becomes two of them,
+/// along a new last axis.
+Tensor as_integers(const Tensor& x) {
+  if (x.dtype() != DType::complex128)
+    return x.view(is_complex(x.dtype()) ? DType::int64 : DType::uint8);
+  Shape shape = x.shape();
+  shape.push_back(1);
+  return x.reshape(std::move(shape)).view(DType::int64);
+}
+
+/// `assign` where a dtype has no casts, so that only zeros and copies are possible.
+[[gnu::noinline]] void assign_bits(const char* op, StreamState& stream, const Tensor& target,
+                                   const Operand& source) {
+  if (const Tensor* x = source.tensor()) {
+    require_cast(op, target.dtype(), x->dtype());
+    return assign(op, stream, as_integers(target), as_integers(*x));
   }
-  if (dtype == a.dtype()) {
-    run(name(op), op, stream, a, dtype, std::array{Operand(a), b}, plan.axes);
-  } else if (can_store(dtype, a.dtype())) {
-    assign(name(op), stream, a, binary(op, a, b));
-  } else {
-    throw TypeError(concat(name(op), ": a result of ", name(dtype),
-                           " cannot be stored in place in ", name(a.dtype()),
-                           "; use the form that makes a new tensor"));
+  if (std::visit([](auto number) { return number != 0; }, source.scalar().value())) {
+    throw TypeError(concat(op, ": ", name(target.dtype()), " is a storage dtype, which is only ",
+                           "filled with 0; copy the values in, or fill a view() of it"));
   }
+  assign(op, stream, as_integers(target.reshape({target.size()})), 0);
 }
 
 Tensor unary(Op op, const Tensor& x) {
@@ -139,6 +162,8 @@ StreamState& stream_for(const char* op, const Tensor* a, const Tensor* b) {
 
 void assign(const char* op, StreamState& stream, const Tensor& target, Operand source) {
   const DType dtype = (source.tensor() != nullptr ? *source.tensor() : target).dtype();
+  if (!has_casts(dtype) || !has_casts(target.dtype())) [[unlikely]]
+    return assign_bits(op, stream, target, source);
   OpPlan plan;
   if (const Tensor* x = source.tensor();
       x != nullptr && x->size() > 1 && x->size() < target.size()) {
@@ -173,9 +198,28 @@ Tensor ops::cast(const Tensor& x, DType dtype) {
   return converted("cast", stream_for("cast", &x), x, dtype);
 }
 
-void operator+=(const Tensor& a, Operand b) { in_place(Op::add, a, b); }
-void operator-=(const Tensor& a, Operand b) { in_place(Op::sub, a, b); }
-void operator*=(const Tensor& a, Operand b) { in_place(Op::mul, a, b); }
-void operator/=(const Tensor& a, Operand b) { in_place(Op::div, a, b); }
+void ops::add_out(const Tensor& out, Operand a, Operand b) { binary_out(Op::add, out, a, b); }
+void ops::sub_out(const Tensor& out, Operand a, Operand b) { binary_out(Op::sub, out, a, b); }
+void ops::mul_out(const Tensor& out, Operand a, Operand b) { binary_out(Op::mul, out, a, b); }
+void ops::div_out(const Tensor& out, Operand a, Operand b) { binary_out(Op::div, out, a, b); }
+void ops::maximum_out(const Tensor& out, Operand a, Operand b) {
+  binary_out(Op::maximum, out, a, b);
+}
+
+void ops::neg_out(const Tensor& out, const Tensor& x) { unary_out(Op::neg, out, x); }
+void ops::abs_out(const Tensor& out, const Tensor& x) { unary_out(Op::abs, out, x); }
+void ops::exp_out(const Tensor& out, const Tensor& x) { unary_out(Op::exp, out, x); }
+void ops::relu_out(const Tensor& out, const Tensor& x) { unary_out(Op::relu, out, x); }
+
+void ops::cast_out(const Tensor& out, const Tensor& x) {
+  StreamState& stream = stream_for("cast", &x);
+  require_out("cast", out, x.shape(), stream);
+  assign("cast", stream, out, x);
+}
+
+void operator+=(const Tensor& a, Operand b) { binary_out(Op::add, a, a, b); }
+void operator-=(const Tensor& a, Operand b) { binary_out(Op::sub, a, a, b); }
+void operator*=(const Tensor& a, Operand b) { binary_out(Op::mul, a, a, b); }
+void operator/=(const Tensor& a, Operand b) { binary_out(Op::div, a, a, b); }
 
 }  // namespace devhal

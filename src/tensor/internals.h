@@ -33,10 +33,15 @@ struct TensorInternals {
     return tensor;
   }
   static Allocation* block(const Tensor& tensor) { return tensor.block_.get(); }
+  static void make_read_only(Tensor& tensor) { tensor.read_only_ = true; }
 };
 
 inline Use reading(const Tensor& tensor) { return TensorInternals::use(tensor, Access::read); }
 inline Use writing(const Tensor& tensor) { return TensorInternals::use(tensor, Access::write); }
+
+inline void require_writable(const char* op, const Tensor& tensor) {
+  if (tensor.is_read_only()) refuse_read_only(op);
+}
 
 /// An uninitialised result of an op on `stream`.
 inline Tensor make_result(const char* op, Shape shape, DType dtype, StreamState& stream) {
@@ -47,7 +52,7 @@ inline Tensor make_result(const char* op, Shape shape, DType dtype, StreamState&
 StreamState& stream_for(const char* op, const Tensor* a, const Tensor* b = nullptr);
 
 /// Overwrites `target`, casting and broadcasting. Both are within reach of the stream's kernels,
-/// and the shapes fit.
+/// and the shapes fit. Throws TypeError if one of the dtypes lacks the cast.
 void assign(const char* op, StreamState& stream, const Tensor& target, Operand source);
 /// A new tensor with the same values.
 Tensor converted(const char* op, StreamState& stream, const Tensor& x, DType dtype);

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "runtime/ops.h"
-#include "tensor/internals.h"
+#include "tensor/out.h"
 #include "tensor/promotion.h"
 
 namespace devhal {
@@ -15,6 +15,7 @@ namespace {
 struct Stack {
   Stack(const Shape& shape, bool inner_is_last) : is_vector(shape.size() == 1) {
     const std::size_t rank = shape.size();
+    if (rank == 0) return;
     if (is_vector) {
       inner = shape[0];
       return;
@@ -35,30 +36,44 @@ struct Stack {
                           format_shape(b.shape()), " do not fit: ", reason));
 }
 
-}  // namespace
+/// A product whose operands have been checked.
+struct Product {
+  Product(const Tensor& first, const Tensor& second, bool transpose_first, bool transpose_second);
+  /// Queues it, once. `out` has the result's shape and dtype, and overlaps neither operand.
+  void run(StreamState& stream, const Tensor& out);
 
-Tensor ops::matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool transpose_b) {
+  const Tensor& a;
+  const Tensor& b;
+  bool transpose_a;
+  bool transpose_b;
+  Stack left;
+  Stack right;
+  DType dtype;
+  OpPlan plan;  ///< The result's shape, and the loops over its batch axes.
+};
+
+inline Product::Product(const Tensor& first, const Tensor& second, bool transpose_first,
+                        bool transpose_second)
+    : a(first),
+      b(second),
+      transpose_a(transpose_first),
+      transpose_b(transpose_second),
+      left(a.shape(), !transpose_a),
+      right(b.shape(), transpose_b),
+      dtype(promote(a.dtype(), b.dtype())) {
   if (a.shape().empty() || b.shape().empty()) refuse(a, b, "a scalar is not a matrix");
-  const Stack left(a.shape(), !transpose_a);
-  const Stack right(b.shape(), transpose_b);
   if (left.inner != right.inner) refuse(a, b, concat(left.inner, " != ", right.inner));
-  OpPlan batch;
   if (!(left.batch.empty() && right.batch.empty()) &&
-      !plan_broadcast(left.batch, right.batch, batch)) {
+      !plan_broadcast(left.batch, right.batch, plan)) {
     refuse(a, b, "their batch axes do not broadcast");
   }
+  require_arithmetic("matmul", dtype);
+  if (!left.is_vector) plan.shape.push_back(left.outer);
+  if (!right.is_vector) plan.shape.push_back(right.outer);
+}
 
-  Shape shape = std::move(batch.shape);
-  if (!left.is_vector) shape.push_back(left.outer);
-  if (!right.is_vector) shape.push_back(right.outer);
-  StreamState& stream = stream_for("matmul", &a, &b);
-  const DType dtype = promote(a.dtype(), b.dtype());
-  Tensor out = make_result("matmul", std::move(shape), dtype, stream);
-  if (out.size() == 0 || left.inner == 0) {
-    assign("matmul", stream, out, 0);
-    return out;
-  }
-
+void Product::run(StreamState& stream, const Tensor& out) {
+  if (out.size() == 0 || left.inner == 0) return assign("matmul", stream, out, 0);
   const AsType x("matmul", stream, a, dtype);
   const AsType y("matmul", stream, b, dtype);
   const std::array uses = {reading(*x), reading(*y), writing(out)};
@@ -72,7 +87,7 @@ Tensor ops::matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool tran
   builtin.m = left.outer;
   builtin.k = left.inner;
   builtin.n = right.outer;
-  builtin.axes = std::move(batch.axes);
+  builtin.axes = std::move(plan.axes);
   for (Axis& axis : builtin.axes) {
     axis.stride[0] *= builtin.m * builtin.k;
     axis.stride[1] *= builtin.k * builtin.n;
@@ -83,7 +98,25 @@ Tensor ops::matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool tran
     builtin.axes.pop_back();
   }
   submit_op(stream, "matmul", uses, builtin);
+}
+
+}  // namespace
+
+Tensor ops::matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool transpose_b) {
+  Product product(a, b, transpose_a, transpose_b);
+  StreamState& stream = stream_for("matmul", &a, &b);
+  Tensor out = make_result("matmul", std::move(product.plan.shape), product.dtype, stream);
+  product.run(stream, out);
   return out;
+}
+
+void ops::matmul_out(const Tensor& out, const Tensor& a, const Tensor& b, bool transpose_a,
+                     bool transpose_b) {
+  Product product(a, b, transpose_a, transpose_b);
+  StreamState& stream = stream_for("matmul", &a, &b);
+  const Destination to("matmul", stream, out, product.plan.shape, product.dtype, {&a, &b});
+  product.run(stream, *to);
+  to.finish();
 }
 
 }  // namespace devhal

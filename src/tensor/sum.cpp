@@ -3,7 +3,8 @@
 
 #include "base/text.h"
 #include "runtime/ops.h"
-#include "tensor/internals.h"
+#include "tensor/out.h"
+#include "tensor/promotion.h"
 
 namespace devhal {
 
@@ -46,6 +47,7 @@ void sum_middle(StreamState& stream, const Tensor& out, const Tensor& x, std::in
 
 /// One pass for each run of neighbouring axes, innermost first.
 void sum_runs(StreamState& stream, const Tensor& out, const Tensor& x, const AxisSet& chosen) {
+  if (x.size() == 0) return assign("sum", stream, out, 0);
   const Shape& shape = x.shape();
   // Narrow floats keep their partial sums in float32, so that the result is rounded once.
   const DType wide = itemsize(out.dtype()) == 2 ? DType::float32 : out.dtype();
@@ -68,23 +70,38 @@ void sum_runs(StreamState& stream, const Tensor& out, const Tensor& x, const Axi
   assign("sum", stream, out, partial.reshape(out.shape()));
 }
 
+Shape summed_shape(const Shape& whole, const AxisSet& chosen, bool keepdims) {
+  Shape shape;
+  for (std::size_t axis = 0; axis < whole.size(); ++axis) {
+    if (!chosen[axis] || keepdims) shape.push_back(chosen[axis] ? 1 : whole[axis]);
+  }
+  return shape;
+}
+
+DType summed_dtype(DType dtype) {
+  require_arithmetic("sum", dtype);
+  return is_floating(dtype) ? dtype : DType::int64;
+}
+
 }  // namespace
 
 Tensor ops::sum(const Tensor& x, const std::optional<Shape>& axes, bool keepdims) {
   const AxisSet chosen = chosen_axes(x.shape(), axes);
-  Shape shape;
-  for (std::size_t axis = 0; axis < x.shape().size(); ++axis) {
-    if (!chosen[axis] || keepdims) shape.push_back(chosen[axis] ? 1 : x.shape()[axis]);
-  }
   StreamState& stream = stream_for("sum", &x);
-  const DType dtype = is_floating(x.dtype()) ? x.dtype() : DType::int64;
-  Tensor out = make_result("sum", std::move(shape), dtype, stream);
-  if (x.size() == 0) {
-    assign("sum", stream, out, 0);
-  } else {
-    sum_runs(stream, out, x, chosen);
-  }
+  Tensor out = make_result("sum", summed_shape(x.shape(), chosen, keepdims),
+                           summed_dtype(x.dtype()), stream);
+  sum_runs(stream, out, x, chosen);
   return out;
+}
+
+void ops::sum_out(const Tensor& out, const Tensor& x, const std::optional<Shape>& axes,
+                  bool keepdims) {
+  const AxisSet chosen = chosen_axes(x.shape(), axes);
+  StreamState& stream = stream_for("sum", &x);
+  const Destination to("sum", stream, out, summed_shape(x.shape(), chosen, keepdims),
+                       summed_dtype(x.dtype()), {&x});
+  sum_runs(stream, *to, x, chosen);
+  to.finish();
 }
 
 }  // namespace devhal

@@ -36,6 +36,13 @@ Tensor::Tensor(const void* data, Shape shape, DType dtype, Device device)
   device_->upload(block_.get()->address, data, nbytes());
 }
 
+Tensor::Tensor(const Buffer& buffer)
+    : block_(Internals::block(buffer)),
+      device_(&open_device(buffer.device())),
+      size_(static_cast<std::int64_t>(buffer.size())),
+      dtype_(DType::uint8),
+      shape_{size_} {}
+
 Device Tensor::device() const { return device_->device(); }
 
 void* Tensor::data() const {
@@ -49,7 +56,9 @@ NativeMemory Tensor::native_memory() const {
   return size_ == 0 ? NativeMemory() : native_memory_of(*block_.get(), offset_);
 }
 
-Tensor::operator Region() const { return {block_, device(), offset_, nbytes(), dtype_, shape_}; }
+Tensor::operator Region() const {
+  return {block_, device(), offset_, nbytes(), dtype_, read_only_, shape_};
+}
 
 Shape Tensor::fitted(Shape shape, std::size_t size) {
   if (static_cast<std::size_t>(checked_size("Tensor", shape, DType::uint8)) != size) {
@@ -78,6 +87,30 @@ Tensor Tensor::reshape(Shape shape) const {
                             " do not fit the shape ", format_shape(shape)));
   }
   if (infer) *unknown = size_ / known;
+  return view;
+}
+
+Tensor Tensor::view(DType dtype) const {
+  Tensor view = *this;
+  view.dtype_ = dtype;
+  const auto from = static_cast<std::int64_t>(itemsize(dtype_));
+  const auto to = static_cast<std::int64_t>(itemsize(dtype));
+  if (from == to) return view;
+  const auto refuse = [&](const auto&... reason) {
+    throw ValueError(concat("view: ", name(dtype_), " of shape ", format_shape(shape_),
+                            " cannot be viewed as ", name(dtype), ": ", reason...));
+  };
+  if (shape_.empty()) refuse("it has no axis to scale; reshape it to (1,) first");
+  const std::int64_t row_bytes = shape_.back() * from;
+  if (row_bytes % to != 0)
+    refuse("the ", row_bytes, " bytes of its last axis are not a multiple of ", to);
+  if (size_ != 0 &&
+      device_->memory().traits().canonical(reading(*this).address()).offset % itemsize(dtype) !=
+          0) {
+    refuse("its address is not a multiple of ", to, "; view a copy of it");
+  }
+  view.shape_.back() = row_bytes / to;
+  view.size_ = checked_size("view", view.shape_, dtype);
   return view;
 }
 

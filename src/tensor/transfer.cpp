@@ -5,6 +5,7 @@
 #include "runtime/selection.h"
 #include "stream/work.h"
 #include "tensor/internals.h"
+#include "tensor/promotion.h"
 
 namespace devhal {
 
@@ -56,6 +57,8 @@ Tensor Tensor::to(Device device) const {
 }
 
 void Tensor::copy_(const Tensor& source) const {
+  require_writable("copy_", *this);
+  require_cast("copy_", dtype_, source.dtype_);
   require_assignable(shape_, source.shape_);
   if (size_ == 0) return;
   const bool verbatim = dtype_ == source.dtype_ && size_ == source.size_;
@@ -72,7 +75,10 @@ void Tensor::copy_(const Tensor& source) const {
   }
 }
 
-void Tensor::copy_(Scalar value) const { assign("copy_", selected_state(*device_), *this, value); }
+void Tensor::copy_(Scalar value) const {
+  require_writable("copy_", *this);
+  assign("copy_", selected_state(*device_), *this, value);
+}
 
 void Tensor::copy_to_host(void* destination) const {
   if (size_ == 0) return;

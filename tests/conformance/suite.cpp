@@ -361,8 +361,9 @@ TEST_F(Conformance, BroadcastsOverManyAxesMatchTheReference) {
 }
 
 TEST_F(Conformance, EveryCastMatchesTheReference) {
-  for (const DType to : kDTypes) {
-    for (const DType from : kDTypes) {
+  const auto dtypes = std::span(kAllDTypes).first(detail::kDriverDTypes);
+  for (const DType to : dtypes) {
+    for (const DType from : dtypes) {
       expect(special_case(Op::cast, to, from));
       expect(cast_case(to, from, {37}, {1}).with_immediate(0));
       Case what = cast_case(to, from, {601}, {601});

@@ -226,7 +226,6 @@ def test_any_strided_view_is_copied_with_the_right_values(dtype):
     [
         (np.arange(6.0).reshape(2, 3).T, "not C-contiguous"),
         (np.broadcast_to(np.arange(2.0), (3, 2)), "not C-contiguous"),
-        (np.frombuffer(bytes(range(8)), np.int32), "read-only"),
         (np.arange(9, dtype=np.uint8)[1:].view(np.int32), "not aligned"),
     ],
 )
@@ -252,13 +251,15 @@ def test_a_copy_sees_pending_writes_and_leaves_the_array_free_on_return(options)
 
 
 def test_bad_requests_say_what_is_wrong_and_leak_nothing():
-    for dtype in ("complex64", "uint16"):
-        array = np.zeros(2, dtype)
-        dead = death_of(array)
-        with pytest.raises(TypeError, match=f"dtype {dtype} is not supported"):
-            devhal.from_dlpack(array)
-        del array
-        assert dead.is_set()
+    array = np.zeros(2, np.uint32)
+    dead, capsule = death_of(array), array.__dlpack__()
+    pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    ctypes.c_uint8.from_address(address + 21).value = 24  # DLTensor's dtype.bits
+    with pytest.raises(TypeError, match="dtype uint24 is not supported"):
+        devhal.from_dlpack(capsule)
+    del array, capsule
+    assert dead.is_set()
     with pytest.raises(TypeError, match="__dlpack__"):
         devhal.from_dlpack([1, 2])
     with pytest.raises(ValueError, match="needs a copy"):

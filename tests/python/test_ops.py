@@ -49,7 +49,7 @@ def check(ours, numpys, *operands):
             ours(*tensors)
         return
     result = ours(*tensors)
-    # We have no int16 or uint64, and NumPy has no bfloat16.
+    # int16 and uint64 have no arithmetic here, and NumPy has no bfloat16.
     name = {"int16": "int32", "uint64": "int64"}.get(expected.dtype.name, expected.dtype.name)
     given = {str(getattr(tensor, "dtype", "")) for tensor in tensors}
     if name == "float16" and "bfloat16" in given:
@@ -173,7 +173,7 @@ def test_casts_go_between_every_pair_of_dtypes():
         (lambda x: ops.exp(np.ones(2)), TypeError, "x must be a Tensor, not numpy.ndarray"),
         (lambda x: ops.sum(x, 2), ValueError, "has no axis 2"),
         (lambda x: ops.sum(x, (0, -2)), ValueError, "named twice"),
-        (lambda x: ops.cast(x, complex), TypeError, "not a supported dtype"),
+        (lambda x: ops.cast(x, object), TypeError, "not a supported dtype"),
         (lambda x: ops.cast(x, devhal.int8) + 128, OverflowError, "128 is out of bounds for int8"),
         (lambda x: ops.cast(x, devhal.int64) * 2**64, OverflowError, "out of bounds for int64"),
         (lambda x: operator.iadd(x[0], x), ValueError, "cannot be stored in place"),

@@ -38,13 +38,18 @@ float round_to(Number value, int digits, int least_exponent) {
 void write_integer(std::byte* data, DType dtype, std::int64_t index, std::uint64_t value) {
   switch (dtype) {
     case DType::bool_: return put<std::uint8_t>(data, index, value != 0 ? 1 : 0);
-    case DType::int32: return put(data, index, static_cast<std::uint32_t>(value));
-    case DType::int64: return put(data, index, value);
+    case DType::int16:
+    case DType::uint16: return put(data, index, static_cast<std::uint16_t>(value));
+    case DType::int32:
+    case DType::uint32: return put(data, index, static_cast<std::uint32_t>(value));
+    case DType::int64:
+    case DType::uint64: return put(data, index, value);
     default: return put(data, index, static_cast<std::uint8_t>(value));
   }
 }
 
 std::uint64_t wrapped(Number whole) {
+  if (whole >= 0) return static_cast<std::uint64_t>(whole);
   return static_cast<std::uint64_t>(static_cast<std::int64_t>(whole));
 }
 
@@ -87,8 +92,7 @@ void elementwise(const BuiltinOp& kernel, std::int64_t index, Number a, Number b
   if (is_floating(kernel.input_dtype) || is_floating(kernel.dtype)) {
     return write_element(kernel.out.pointer(), kernel.dtype, index, result);
   }
-  write_integer(kernel.out.pointer(), kernel.dtype, index,
-                result < 0 ? wrapped(result) : static_cast<std::uint64_t>(result));
+  write_integer(kernel.out.pointer(), kernel.dtype, index, wrapped(result));
 }
 
 /// Writes the sum over p of `a(p) * b(p)` to one element of the output.
@@ -116,6 +120,10 @@ Number read_element(const std::byte* data, DType dtype, std::int64_t index) {
     case DType::bfloat16: return detail::from_bfloat16(get<std::uint16_t>(data, index));
     case DType::float32: return get<float>(data, index);
     case DType::float64: return get<double>(data, index);
+    case DType::int16: return get<std::int16_t>(data, index);
+    case DType::uint16: return get<std::uint16_t>(data, index);
+    case DType::uint32: return get<std::uint32_t>(data, index);
+    case DType::uint64: return static_cast<Number>(get<std::uint64_t>(data, index));
     default: return get<std::uint8_t>(data, index);
   }
 }
@@ -124,6 +132,8 @@ void write_element(std::byte* data, DType dtype, std::int64_t index, Number valu
   switch (dtype) {
     case DType::bool_: return write_integer(data, dtype, index, value != 0 ? 1 : 0);
     case DType::int64: return write_integer(data, dtype, index, clamped<std::int64_t>(value));
+    case DType::uint32: return write_integer(data, dtype, index, clamped<std::uint32_t>(value));
+    case DType::uint64: return write_integer(data, dtype, index, clamped<std::uint64_t>(value));
     case DType::float16: return put(data, index, detail::to_float16(round_to(value, 11, -14)));
     case DType::bfloat16: return put(data, index, detail::to_bfloat16(round_to(value, 8, -126)));
     case DType::float32: return put(data, index, static_cast<float>(value));

@@ -66,6 +66,7 @@ DEVHAL_API Device export_device(Place place);
 inline Versioned* export_versioned(const Tensor& tensor, std::intptr_t stream) {
   return reinterpret_cast<Versioned*>(to_dlpack(tensor, stream));
 }
+/// Throws ValueError for a read-only tensor, since this form has no flag for one.
 DEVHAL_API Legacy* export_legacy(const Tensor& tensor, std::intptr_t stream);
 
 /// Each leaves the owner to the caller. Throws TypeError for a dtype that devhal lacks, and

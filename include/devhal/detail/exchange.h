@@ -24,7 +24,8 @@ DEVHAL_API void note_export(const Tensor& tensor);
 DEVHAL_API Tensor finished_copy(const Tensor& tensor, Device device);
 
 /// Hands a host tensor's memory to another library: waits for every use of it, as a write on the
-/// current stream would. Throws ValueError for a device's memory, and DeviceError for poison.
+/// current stream would, or only for the writes if it is read-only. Throws ValueError for a
+/// device's memory, and DeviceError for poison.
 DEVHAL_API void* export_to_host(const Tensor& tensor);
 
 /// Hands a GPU tensor to a consumer that never says when it is done. CUDA's legacy stream waits
@@ -67,7 +68,8 @@ struct ForeignArray {
 DEVHAL_API std::intptr_t importing_handle(const Stream& stream);
 
 /// A tensor over the array's memory, or a finished copy if `copy` is true or the array is strided,
-/// read-only or misaligned. Throws ValueError if `copy` is false and sharing is impossible.
+/// read-only or misaligned. If `copy` is false, a read-only array gives a read-only tensor, and
+/// the other two throw ValueError.
 /// On a GPU, the producer has ordered its work before the current stream's `importing_handle`.
 DEVHAL_API Tensor import_array(ForeignArray array, std::optional<bool> copy);
 

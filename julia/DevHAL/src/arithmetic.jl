@@ -76,7 +76,7 @@ end
 
 function materialize!(target::NDArray, source::Broadcast.Broadcasted)
     value = Broadcast.materialize(source)
-    value isa Real ? fill!(target, value) : copy!(target, value)
+    value isa Number ? fill!(target, value) : copy!(target, value)
 end
 
 for f in (:+, :-)

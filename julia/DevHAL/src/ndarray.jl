@@ -2,13 +2,14 @@
 
 const free_tensor = symbol(:tensor_free)
 
-"By `devhal_dtype`, from 0. Julia has no bfloat16."
-const ELEMENT_TYPES = (Bool, Int8, UInt8, Int32, Int64, Float16, Nothing, Float32, Float64)
+"By `devhal_dtype`, from 0. Julia has no bfloat16, nor the float8 types that come last."
+const ELEMENT_TYPES = (Bool, Int8, UInt8, Int32, Int64, Float16, Nothing, Float32, Float64,
+                       Int16, UInt16, UInt32, UInt64, ComplexF32, ComplexF64)
 
 function dtype(::Type{T}) where {T}
-    index = T <: Real ? findfirst(==(T), ELEMENT_TYPES) : nothing
+    index = T <: Number ? findfirst(==(T), ELEMENT_TYPES) : nothing
     index === nothing || return index - 1
-    supported = join(filter(type -> type <: Real, ELEMENT_TYPES), ", ")
+    supported = join(filter(type -> type <: Number, ELEMENT_TYPES), ", ")
     throw(ArgumentError("an NDArray cannot hold $T; convert to one of $supported"))
 end
 
@@ -76,9 +77,13 @@ Base.similar(x::NDArray, T::Type=eltype(x)) = NDArray{T}(undef, size(x), context
 
 stream_for(x::NDArray) = with_room(current_stream(context(x)))
 
-function Base.fill!(x::NDArray, value::Real)
+function Base.fill!(x::NDArray, value::Number)
     element = convert(eltype(x), value)
-    if element isa Integer
+    if element isa Complex
+        copy!(x, fill(element))
+    elseif element isa UInt64
+        fill!(reinterpret(Int64, x), element % Int64)
+    elseif element isa Integer
         @call fill_int(stream_for(x)::Opaque, x::Opaque, element::Int64)
     else
         @call fill_float(stream_for(x)::Opaque, x::Opaque, element::Cdouble)
@@ -166,6 +171,13 @@ function Base.reshape(x::NDArray{T}, dims::NTuple{N,Union{Integer,Colon}}) where
     end::NDArray{T,N}
 end
 Base.reshape(x::NDArray, dims::Union{Integer,Colon}...) = reshape(x, dims)
+
+"A view of the same bytes as another element type. The first dimension scales."
+function Base.reinterpret(::Type{T}, x::NDArray{<:Any,N}) where {T,N}
+    adopt(is_view=true) do view
+        @call tensor_view(x::Opaque, dtype(T)::Int32, view::Ptr{Opaque})
+    end::NDArray{T,N}
+end
 
 Base.show(io::IO, x::NDArray) = print(io, "NDArray(", Array(x), ")")
 

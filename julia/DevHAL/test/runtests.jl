@@ -119,7 +119,14 @@ end
         @test_throws DimensionMismatch a + mx.ones(2)
         @test_throws DimensionMismatch a .+ mx.ones(3)
         @test_throws "different devices" a + mx.ones((2, 3), cpu(1))
-        @test_throws "cannot hold UInt16" mx.ones(UInt16, 2)
+        @test_throws "cannot hold Int128" mx.ones(Int128, 2)
+        for T in (Int16, UInt16, UInt32, UInt64, ComplexF32, ComplexF64)
+            value = T <: Integer ? typemax(T) : T(1, -2)
+            x = fill!(mx.zeros(T, 2, 3), value)
+            @test Array(x) == fill(value, 2, 3)
+            @test Array(reinterpret(UInt8, x)) == reinterpret(UInt8, fill(value, 2, 3))
+            @test_throws "storage dtype" x + x
+        end
         @test_throws "Array(x)" sin.(a)
         @test_throws "negative" mx.ones(-1)
         finalize(a)

@@ -76,10 +76,12 @@ def _values(folder: Path, operand: dict[str, Any]) -> tuple[dict[str, Any], str]
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             array = np.load(folder / name, mmap_mode="r", allow_pickle=False)
-        if array.dtype.kind not in "biuf" or array.itemsize > 8:
+        if array.dtype.kind not in "biufc" or array.real.itemsize > 8:
             raise TypeError(f"no dump holds the dtype {array.dtype}")
     except Exception as error:  # NumPy reads the header as Python source, and lets any error out.
         return {"missing": str(error)}, f"{name} cannot be read: {error}"
+    if array.dtype.kind == "c":  # Shown as pairs of floats, which have an order.
+        array = np.stack([array.real, array.imag], axis=-1)
     finite = array[np.isfinite(array)]
     summary = {
         "min": finite.min().item() if finite.size else None,

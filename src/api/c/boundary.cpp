@@ -15,6 +15,7 @@ thread_local std::array<char, 2048> last_error;
 
 static_assert(DEVHAL_ASCEND == int(DeviceType::ascend) && DEVHAL_OPENCL == int(DeviceType::opencl));
 static_assert(DEVHAL_INT64 == int(DType::int64) && DEVHAL_FLOAT64 == int(DType::float64));
+static_assert(DEVHAL_UINT64 == int(DType::uint64) && DEVHAL_FLOAT8_E5M2 == int(DType::float8_e5m2));
 
 devhal_status status_of(const std::exception& error) {
   if (dynamic_cast<const OutOfMemoryError*>(&error)) return DEVHAL_OUT_OF_MEMORY;
@@ -53,7 +54,7 @@ void refuse_null(const char* names, std::size_t index) {
 }
 
 DType to_dtype(devhal_dtype dtype) {
-  if (static_cast<std::size_t>(dtype) >= kDTypes.size()) {
+  if (static_cast<std::size_t>(dtype) >= kAllDTypes.size()) {
     throw TypeError(concat(dtype, " is not a devhal_dtype"));
   }
   return static_cast<DType>(dtype);

@@ -40,11 +40,7 @@ devhal_status devhal_buffer_data(const devhal_buffer* buffer, void** data, std::
 devhal_status devhal_buffer_view(const devhal_buffer* buffer, devhal_tensor** view) {
   return guarded(__func__, [&] {
     DEVHAL_REQUIRE(buffer, view);
-    const Buffer& raw = buffer->value;
-    const Shape shape{static_cast<std::int64_t>(raw.size())};
-    *view = new devhal_tensor{
-        raw.size() == 0 ? empty(shape, DType::uint8, raw.device())
-                        : TensorInternals::view(Internals::block(raw), 0, shape, DType::uint8)};
+    *view = new devhal_tensor{Tensor(buffer->value)};
   });
 }
 
@@ -129,6 +125,14 @@ devhal_status devhal_tensor_slice(const devhal_tensor* tensor, std::int64_t begi
   return guarded(__func__, [&] {
     DEVHAL_REQUIRE(tensor, view);
     *view = new devhal_tensor{tensor->value.slice(begin, end)};
+  });
+}
+
+devhal_status devhal_tensor_view(const devhal_tensor* tensor, devhal_dtype dtype,
+                                 devhal_tensor** view) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor, view);
+    *view = new devhal_tensor{tensor->value.view(to_dtype(dtype))};
   });
 }
 

@@ -46,7 +46,9 @@ class Routes {
     if (is_direct(context_, op, dtype, a.dtype)) return {operator_for(op), dtype, {a, b}};
     if (op == Op::cast) return cast(a, dtype);
     if (is_floating(dtype)) return op == Op::relu ? relu(a) : maximum(a, b);
-    if (dtype == bool_ && op == Op::add) return binary(Operator::maximum, a, b);
+    if (dtype == bool_ && input_count(op) == 2) {
+      return binary(op == Op::mul ? Operator::mul : Operator::maximum, truth(a), truth(b));
+    }
     if ((dtype == bool_ || dtype == uint8) && (op == Op::abs || op == Op::relu)) {
       return copy(part_of(a, uint8));
     }
@@ -67,6 +69,7 @@ class Routes {
     if (itemsize(out.dtype) == 2) {  // aclnn promises no more precision than the result has.
       return pass_.write(plain_cast(total(in, float32), out.dtype), out);
     }
+    if (in.dtype == bool_) return pass_.sum(truth(in), out);
     if (in.dtype != int64) return pass_.sum(in, out);
     const View low = apply(Operator::bit_and, in, constant(int64, std::int64_t{0xffffffff}, in));
     pass_.write(join({total(low, int64), total(part_of(in, int32, 1), int64)}), out);
@@ -88,10 +91,36 @@ class Routes {
   View apply(Operator op, const View& a, const View& b) { return pass_.keep(binary(op, a, b)); }
   View converted(const View& x, DType to) { return pass_.keep(elementwise(Op::cast, to, x, {})); }
 
+  /// Bools whose bytes are all 0 or 1.
+  View truth(const View& x) { return converted(part_of(x, uint8), bool_); }
+
+  /// The same numbers in a wider dtype that aclnn computes in, for int16, uint16 and uint32.
+  View widened(const View& x) {
+    if (x.dtype == int16) return converted(x, int32);
+    const View extended = converted(part_of(x, x.dtype == uint16 ? int16 : int32), int64);
+    const std::int64_t mask = x.dtype == uint16 ? 0xffff : 0xffffffff;
+    return apply(Operator::bit_and, extended, constant(int64, mask, x));
+  }
+
   Step cast(const View& x, DType to) {
-    if (x.dtype == bool_) return plain_cast(part_of(x, uint8), itemsize(to) == 1 ? uint8 : to);
+    if (x.dtype == bool_) {
+      return elementwise(Op::cast, to == bool_ ? uint8 : to,
+                         part_of(to == bool_ ? x : truth(x), uint8), {});
+    }
+    if (x.dtype == uint64 && to == float64) {  // Both terms are exact, so only their sum rounds.
+      const View high = converted(part_of(x, uint32, 1), float64);
+      return binary(Operator::add, apply(Operator::mul, high, constant(float64, 0x1p32, x)),
+                    converted(part_of(x, uint32), float64));
+    }
+    if (x.dtype == uint64 && !is_floating(to))
+      return elementwise(Op::cast, to, part_of(x, int64), {});
+    if (!has_arithmetic(x.dtype) && x.dtype != uint64)
+      return elementwise(Op::cast, to, widened(x), {});
     if (to == bool_) return binary(Operator::not_equal, x, zero(x));
-    if (!is_floating(to)) return is_floating(x.dtype) ? to_integer(x, to) : copy(part_of(x, to));
+    if (!is_floating(to)) {
+      if (is_floating(x.dtype)) return to_integer(x, to);
+      return copy(part_of(itemsize(to) > itemsize(x.dtype) ? converted(x, int64) : x, to));
+    }
     // An int32 that float32 cannot hold is infinite in float16 either way.
     if (x.dtype == int32 && to == float16) return plain_cast(converted(x, float32), to);
     if (x.dtype != float64) return elementwise(Op::cast, to, widened_for_rounding(x), {});
@@ -113,13 +142,31 @@ class Routes {
   /// A float64 that rounds to every narrower float as the integer `x` does.
   View widened_for_rounding(const View& x) {
     View nearest = converted(x, float64);
-    if (x.dtype != int64) return nearest;
+    if (itemsize(x.dtype) != 8) return nearest;
     const View size = pass_.keep({Operator::abs, float64, {nearest}});
     const View inexact = apply(Operator::greater_equal, size, constant(float64, 0x1p53, x));
     return pass_.keep(where(inexact, converted(rounded_to_odd(x, 11), float64), nearest));
   }
 
+  Step to_uint32(const View& x) {
+    const View whole = apply(Operator::maximum, converted(x, int64), constant(int64, 0, x));
+    const View most = constant(int64, std::int64_t{UINT32_MAX}, x);
+    return copy(part_of(pass_.keep(where(apply(Operator::greater_equal, whole, most), most, whole)),
+                        uint32));
+  }
+
+  /// Numbers from 2^63 on are converted without their top bit. `x` is float64.
+  Step to_uint64(const View& x) {
+    const View top = constant(float64, 0x1p63, x);
+    const View large = apply(Operator::greater_equal, x, top);
+    const View rest = pass_.keep(where(large, apply(Operator::sub, x, top), x));
+    const View whole = apply(Operator::maximum, converted(rest, int64), constant(int64, 0, x));
+    return where(large, apply(Operator::bit_or, whole, constant(int64, INT64_MIN, x)), whole);
+  }
+
   Step to_integer(View x, DType to) {
+    if (to == uint32) return to_uint32(x);
+    if (to == uint64) return to_uint64(converted(x, float64));
     if (to == int64 && context_.first_generation() && x.dtype != float64) x = converted(x, float64);
     if (itemsize(x.dtype) == 2) x = converted(x, float32);
     if (to == int64) return clamped<std::int64_t>(x, int64);
@@ -195,6 +242,7 @@ class Routes {
 bool is_direct_cast(const Context& context, DType to, DType from) {
   if (from == bool_ || to == bool_) return false;
   if (from == to) return true;
+  if (!has_arithmetic(from) || !has_arithmetic(to)) return from == int16 && to == int32;
   if (!is_floating(to)) return !is_floating(from) && itemsize(to) > itemsize(from);
   if (itemsize(to) == 2) return itemsize(from) <= 2 || from == float32;
   return from != int64 || to != float32 || !context.first_generation();
@@ -205,9 +253,8 @@ bool is_direct_cast(const Context& context, DType to, DType from) {
 bool is_direct(const Context& context, Op op, DType dtype, DType input_dtype) {
   switch (op) {
     case Op::cast: return is_direct_cast(context, dtype, input_dtype);
-    case Op::maximum: return !is_floating(dtype);
+    case Op::maximum: return !is_floating(dtype) && dtype != bool_;
     case Op::relu: return dtype == int8 || dtype == int32 || dtype == int64;
-    case Op::mul: return is_floating(dtype) || dtype == bool_;
     default: return is_floating(dtype);
   }
 }

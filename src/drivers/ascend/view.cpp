@@ -49,8 +49,9 @@ void for_each_piece(const Views& views, std::int64_t most,
 
 aclnn::DataType data_type(DType dtype) {
   using enum aclnn::DataType;
-  constexpr std::array kTypes = {bool_,   int8,     uint8,   int32,  int64,
-                                 float16, bfloat16, float32, float64};
+  // uint16, uint32 and uint64 are only copied and filled, so aclnn is given their signed twins.
+  constexpr std::array kTypes = {bool_,   int8,    uint8, int32, int64, float16, bfloat16,
+                                 float32, float64, int16, int16, int32, int64};
   return kTypes[static_cast<std::size_t>(dtype)];
 }
 

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "base/float_mode.h"
 #include "drivers/cpu/compute_pool.h"
 #include "drivers/cpu/kernels.h"
 #include "drivers/cpu/memory/host_memory.h"
@@ -32,6 +33,7 @@ class CpuQueue final : public Queue {
       : pool_(pool), loops_(loops), priority_(priority) {}
 
   void launch(const BuiltinOp& kernel) override {
+    const DefaultFloatMode mode;
     Team team = is_quick(kernel) ? Team() : Team(pool_, priority_);
     run_kernel(kernel, loops_, team);
   }

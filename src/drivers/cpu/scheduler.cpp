@@ -10,6 +10,8 @@
 #include <mutex>
 #include <utility>
 
+#include "base/float_mode.h"
+
 namespace devhal::detail::cpu {
 namespace {
 
@@ -314,6 +316,7 @@ void Scheduler::start_worker() noexcept {
 
 void Scheduler::work(Worker& worker) {
   pthread_setname_np(pthread_self(), "devhal-compute");
+  const DefaultFloatMode mode;
   Section section(*this);
   while (!closing_) {
     --called_;

@@ -29,13 +29,13 @@ class Modules {
 
   static constexpr std::size_t kOps = static_cast<std::size_t>(Op::matmul) + 1;
   static std::size_t index(KernelId id) {
-    return (static_cast<std::size_t>(id.op) * kDTypes.size() + static_cast<std::size_t>(id.out)) *
-               kDTypes.size() +
+    return (static_cast<std::size_t>(id.op) * kDriverDTypes + static_cast<std::size_t>(id.out)) *
+               kDriverDTypes +
            static_cast<std::size_t>(id.in);
   }
 
   const Context& context_;
-  std::array<Slot, kOps * kDTypes.size() * kDTypes.size()> slots_;
+  std::array<Slot, kOps * kDriverDTypes * kDriverDTypes> slots_;
 };
 
 }  // namespace devhal::detail::cuda

@@ -129,8 +129,11 @@ void plan_matmul(const Geometry& geometry, const BuiltinOp& kernel, Run run) {
 ProgramId as_bits(ProgramId id) {
   if (id.op != Op::cast || id.out != id.in) return id;
   // A copy needs no arithmetic, so it works even if the device lacks the type.
-  const auto same_size = [&](DType dtype) { return itemsize(dtype) == itemsize(id.in); };
-  const DType bits = *std::ranges::find_if(kDTypes, same_size);
+  const std::size_t size = itemsize(id.in);
+  const DType bits = size == 1   ? DType::uint8
+                     : size == 2 ? DType::uint16
+                     : size == 4 ? DType::int32
+                                 : DType::int64;
   return {Op::cast, bits, bits};
 }
 

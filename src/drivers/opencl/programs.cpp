@@ -11,14 +11,14 @@ std::span<const SourceFile> kernel_source();  // The build writes it.
 namespace {
 
 const char* stored_type(DType dtype) {
-  constexpr std::array kTypes = {"uchar",  "char",   "uchar", "int",   "long",
-                                 "ushort", "ushort", "float", "double"};
+  constexpr std::array kTypes = {"uchar", "char",   "uchar", "int",    "long", "ushort", "ushort",
+                                 "float", "double", "short", "ushort", "uint", "ulong"};
   return kTypes[static_cast<std::size_t>(dtype)];
 }
 
 const char* computed_type(DType dtype) {
   if (is_floating(dtype)) return stored_type(accumulator(dtype));
-  return dtype == DType::int64 ? "ulong" : "uint";
+  return itemsize(dtype) == 8 ? "ulong" : "uint";
 }
 
 /// Empty if the driver gives none.

@@ -30,7 +30,7 @@ struct Geometry {
 /// One program, which holds one kernel: few ops are ever used, and each takes time to compile.
 struct ProgramId {
   static constexpr std::size_t kCount =
-      2 * (static_cast<std::size_t>(Op::matmul) + 1) * kDTypes.size() * kDTypes.size();
+      2 * (static_cast<std::size_t>(Op::matmul) + 1) * kDriverDTypes * kDriverDTypes;
 
   Op op;
   DType out;
@@ -40,7 +40,7 @@ struct ProgramId {
 
   std::size_t index() const {
     const auto number = [](auto value) { return static_cast<std::size_t>(value); };
-    return ((number(op) * 2 + number(along_k)) * kDTypes.size() + number(out)) * kDTypes.size() +
+    return ((number(op) * 2 + number(along_k)) * kDriverDTypes + number(out)) * kDriverDTypes +
            number(in);
   }
 };

@@ -18,7 +18,9 @@ std::string list_extents(const Layout& layout) {
 
 void write_npy(const std::string& path, const Layout& layout, std::string_view elements) {
   using namespace std::string_literals;
-  constexpr std::array kCodes = {"|b1", "|i1", "|u1", "<i4", "<i8", "<f2", "<f4", "<f4", "<f8"};
+  constexpr std::array kCodes = {"|b1", "|i1", "|u1", "<i4", "<i8", "<f2",  "<f4", "<f4", "<f8",
+                                 "<i2", "<u2", "<u4", "<u8", "<c8", "<c16", "|u1", "|u1"};
+  static_assert(kCodes.size() == kAllDTypes.size());
   constexpr std::size_t kPreamble = 10, kAlignment = 64;
   std::string header = concat("{'descr': '", kCodes[static_cast<std::size_t>(layout.dtype)],
                               "', 'fortran_order': False, 'shape': (", list_extents(layout),

@@ -7,8 +7,8 @@
 
 namespace devhal::detail {
 
-/// Writes C-contiguous elements as a new NumPy file, with bfloat16 widened to float32. Throws
-/// std::system_error.
+/// Writes C-contiguous elements as a new NumPy file, with bfloat16 widened to float32 and the
+/// float8 dtypes as their bits. Throws std::system_error.
 void write_npy(const std::string& path, const Layout& layout, std::string_view elements);
 
 /// "2, 3"

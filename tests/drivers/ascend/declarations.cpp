@@ -166,6 +166,7 @@ void check(DataType value) {
     SAME_CASE(DataType::int8, ACL_INT8);
     SAME_CASE(DataType::int32, ACL_INT32);
     SAME_CASE(DataType::uint8, ACL_UINT8);
+    SAME_CASE(DataType::int16, ACL_INT16);
     SAME_CASE(DataType::int64, ACL_INT64);
     SAME_CASE(DataType::float64, ACL_DOUBLE);
     SAME_CASE(DataType::bool_, ACL_BOOL);

@@ -59,9 +59,9 @@ Table<T>& all() {
 
 DType dtype_of(int code) {
   using enum DType;
-  const std::map<int, DType> known = {{0, float32},  {1, float16}, {2, int8},
-                                      {3, int32},    {4, uint8},   {9, int64},
-                                      {11, float64}, {12, bool_},  {27, bfloat16}};
+  const std::map<int, DType> known = {{0, float32},   {1, float16}, {2, int8},     {3, int32},
+                                      {4, uint8},     {9, int64},   {11, float64}, {12, bool_},
+                                      {27, bfloat16}, {6, int16}};
   require(known.contains(code), "the dtype is unknown");
   return known.at(code);
 }

@@ -12,12 +12,14 @@
 #define FROM_INTEGER_KERNELS(X, op, out) \
   X(op, out, boolean) X(op, out, int8) X(op, out, uint8) X(op, out, int32) X(op, out, int64)
 #define CAST_KERNELS(X, out) FROM_INTEGER_KERNELS(X, cast, out) \
-  X(cast, out, float16) X(cast, out, bfloat16) X(cast, out, float32) X(cast, out, float64)
+  X(cast, out, float16) X(cast, out, bfloat16) X(cast, out, float32) X(cast, out, float64) \
+  X(cast, out, int16) X(cast, out, uint16) X(cast, out, uint32) X(cast, out, uint64)
 
 #define EVERY_KERNEL(X) \
   CAST_KERNELS(X, boolean) CAST_KERNELS(X, int8) CAST_KERNELS(X, uint8) CAST_KERNELS(X, int32) \
   CAST_KERNELS(X, int64) CAST_KERNELS(X, float16) CAST_KERNELS(X, bfloat16) \
   CAST_KERNELS(X, float32) CAST_KERNELS(X, float64) \
+  CAST_KERNELS(X, int16) CAST_KERNELS(X, uint16) CAST_KERNELS(X, uint32) CAST_KERNELS(X, uint64) \
   NUMBER_KERNELS(X, neg) ANY_KERNELS(X, abs) FLOAT_KERNELS(X, exp) ANY_KERNELS(X, relu) \
   ANY_KERNELS(X, add) NUMBER_KERNELS(X, sub) ANY_KERNELS(X, mul) FLOAT_KERNELS(X, div) \
   ANY_KERNELS(X, maximum) \

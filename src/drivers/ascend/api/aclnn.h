@@ -19,6 +19,7 @@ enum class DataType : std::int32_t {
   int8 = 2,
   int32 = 3,
   uint8 = 4,
+  int16 = 6,
   int64 = 9,
   float64 = 11,
   bool_ = 12,

@@ -6,7 +6,7 @@
 
 namespace devhal::detail::cpu::DEVHAL_SIMD {
 
-template <class Integer, class Float>
+template <std::signed_integral Integer, class Float>
 [[gnu::always_inline]] inline Integer saturate(Float value) {
   constexpr auto kLowest = static_cast<Float>(std::numeric_limits<Integer>::min());
   if constexpr (sizeof(Integer) == 8) {  // Not vectorised, so a branch is the cheapest.
@@ -17,19 +17,27 @@ template <class Integer, class Float>
   return value >= -kLowest ? std::numeric_limits<Integer>::max() : whole;
 }
 
+template <std::unsigned_integral Integer, class Float>
+[[gnu::always_inline]] inline Integer saturate(Float value) {
+  constexpr Integer kMost = std::numeric_limits<Integer>::max();
+  constexpr Float kBeyond = 2 * static_cast<Float>(kMost / 2 + 1);
+  const auto whole = static_cast<Integer>(value > 0 && value < kBeyond ? value : Float{0});
+  return value >= kBeyond ? kMost : whole;
+}
+
 template <class To, class From>
 [[gnu::always_inline]] inline Lane<To> convert(From value) {
   if constexpr (std::is_same_v<To, Bool>) {
     return value != 0;
-  } else if constexpr (kIsHalf<To> && std::is_same_v<From, std::int64_t>) {
+  } else if constexpr (kIsHalf<To> && std::is_integral_v<From> && sizeof(From) == 8) {
     // Low bits that a double may lack only say whether the value is inexact.
-    const bool large = value >= std::int64_t{1} << 53 || value < -(std::int64_t{1} << 53);
-    const std::int64_t sticky = large && (value & 0xfff) != 0 ? (value & ~0xfff) | 0x800 : value;
+    const bool large = __builtin_fabs(static_cast<double>(value)) >= 0x1p53;
+    const From sticky = large && (value & 0xfff) != 0 ? (value & ~From{0xfff}) | 0x800 : value;
     return narrow_to_odd(static_cast<double>(sticky));
   } else if constexpr (kIsHalf<To> && sizeof(From) >= 4) {
     return narrow_to_odd(static_cast<double>(value));
   } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {
-    return static_cast<To>(saturate<std::conditional_t<sizeof(To) == 8, To, std::int32_t>>(value));
+    return static_cast<To>(saturate<std::conditional_t<sizeof(To) >= 4, To, std::int32_t>>(value));
   } else {
     return static_cast<Lane<To>>(value);  // NOLINT(bugprone-signed-char-misuse): it is a number.
   }

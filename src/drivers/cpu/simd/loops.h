@@ -68,7 +68,7 @@ struct ProductLoops {
 };
 
 template <class T>
-using PerDType = std::array<T, kDTypes.size()>;
+using PerDType = std::array<T, kDriverDTypes>;
 
 struct Loops {
   const char* name;

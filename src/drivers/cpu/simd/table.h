@@ -18,28 +18,25 @@ struct Wrapping<T> {
   using Type = std::make_unsigned_t<T>;
 };
 
-/// A Bool that is only read is as good as a byte.
-template <class T>
-using Source = std::conditional_t<std::is_same_v<T, Bool>, std::uint8_t, T>;
-
 template <class To, class From>
 constexpr MapLoop cast_for() {
-  if constexpr (std::is_same_v<To, From> ||
-                (std::is_integral_v<To> && !kIsFloat<From> && sizeof(To) == sizeof(From))) {
+  if constexpr (std::is_same_v<To, From> || (std::is_integral_v<To> && std::is_integral_v<From> &&
+                                             sizeof(To) == sizeof(From))) {
     return copy_loop<sizeof(To)>;
-  } else if constexpr (sizeof(To) == 1) {
-    return cast_loop<typename Wrapping<To>::Type, Source<From>>;
+  } else if constexpr (sizeof(To) <= 2 || !kIsFloat<From>) {
+    return cast_loop<typename Wrapping<To>::Type, From>;
   } else {
-    return cast_loop<To, Source<From>>;
+    return cast_loop<To, From>;
   }
 }
 
 template <Op kOp, class T>
 constexpr std::array<MapLoop, 3> maps_for() {
   constexpr bool kNeverNegative = std::is_unsigned_v<Lane<T>>;
-  using Element = std::conditional_t<kOp == Op::relu || kOp == Op::maximum, Source<T>,
-                                     typename Wrapping<Source<T>>::Type>;
-  if constexpr ((kOp == Op::exp || kOp == Op::div) && !kIsFloat<T>) {
+  using Element =
+      std::conditional_t<kOp == Op::relu || kOp == Op::maximum, T, typename Wrapping<T>::Type>;
+  if constexpr (((kOp == Op::exp || kOp == Op::div) && !kIsFloat<T>) ||
+                ((kOp == Op::neg || kOp == Op::sub) && std::is_same_v<T, Bool>)) {
     return {};
   } else if constexpr ((kOp == Op::abs || kOp == Op::relu) && kNeverNegative) {
     return {copy_loop<1>};
@@ -54,12 +51,21 @@ constexpr std::array<MapLoop, 3> maps_for() {
 }
 
 template <class T, class Bits>
-constexpr void add_dtype(Loops& loops, DType dtype) {
+constexpr void add_casts(Loops& loops, DType dtype) {
   const std::size_t i = Loops::index(dtype);
   loops.casts[i] = {
-      cast_for<T, Bool>(),         cast_for<T, std::int8_t>(),  cast_for<T, std::uint8_t>(),
-      cast_for<T, std::int32_t>(), cast_for<T, std::int64_t>(), cast_for<T, Float16>(),
-      cast_for<T, BFloat16>(),     cast_for<T, float>(),        cast_for<T, double>()};
+      cast_for<T, Bool>(),         cast_for<T, std::int8_t>(),   cast_for<T, std::uint8_t>(),
+      cast_for<T, std::int32_t>(), cast_for<T, std::int64_t>(),  cast_for<T, Float16>(),
+      cast_for<T, BFloat16>(),     cast_for<T, float>(),         cast_for<T, double>(),
+      cast_for<T, std::int16_t>(), cast_for<T, std::uint16_t>(), cast_for<T, std::uint32_t>(),
+      cast_for<T, std::uint64_t>()};
+  loops.fills[i] = map_loop<Op::cast, Bits, Still::a>;
+}
+
+template <class T, class Bits>
+constexpr void add_dtype(Loops& loops, DType dtype) {
+  add_casts<T, Bits>(loops, dtype);
+  const std::size_t i = Loops::index(dtype);
   loops.maps[i] = {{{},
                     maps_for<Op::neg, T>(),
                     maps_for<Op::abs, T>(),
@@ -70,8 +76,7 @@ constexpr void add_dtype(Loops& loops, DType dtype) {
                     maps_for<Op::mul, T>(),
                     maps_for<Op::div, T>(),
                     maps_for<Op::maximum, T>()}};
-  loops.fills[i] = map_loop<Op::cast, Bits, Still::a>;
-  loops.sums[i] = sum_loop<Source<T>>;
+  loops.sums[i] = sum_loop<T>;
   loops.products[i] = product_loops<typename Wrapping<T>::Type>();
 }
 
@@ -87,6 +92,10 @@ constexpr Loops make_loops(const char* name) {
   add_dtype<BFloat16, std::uint16_t>(loops, DType::bfloat16);
   add_dtype<float, std::uint32_t>(loops, DType::float32);
   add_dtype<double, std::uint64_t>(loops, DType::float64);
+  add_casts<std::int16_t, std::uint16_t>(loops, DType::int16);
+  add_casts<std::uint16_t, std::uint16_t>(loops, DType::uint16);
+  add_casts<std::uint32_t, std::uint32_t>(loops, DType::uint32);
+  add_casts<std::uint64_t, std::uint64_t>(loops, DType::uint64);
   return loops;
 }
 

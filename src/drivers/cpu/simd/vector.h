@@ -6,7 +6,7 @@ namespace devhal::detail::cpu::DEVHAL_SIMD {
 
 inline constexpr int kVectorBytes = DEVHAL_VECTOR_BYTES;
 
-// Elements that C++ has no arithmetic for. A Bool is 0 or 1.
+// Elements that C++ has no arithmetic for. A Bool is loaded as 0 or 1, whatever its byte.
 enum class Bool : std::uint8_t {};
 enum class Float16 : std::uint16_t {};
 enum class BFloat16 : std::uint16_t {};
@@ -114,6 +114,7 @@ template <int N, class T>
   if constexpr (!kIsHalf<T>) {
     Vector<T, N> value;
     std::memcpy(&value, from, sizeof value);
+    if constexpr (std::is_same_v<T, Bool>) value = value > 1 ? splat<T, N>(1) : value;
     return value;
   } else if constexpr (N > 1) {
     return widen<N>(load<N>(reinterpret_cast<const std::uint16_t*>(from)), T{});

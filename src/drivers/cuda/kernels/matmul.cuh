@@ -15,7 +15,7 @@ __device__ __forceinline__ Computed<T> entry(const MatmulArguments& a, int input
   const Index columns = input == 0 ? a.k : a.n;
   if (row >= rows || column >= columns) return 0;
   offset += a.transpose[input] ? column * rows + row : row * columns + column;
-  return static_cast<Computed<T>>(pack_at<T>(a.in[input], offset).element[0]);
+  return static_cast<Computed<T>>(value_of<T>(pack_at<T>(a.in[input], offset).element[0]));
 }
 
 template <Op, Type T, Type>

@@ -7,7 +7,21 @@
 
 namespace devhal::detail::cuda::kernels {
 
-enum class Type { boolean, int8, uint8, int32, int64, float16, bfloat16, float32, float64 };
+enum class Type {
+  boolean,
+  int8,
+  uint8,
+  int32,
+  int64,
+  float16,
+  bfloat16,
+  float32,
+  float64,
+  int16,
+  uint16,
+  uint32,
+  uint64
+};
 enum class Op { cast, neg, abs, exp, relu, add, sub, mul, div, maximum, sum, matmul };
 
 /// How a type is stored, and what it is computed in. Integers compute unsigned, so they wrap.
@@ -28,6 +42,10 @@ template <> struct FormsOf<Type::float16> : Forms<unsigned short, float> {};
 template <> struct FormsOf<Type::bfloat16> : Forms<unsigned short, float> {};
 template <> struct FormsOf<Type::float32> : Forms<float, float> {};
 template <> struct FormsOf<Type::float64> : Forms<double, double> {};
+template <> struct FormsOf<Type::int16> : Forms<short, unsigned> {};
+template <> struct FormsOf<Type::uint16> : Forms<unsigned short, unsigned> {};
+template <> struct FormsOf<Type::uint32> : Forms<unsigned, unsigned> {};
+template <> struct FormsOf<Type::uint64> : Forms<unsigned long long, unsigned long long> {};
 // clang-format on
 
 template <Type T>
@@ -35,7 +53,7 @@ using Stored = typename FormsOf<T>::Stored;
 template <Type T>
 using Computed = typename FormsOf<T>::Computed;
 template <Type T>
-inline constexpr bool kIsFloat = T >= Type::float16;
+inline constexpr bool kIsFloat = T >= Type::float16 && T <= Type::float64;
 template <Type T>
 inline constexpr bool kIsHalf = T == Type::float16 || T == Type::bfloat16;
 
@@ -78,6 +96,8 @@ __device__ __forceinline__ auto value_of(Stored<T> x) {
     return __uint_as_float(static_cast<unsigned>(x) << 16);
   } else if constexpr (T == Type::int8) {
     return int{x};
+  } else if constexpr (T == Type::boolean) {
+    return x != 0 ? 1 : 0;
   } else {
     return x;
   }
@@ -114,6 +134,19 @@ __device__ __forceinline__ float narrow_to_odd(long long x) {
   return narrow_to_odd(static_cast<double>(x));
 }
 
+__device__ __forceinline__ float narrow_to_odd(unsigned long long x) {
+  if (x >= (1ULL << 53) && (x & 0x7ffU) != 0) x = (x & ~0x7ffULL) | 0x800U;
+  return narrow_to_odd(static_cast<double>(x));
+}
+
+template <class Unsigned, class Float>
+__device__ __forceinline__ Unsigned truncate_and_clamp_unsigned(Float x) {
+  constexpr auto kMost = static_cast<Unsigned>(~0ULL);
+  constexpr Float kBeyond = 2 * static_cast<Float>(kMost / 2 + 1);
+  if (x >= kBeyond) return kMost;
+  return x > 0 ? static_cast<Unsigned>(x) : 0;
+}
+
 template <class Integer, class Float>
 __device__ __forceinline__ Integer truncate_and_clamp(Float x) {
   constexpr auto kMost = static_cast<Integer>(~0ULL >> (65 - 8 * sizeof(Integer)));
@@ -130,12 +163,14 @@ __device__ __forceinline__ Stored<Out> convert(Stored<In> element) {
     return element;
   } else if constexpr (Out == Type::boolean) {
     return x != 0;
-  } else if constexpr (kIsHalf<Out> && In == Type::int32) {
+  } else if constexpr (kIsHalf<Out> && (In == Type::int32 || In == Type::uint32)) {
     return to_stored<Out>(narrow_to_odd(static_cast<double>(x)));
   } else if constexpr (kIsHalf<Out> && sizeof(x) == 8) {
     return to_stored<Out>(narrow_to_odd(x));
   } else if constexpr (kIsFloat<In> && Out == Type::int64) {
     return truncate_and_clamp<long long>(x);
+  } else if constexpr (kIsFloat<In> && (Out == Type::uint32 || Out == Type::uint64)) {
+    return truncate_and_clamp_unsigned<Stored<Out>>(x);
   } else if constexpr (kIsFloat<In> && !kIsFloat<Out>) {
     return static_cast<Stored<Out>>(truncate_and_clamp<int>(x));
   } else {

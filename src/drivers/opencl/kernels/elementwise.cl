@@ -19,8 +19,8 @@ HELPER float narrow_to_odd(Value x) {
   const float nearest = x;
   const bool beyond = x > 0 ? nearest > x : nearest < x;
   return nearest == x || x != x ? nearest : as_float((as_uint(nearest) - beyond) | 1);
-#elif IN == T_int32 || IN == T_int64
-  const ulong size = abs((long)x);
+#elif IN == T_int32 || IN == T_int64 || IN == T_uint32 || IN == T_uint64
+  const ulong size = abs(x);
   const ulong lost = ((ulong)1 << max(40 - (int)clz(size), 0)) - 1;
   const float odd = (size & lost) == 0 ? size : (size & ~lost) | (lost + 1);
   return x < 0 ? -odd : odd;
@@ -40,6 +40,10 @@ HELPER Out compute(In element, In unused) {
   return stored(narrow_to_odd(x));
 #elif IS_FLOAT(IN) && OUT == T_int64
   return x != x ? 0 : x >= 0x1p63f ? LONG_MAX : x <= -0x1p63f ? LONG_MIN : (long)x;
+#elif IS_FLOAT(IN) && OUT == T_uint64
+  return x >= 0x1p64f ? ULONG_MAX : x > 0 ? (ulong)x : 0;
+#elif IS_FLOAT(IN) && OUT == T_uint32
+  return x >= 0x1p32f ? UINT_MAX : x > 0 ? (uint)x : 0;
 #elif IS_FLOAT(IN) && !IS_FLOAT(OUT)
   return (Out)(x != x ? 0 : x >= 0x1p31f ? INT_MAX : x <= -0x1p31f ? INT_MIN : (int)x);
 #else

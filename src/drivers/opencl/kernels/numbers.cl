@@ -12,7 +12,11 @@
 #define T_bfloat16 6
 #define T_float32 7
 #define T_float64 8
-#define IS_FLOAT(type) (type >= T_float16)
+#define T_int16 9
+#define T_uint16 10
+#define T_uint32 11
+#define T_uint64 12
+#define IS_FLOAT(type) (type >= T_float16 && type <= T_float64)
 #define IS_HALF(type) (type == T_float16 || type == T_bfloat16)
 
 #ifdef cl_khr_fp64
@@ -37,8 +41,10 @@
 typedef double Value;
 #elif IS_FLOAT(IN)
 typedef float Value;
-#elif IN == T_int64
+#elif IN == T_int64 || IN == T_uint32
 typedef long Value;
+#elif IN == T_uint64
+typedef ulong Value;
 #else
 typedef int Value;
 #endif
@@ -53,6 +59,8 @@ HELPER Value value_of(In x) {
   return as_float((size < 0x400 ? as_uint((int)size * 0x1p-24f) : widened) | (x - size) << 16);
 #elif IN == T_bfloat16
   return as_float((uint)x << 16);
+#elif IN == T_bool
+  return x != 0;
 #else
   return x;
 #endif

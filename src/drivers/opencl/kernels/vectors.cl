@@ -13,6 +13,8 @@ HELPER Wide load_wide(global const In* from) {
   return WIDE(vload_half)(0, (global const half*)from);
 #elif IN == T_bfloat16
   return WIDE(as_float)(WIDE(convert_uint)(WIDE(vload)(0, from)) << 16);
+#elif IN == T_bool
+  return JOIN(convert_, WIDE(Number))(min(WIDE(vload)(0, from), (uchar)1));
 #else
   return JOIN(convert_, WIDE(Number))(WIDE(vload)(0, from));
 #endif
