@@ -21,6 +21,9 @@ nb::object or_not_implemented(nb::object result) {
 
 template <BinaryOp Op>
 nb::object forward(nb::handle a, nb::handle b) {
+  const Tensor* left = tensor_in(a);
+  const Tensor* right = tensor_in(b);
+  if (left != nullptr && right != nullptr) return wrap(Op(*left, *right));  // The commonest case.
   return or_not_implemented(try_binary(Op, a, b));
 }
 

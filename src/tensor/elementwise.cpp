@@ -77,16 +77,20 @@ DType binary_type(Op op, const Operand& a, const Operand& b) {
   throw TypeError(concat(name(op), ": at least one operand must be a Tensor"));
 }
 
+[[noreturn, gnu::noinline]] void refuse_shapes(Op op, const Operand& a, const Operand& b) {
+  throw ValueError(concat(name(op), ": shapes ", format_shape(extents(a)), " and ",
+                          format_shape(extents(b)), " do not broadcast"));
+}
+
 /// Operands of one shape, or with a number, need no plan and stay out of the op cache.
-OpPlan binary_plan(Op op, const Operand& a, const Operand& b) {
+[[gnu::always_inline]] inline OpPlan binary_plan(Op op, const Operand& a, const Operand& b) {
   OpPlan plan;
   if (a.tensor() == nullptr) {
     plan.shape = b.tensor()->shape();
   } else if (b.tensor() == nullptr || a.tensor()->shape() == b.tensor()->shape()) {
     plan.shape = a.tensor()->shape();
   } else if (!plan_broadcast(extents(a), extents(b), plan)) {
-    throw ValueError(concat(name(op), ": shapes ", format_shape(extents(a)), " and ",
-                            format_shape(extents(b)), " do not broadcast"));
+    refuse_shapes(op, a, b);
   }
   return plan;
 }

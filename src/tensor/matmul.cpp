@@ -114,7 +114,8 @@ void ops::matmul_out(const Tensor& out, const Tensor& a, const Tensor& b, bool t
                      bool transpose_b) {
   Product product(a, b, transpose_a, transpose_b);
   StreamState& stream = stream_for("matmul", &a, &b);
-  const Destination to("matmul", stream, out, product.plan.shape, product.dtype, {&a, &b});
+  const Destination to("matmul", stream, out, product.plan.shape, product.dtype,
+                       overlap(out, a) || overlap(out, b));
   product.run(stream, *to);
   to.finish();
 }

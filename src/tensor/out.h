@@ -1,6 +1,5 @@
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 
 #include "tensor/internals.h"
@@ -9,16 +8,22 @@
 
 namespace devhal::detail {
 
+bool overlap(const Tensor& a, const Tensor& b);
+
 /// Throws ValueError unless `out` is writable, has this shape and is within the stream's reach.
 void require_out(const char* op, const Tensor& out, const Shape& shape, StreamState& stream);
 
 /// Where a kernel writes a result that is meant for `out`. That is `out` itself, unless it has
-/// another dtype or overlaps one of the tensors in `apart`; then it is a temporary.
+/// another dtype or the kernel `would_clobber` an operand there; then it is a temporary.
 class Destination {
  public:
   /// Throws as `require_out` does, and TypeError if storing `dtype` would change its kind.
   Destination(const char* op, StreamState& stream, const Tensor& out, const Shape& shape,
-              DType dtype, std::initializer_list<const Tensor*> apart = {});
+              DType dtype, bool would_clobber = false)
+      : op_(op), stream_(stream), out_(out) {
+    require_out(op, out, shape, stream);
+    if (would_clobber || dtype != out.dtype()) make_temporary(dtype);
+  }
 
   const Tensor& operator*() const { return temporary_ ? *temporary_ : out_; }
   /// Queues the copy from the temporary, if there is one. Call it after queueing the kernel.
@@ -27,6 +32,8 @@ class Destination {
   }
 
  private:
+  void make_temporary(DType dtype);
+
   const char* op_;
   StreamState& stream_;
   const Tensor& out_;

@@ -79,8 +79,7 @@ DType promote(DType tensor, const Scalar& number) {
   return tensor == DType::bool_ ? DType::int64 : tensor;
 }
 
-DType result_type(Op op, DType promoted) {
-  if (is_floating(promoted)) return promoted;
+DType other_result_type(Op op, DType promoted) {
   require_arithmetic(name(op), promoted);
   if (op == Op::div) return DType::float64;
   if (op == Op::exp) return promote(promoted, DType::float16);
@@ -92,7 +91,7 @@ DType result_type(Op op, DType promoted) {
 
 bool can_store(DType result, DType target) { return kind(result) <= kind(target); }
 
-void refuse_arithmetic(const char* op, DType dtype) {
+[[gnu::noinline]] void refuse_arithmetic(const char* op, DType dtype) {
   throw TypeError(concat(op, ": ", name(dtype), " is a storage dtype, which has no arithmetic; ",
                          has_casts(dtype) ? "cast it first, as to int64 or float32"
                                           : "view() it as another dtype, or launch a function"));

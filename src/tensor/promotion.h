@@ -15,8 +15,12 @@ DType promote(DType a, DType b);
 /// A number keeps the tensor's dtype unless it is of a higher kind.
 DType promote(DType tensor, const Scalar& number);
 
+/// `result_type` for a dtype that is not floating.
+DType other_result_type(Op op, DType promoted);
 /// The dtype in which an elementwise op computes. Throws TypeError if it has none.
-DType result_type(Op op, DType promoted);
+inline DType result_type(Op op, DType promoted) {
+  return is_floating(promoted) ? promoted : other_result_type(op, promoted);
+}
 /// NumPy's "same_kind" rule, which in-place ops follow.
 bool can_store(DType result, DType target);
 

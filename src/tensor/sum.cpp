@@ -99,7 +99,7 @@ void ops::sum_out(const Tensor& out, const Tensor& x, const std::optional<Shape>
   const AxisSet chosen = chosen_axes(x.shape(), axes);
   StreamState& stream = stream_for("sum", &x);
   const Destination to("sum", stream, out, summed_shape(x.shape(), chosen, keepdims),
-                       summed_dtype(x.dtype()), {&x});
+                       summed_dtype(x.dtype()), overlap(out, x));
   sum_runs(stream, *to, x, chosen);
   to.finish();
 }
