@@ -23,7 +23,12 @@ template <BinaryOp Op>
 nb::object forward(nb::handle a, nb::handle b) {
   const Tensor* left = tensor_in(a);
   const Tensor* right = tensor_in(b);
-  if (left != nullptr && right != nullptr) return wrap(Op(*left, *right));  // The commonest case.
+  // The commonest cases need no `OtherOperand`.
+  if (left != nullptr && right != nullptr) return wrap(Op(*left, *right));
+  if (left != nullptr && PyFloat_CheckExact(b.ptr()))
+    return wrap(Op(*left, PyFloat_AS_DOUBLE(b.ptr())));
+  if (left != nullptr && PyLong_CheckExact(b.ptr()))
+    return wrap(Op(*left, *as_scalar(b, left->dtype())));
   return or_not_implemented(try_binary(Op, a, b));
 }
 

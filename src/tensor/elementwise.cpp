@@ -68,9 +68,11 @@ void run(const char* name, Op op, StreamState& stream, const Tensor& out, DType 
   submit_op(stream, name, {uses.data(), used}, builtin);
 }
 
-DType binary_type(Op op, const Operand& a, const Operand& b) {
+[[gnu::always_inline]] inline DType binary_type(Op op, const Operand& a, const Operand& b) {
   const Tensor* x = a.tensor();
   const Tensor* y = b.tensor();
+  if (x != nullptr && is_floating(x->dtype()) && (y == nullptr || y->dtype() == x->dtype()))
+    return x->dtype();
   if (x != nullptr && y != nullptr) return result_type(op, promote(x->dtype(), y->dtype()));
   if (x != nullptr) return result_type(op, promote(x->dtype(), b.scalar()));
   if (y != nullptr) return result_type(op, promote(y->dtype(), a.scalar()));
@@ -80,6 +82,11 @@ DType binary_type(Op op, const Operand& a, const Operand& b) {
 [[noreturn, gnu::noinline]] void refuse_shapes(Op op, const Operand& a, const Operand& b) {
   throw ValueError(concat(name(op), ": shapes ", format_shape(extents(a)), " and ",
                           format_shape(extents(b)), " do not broadcast"));
+}
+
+[[noreturn, gnu::noinline]] void refuse_devices(const char* op, const Tensor& a, const Tensor& b) {
+  throw ValueError(concat(op, ": the operands are on different devices, ", a.device().str(),
+                          " and ", b.device().str(), "; move one with to()"));
 }
 
 /// Operands of one shape, or with a number, need no plan and stay out of the op cache.
@@ -158,8 +165,7 @@ Tensor unary(Op op, const Tensor& x) {
 StreamState& stream_for(const char* op, const Tensor* a, const Tensor* b) {
   DeviceState& device = TensorInternals::device(a != nullptr ? *a : *b).compute();
   if (a != nullptr && b != nullptr && &TensorInternals::device(*b).compute() != &device) {
-    throw ValueError(concat(op, ": the operands are on different devices, ", a->device().str(),
-                            " and ", b->device().str(), "; move one with to()"));
+    refuse_devices(op, *a, *b);
   }
   return selected_state(device);
 }

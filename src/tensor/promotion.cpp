@@ -29,7 +29,7 @@ std::array<std::byte, 8> bytes_of(T value) {
 }
 
 template <class T>
-std::array<std::byte, 8> encode_integer(const char* op, const Scalar& number, DType dtype) {
+std::array<std::byte, 8> encode_as(const char* op, const Scalar& number, DType dtype) {
   const auto refuse = [&](auto value) {
     throw OverflowError(concat(op, ": ", value, " is out of bounds for ", name(dtype)));
   };
@@ -43,6 +43,20 @@ std::array<std::byte, 8> encode_integer(const char* op, const Scalar& number, DT
     if (*real >= 0x1p63) return checked(static_cast<std::uint64_t>(*real));
   }
   return checked(std::visit([](auto x) { return static_cast<std::int64_t>(x); }, number.value()));
+}
+
+[[gnu::noinline]] std::array<std::byte, 8> encode_integer(const char* op, const Scalar& number,
+                                                          DType dtype) {
+  switch (dtype) {
+    case DType::int8: return encode_as<std::int8_t>(op, number, dtype);
+    case DType::uint8: return encode_as<std::uint8_t>(op, number, dtype);
+    case DType::int16: return encode_as<std::int16_t>(op, number, dtype);
+    case DType::uint16: return encode_as<std::uint16_t>(op, number, dtype);
+    case DType::int32: return encode_as<std::int32_t>(op, number, dtype);
+    case DType::uint32: return encode_as<std::uint32_t>(op, number, dtype);
+    case DType::uint64: return encode_as<std::uint64_t>(op, number, dtype);
+    default: return encode_as<std::int64_t>(op, number, dtype);
+  }
 }
 
 /// A number as a float or a bool, by the very loop that casts tensors.
@@ -105,27 +119,17 @@ void require_cast(const char* op, DType to, DType from) {
 }
 
 std::array<std::byte, 8> encode(const char* op, const Scalar& number, DType dtype) {
+  if (!is_floating(dtype) && dtype != DType::bool_) return encode_integer(op, number, dtype);
   const auto real = std::visit([](auto x) { return static_cast<double>(x); }, number.value());
   // `real` may have rounded a large integer already, and the thread may flush tiny floats to zero.
-  if ((is_floating(dtype) || dtype == DType::bool_) &&
-      (std::fabs(real) >= 0x1p53 || !DefaultFloatMode::is_current())) [[unlikely]] {
-    return cast_number(number, dtype);
+  if (std::fabs(real) < 0x1p53 && DefaultFloatMode::is_current()) {
+    if (dtype == DType::float32) return bytes_of(static_cast<float>(real));
+    if (dtype == DType::float64) return bytes_of(real);
+    if (dtype == DType::float16) return bytes_of(to_float16(narrow_to_odd(real)));
+    if (dtype == DType::bfloat16) return bytes_of(to_bfloat16(narrow_to_odd(real)));
+    return bytes_of(real != 0);
   }
-  switch (dtype) {
-    case DType::bool_: return bytes_of(real != 0);
-    case DType::int8: return encode_integer<std::int8_t>(op, number, dtype);
-    case DType::uint8: return encode_integer<std::uint8_t>(op, number, dtype);
-    case DType::int32: return encode_integer<std::int32_t>(op, number, dtype);
-    case DType::int64: return encode_integer<std::int64_t>(op, number, dtype);
-    case DType::float16: return bytes_of(to_float16(narrow_to_odd(real)));
-    case DType::bfloat16: return bytes_of(to_bfloat16(narrow_to_odd(real)));
-    case DType::float32: return bytes_of(static_cast<float>(real));
-    case DType::int16: return encode_integer<std::int16_t>(op, number, dtype);
-    case DType::uint16: return encode_integer<std::uint16_t>(op, number, dtype);
-    case DType::uint32: return encode_integer<std::uint32_t>(op, number, dtype);
-    case DType::uint64: return encode_integer<std::uint64_t>(op, number, dtype);
-    default: return bytes_of(real);
-  }
+  return cast_number(number, dtype);
 }
 
 }  // namespace devhal::detail

@@ -36,6 +36,21 @@ void plan_axes(Extents out, std::array<Extents, 2> inputs, SmallVector<Axis, 2>&
   std::reverse(axes.begin(), axes.end());
 }
 
+// These are out of line, so that `checked_size` needs no stack frame.
+
+[[noreturn, gnu::noinline]] void refuse_rank(const char* op, Extents shape) {
+  throw ValueError(concat(op, ": ", shape.size(), " dimensions are more than ", kMostDimensions));
+}
+
+[[noreturn, gnu::noinline]] void refuse_negative(const char* op, Extents shape) {
+  throw ValueError(concat(op, ": the shape ", format_shape(shape), " has a negative extent"));
+}
+
+[[noreturn, gnu::noinline]] void refuse_size(const char* op, Extents shape, DType dtype) {
+  throw ValueError(concat(op, ": the shape ", format_shape(shape), " of ", name(dtype),
+                          " is too large: its size in bytes overflows"));
+}
+
 }  // namespace
 
 std::string format_shape(Extents shape) {
@@ -46,18 +61,17 @@ std::string format_shape(Extents shape) {
 
 std::int64_t checked_size(const char* op, Extents shape, DType dtype) {
   if (shape.size() > kMostDimensions) {
-    throw ValueError(concat(op, ": ", shape.size(), " dimensions are more than ", kMostDimensions));
+    refuse_rank(op, shape);
   }
   // As in NumPy, the other extents must fit even beside a 0, so no product of them overflows.
   auto bytes = static_cast<std::int64_t>(itemsize(dtype));
   std::int64_t size = 1;
   for (const std::int64_t extent : shape) {
     if (extent < 0) {
-      throw ValueError(concat(op, ": the shape ", format_shape(shape), " has a negative extent"));
+      refuse_negative(op, shape);
     }
     if (extent != 0 && __builtin_mul_overflow(bytes, extent, &bytes)) {
-      throw ValueError(concat(op, ": the shape ", format_shape(shape), " of ", name(dtype),
-                              " is too large: its size in bytes overflows"));
+      refuse_size(op, shape, dtype);
     }
     size *= extent;
   }

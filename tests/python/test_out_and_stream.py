@@ -46,6 +46,7 @@ def test_out_gets_the_result_even_if_it_overlaps_an_operand(op):
 
 @every_op
 def test_out_of_the_right_dtype_takes_no_memory(op):
+    devhal.set_device("CPU")  # Other drivers may take workspaces.
     x, out = Tensor(VALUES), devhal.empty((2, 2))
     devhal.synchronize()
     devhal.reset_peak_memory_stats()
