@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "devhal/device.h"
 #include "devhal/export.h"
@@ -54,6 +55,25 @@ struct DEVHAL_API Settings {
   std::optional<std::size_t> memory_history = {};
   /// The file for a snapshot when a pool runs out of memory; empty for none.
   std::optional<std::string> oom_snapshot = {};
+
+  // The limits as shares of the device's memory, from 0 to 1. Each takes the place of the bytes.
+  std::optional<double> memory_share = {};
+  std::optional<double> cache_share = {};
+
+  // The least bytes that an empty pool takes from its driver, and the least that it grows by; 0 for
+  // no such rule. Either turns a `remap` pool into a `segment` one.
+  std::optional<std::size_t> init_size = {};
+  std::optional<std::size_t> increase_size = {};
+
+  // These hold for the whole process.
+  /// The cores for streams' threads and compute workers; empty for those of the process.
+  std::optional<std::vector<int>> cpu_affinity = {};
+  /// Whether each op, copy and launched function completes, or throws, before its call returns.
+  std::optional<bool> launch_blocking = {};
+  /// Whether float32 products on CUDA devices may round their inputs to TF32.
+  std::optional<bool> allow_tf32 = {};
+  /// Whether those on Ascend devices may round theirs to HF32.
+  std::optional<bool> allow_hf32 = {};
 
   /// Sets a field from text, as in `set("memory_limit", "2GiB")` or `set("pool", "default")`.
   /// Throws ValueError.

@@ -69,6 +69,8 @@ class DEVHAL_API Stream {
 };
 
 DEVHAL_API Stream default_stream(Device device = current_device());
+/// One more stream that a device keeps for ever, so that libraries can agree on one for transfers.
+DEVHAL_API Stream communication_stream(Device device = current_device());
 /// The stream on which this thread's ops for `device` run.
 DEVHAL_API Stream current_stream(Device device = current_device());
 /// Makes the stream this thread's current one for its device. The current device stays.

@@ -67,10 +67,21 @@ from devhal._numpy import numpy_allocator
 from devhal._paths import get_cmake_dir
 from devhal._settings import configure
 from devhal._snapshot import memory_snapshot
-from devhal._streams import StreamCtx, current_stream, default_stream, set_cur_stream, synchronize
+from devhal._streams import (
+    StreamCtx,
+    communication_stream,
+    current_stream,
+    default_stream,
+    set_cur_stream,
+    synchronize,
+)
+from devhal._tensor import tensor
 from devhal._trace import trace
+from devhal.context import GRAPH_MODE, PYNATIVE_MODE, get_context, set_context
 
 __all__ = [
+    "GRAPH_MODE",
+    "PYNATIVE_MODE",
     "Context",
     "DType",
     "DeviceError",
@@ -84,6 +95,7 @@ __all__ = [
     "ascend",
     "bfloat16",
     "bool_",
+    "communication_stream",
     "configure",
     "context",
     "cpu",
@@ -103,6 +115,7 @@ __all__ = [
     "full",
     "get_arch_list",
     "get_cmake_dir",
+    "get_context",
     "get_current_device",
     "get_device_capability",
     "get_device_name",
@@ -134,9 +147,11 @@ __all__ = [
     "reset_max_memory_reserved",
     "reset_peak_memory_stats",
     "runtime",
+    "set_context",
     "set_cur_stream",
     "set_device",
     "synchronize",
+    "tensor",
     "trace",
     "trace_range",
     "uint8",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from devhal import _core
 from devhal._core import Context
@@ -43,34 +43,69 @@ class DeviceProperties:
         return f"DeviceProperties({', '.join(shown)})"
 
 
-def resolve(call: str, device_target: str | None, device: Context | str | None = None) -> Context:
-    """The device that MindSpore's `device_target` and our `device` name; else the current one."""
+def resolve(
+    call: str, device_target: Context | str | None, device: Context | str | None = None
+) -> Context:
+    """The device that MindSpore's `device_target` and our `device` name; else the current one.
+
+    A target, such as "GPU", leaves the id to the current device if that is of the target. Any
+    other name means what it does as `device`.
+    """
     chosen = _core.as_device(call, device)
     if device_target is None:
         return chosen
-    first = _core.from_target(call, device_target)
-    if _core.target_of(chosen) != device_target:
-        if device is not None:
-            raise ValueError(f"{call}: device {chosen} is not of the target {device_target!r}")
-        chosen = first
-    _core.device_count(first)  # Raises if the target is not available.
+    named = _core.from_target(call, device_target)
+    target = _core.target_of(named)
+    if device is not None:
+        if _core.target_of(chosen) != target:
+            raise ValueError(f"{call}: device {chosen} is not of the target {target!r}")
+        if _core.has_id(device_target) and chosen != named:
+            raise ValueError(f"{call}: {named} and {chosen} disagree; name the device once")
+    elif device_target != target:
+        return named
+    elif _core.target_of(chosen) != target:
+        chosen = named
+    _core.device_count(named)  # Raises if the target is not available.
     return chosen
 
 
-def _numbered(call: str, device_id: int, device_target: str | None) -> Context:
-    return _core.from_target(call, _core.target_of(resolve(call, device_target)), device_id)
+def properties_of(device: Context) -> _core.Properties:
+    """Every id names a CPU device, though only the first is counted."""
+    return _core.properties(cpu() if _core.target_of(device) == "CPU" else device)
+
+
+def _names_a_device(value: object) -> TypeGuard[Context | str]:
+    """Whether what is in the place of an id is meant as a device. "0" is a mistaken id."""
+    return isinstance(value, Context) or (isinstance(value, str) and value.strip()[:1].isalpha())
+
+
+def numbered(
+    call: str, device_id: int | Context | str, device_target: Context | str | None
+) -> Context:
+    """The device of MindSpore's pair of an id and a target. The id may name a whole device."""
+    if _names_a_device(device_id):
+        return resolve(call, device_target, device_id)
+    if device_id is None:
+        raise TypeError(f"{call}: device_id must be an int, not None")
+    if device_target is None:
+        device_target = get_current_device().device_target
+    device = _core.from_target(call, device_target, device_id)
+    _core.properties(device)  # Raises unless the id is below the count.
+    return device
 
 
 def _named(call: str, device_target: object) -> Context:
-    if not isinstance(device_target, str):  # MindSpore raises ValueError for any type here.
+    if not isinstance(device_target, (Context, str)):  # MindSpore raises ValueError for any type.
         raise ValueError(f"{call}: {device_target!r} is not a device target, such as 'CPU'")
     return _core.from_target(call, device_target)
 
 
-def set_device(device_target: str, device_id: int | None = None) -> None:
-    """Set the default device of the process, which every thread sees. It opens nothing."""
-    number = 0 if device_id is None else device_id
-    _core.set_device(_core.from_target("set_device", device_target, number))
+def set_device(device_target: Context | str, device_id: int | None = None) -> None:
+    """Set the default device of the process, which every thread sees. It opens nothing.
+
+    It takes a target and an id, as in `set_device("GPU", 1)`, or whatever `device=` takes.
+    """
+    _core.set_device(_core.from_target("set_device", device_target, device_id))
 
 
 def get_current_device() -> CurrentDevice:
@@ -79,45 +114,56 @@ def get_current_device() -> CurrentDevice:
     return CurrentDevice(_core.target_of(device), device.device_id)
 
 
-def is_available(device_target: str) -> bool:
-    """Whether the target's driver is there and sees a device. It opens nothing."""
-    return _core.is_available(_named("is_available", device_target))
+def is_available(device_target: Context | str) -> bool:
+    """Whether the target's driver sees a device, or the one that is named. It opens nothing."""
+    device = _named("is_available", device_target)
+    if not _core.is_available(device):
+        return False
+    return _core.target_of(device) == "CPU" or device.device_id < _core.device_count(device)
 
 
-def is_initialized(device_target: str) -> bool:
-    """Whether a device of the target has been opened, by a tensor or a stream."""
-    return _core.is_initialized(_named("is_initialized", device_target))
+def is_initialized(device_target: Context | str) -> bool:
+    """Whether a tensor or a stream has opened a device of the target, or the one that is named."""
+    device = _named("is_initialized", device_target)
+    return _is_open(device) if _core.has_id(device_target) else _core.is_initialized(device)
 
 
-def device_count(device_target: str | None = None) -> int:
+def _is_open(device: Context) -> bool:
+    return _core.memory_stats(device).page_size != 0
+
+
+def device_count(device_target: Context | str | None = None) -> int:
     """The number of devices of a target. Raises ValueError, with the reason, if it has none."""
     return _core.device_count(resolve("device_count", device_target))
 
 
-def get_arch_list(device_target: str | None = None) -> str | None:
+def get_arch_list(device_target: Context | str | None = None) -> str | None:
     """The architectures that the target's kernels support, between spaces; None if it has none."""
     return " ".join(_core.arch_list(resolve("get_arch_list", device_target))) or None
 
 
-def get_device_name(device_id: int, device_target: str | None = None) -> str:
+def get_device_name(
+    device_id: int | Context | str, device_target: Context | str | None = None
+) -> str:
     """A device's name."""
-    return _core.properties(_numbered("get_device_name", device_id, device_target)).name
+    return properties_of(numbered("get_device_name", device_id, device_target)).name
 
 
 def get_device_capability(
-    device_id: int, device_target: str | None = None
+    device_id: int | Context | str, device_target: Context | str | None = None
 ) -> tuple[int, int] | None:
     """A GPU's compute capability, as (major, minor). None for other devices."""
-    found = _core.properties(_numbered("get_device_capability", device_id, device_target))
+    found = properties_of(numbered("get_device_capability", device_id, device_target))
     return (found.major, found.minor) if found.major else None
 
 
-def get_device_properties(device_id: int, device_target: str | None = None) -> DeviceProperties:
+def get_device_properties(
+    device_id: int | Context | str, device_target: Context | str | None = None
+) -> DeviceProperties:
     """A device's name, size and shape."""
-    device = _numbered("get_device_properties", device_id, device_target)
-    found = _core.properties(device)
-    is_open = _core.memory_stats(device).page_size != 0
-    free, total = _core.memory_info(device) if is_open else (0, 0)
+    device = numbered("get_device_properties", device_id, device_target)
+    found = properties_of(device)
+    free, total = _core.memory_info(device) if _is_open(device) else (0, 0)
     return DeviceProperties(
         name=found.name,
         major=found.major,

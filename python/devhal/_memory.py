@@ -6,11 +6,11 @@ from typing import Any
 
 from devhal import _core
 from devhal._core import Context
-from devhal._devices import gpu, resolve
+from devhal._devices import numbered, resolve
 
 
 def memory_stats(
-    device_target: str | None = None, *, device: Context | str | None = None
+    device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> dict[str, Any]:
     """The pool's statistics, under MindSpore's keys. Empty until the device has been opened.
 
@@ -46,55 +46,57 @@ def memory_stats(
     }
 
 
-def memory_summary(device_target: str | None = None, *, device: Context | str | None = None) -> str:
+def memory_summary(
+    device_target: Context | str | None = None, *, device: Context | str | None = None
+) -> str:
     """The pool's statistics as a table."""
     return _core.memory_summary(resolve("memory_summary", device_target, device))
 
 
 def memory_allocated(
-    device_target: str | None = None, *, device: Context | str | None = None
+    device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> int:
     """What live tensors hold, each rounded up to 512."""
     return _core.memory_stats(resolve("memory_allocated", device_target, device)).allocated
 
 
 def memory_reserved(
-    device_target: str | None = None, *, device: Context | str | None = None
+    device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> int:
     """All that the pool holds from the system."""
     return _core.memory_stats(resolve("memory_reserved", device_target, device)).reserved
 
 
 def max_memory_allocated(
-    device_target: str | None = None, *, device: Context | str | None = None
+    device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> int:
     """The peak of `memory_allocated` since the last reset."""
     return _core.memory_stats(resolve("max_memory_allocated", device_target, device)).peak_allocated
 
 
 def max_memory_reserved(
-    device_target: str | None = None, *, device: Context | str | None = None
+    device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> int:
     """The peak of `memory_reserved` since the last reset."""
     return _core.memory_stats(resolve("max_memory_reserved", device_target, device)).peak_reserved
 
 
 def reset_max_memory_allocated(
-    device_target: str | None = None, *, device: Context | str | None = None
+    device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> None:
     """Set the peak of `memory_allocated` to its current value."""
     _core.reset_peak_allocated(resolve("reset_max_memory_allocated", device_target, device))
 
 
 def reset_max_memory_reserved(
-    device_target: str | None = None, *, device: Context | str | None = None
+    device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> None:
     """Set the peak of `memory_reserved` to its current value."""
     _core.reset_peak_reserved(resolve("reset_max_memory_reserved", device_target, device))
 
 
 def reset_peak_memory_stats(
-    device_target: str | None = None, *, device: Context | str | None = None
+    device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> None:
     """Set both peaks to their current values."""
     chosen = resolve("reset_peak_memory_stats", device_target, device)
@@ -102,18 +104,20 @@ def reset_peak_memory_stats(
     _core.reset_peak_reserved(chosen)
 
 
-def empty_cache(device_target: str | None = None, *, device: Context | str | None = None) -> None:
+def empty_cache(
+    device_target: Context | str | None = None, *, device: Context | str | None = None
+) -> None:
     """Return idle memory to the system. It does not wait, so what queued work uses stays."""
     resolve("empty_cache", device_target, device).empty_cache()
 
 
 def memory_info(
-    device_target: str | None = None, *, device: Context | str | None = None
+    device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> tuple[int, int]:
     """A device's free and total memory, as its driver sees them. It opens the device."""
     return _core.memory_info(resolve("memory_info", device_target, device))
 
 
-def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
+def gpu_memory_info(device_id: int | Context | str = 0) -> tuple[int, int]:
     """A CUDA device's free and total memory. It opens the device."""
-    return memory_info(device=gpu(device_id))
+    return _core.memory_info(numbered("gpu_memory_info", device_id, "GPU"))

@@ -3,24 +3,45 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from numbers import Integral
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from numbers import Integral, Real
 from types import EllipsisType
+from typing import Literal, TypedDict
 
 from devhal import _core
 from devhal._core import Context
+
+_KINDS = {str: "a str", bool: "a bool", Integral: "an int", Real: "a number"}
+
+
+class Dump(TypedDict, total=False):
+    """The value of the `dump` setting."""
+
+    dump_scene: Literal["lite_exception", "lite_exception:disable"] | None
+    dump_path: str | os.PathLike[str] | None
 
 
 def _as_text(call: str, key: str, value: object, kinds: tuple[type, ...]) -> str:
     if value is None:
         return "default"
-    if isinstance(value, bool) or not isinstance(value, kinds):
-        expected = " or ".join("a str" if kind is str else "an int" for kind in kinds)
+    if Real in kinds and isinstance(value, Decimal):
+        return str(value)
+    if Real in kinds and isinstance(value, Real) and not isinstance(value, Integral):
+        value = float(value)  # A Fraction would print as "1/2".
+    if not isinstance(value, kinds) or (isinstance(value, bool) and bool not in kinds):
+        expected = " or ".join(_KINDS[kind] for kind in kinds)
         raise TypeError(f"{call}: {key} must be {expected}, not {type(value).__name__}")
     text = str(value)
     if text.encode(errors="replace").decode() != text:
         raise ValueError(f"{call}: {key} {text!r:.80} is not valid Unicode")
     return text
+
+
+def _as_cores(cores: object) -> str:
+    if isinstance(cores, Iterable) and not isinstance(cores, (str, bytes)):
+        return ",".join(_as_text("configure", "a core", core, (Integral,)) for core in cores)
+    return _as_text("configure", "cpu_affinity", cores, (str,))
 
 
 def _as_path(call: str, key: str, value: object) -> str:
@@ -70,14 +91,20 @@ def op_changes(call: str, config: Mapping[str, object]) -> list[tuple[str, str]]
 
 def configure(
     *,
-    hazards: str | EllipsisType | None = ...,
-    memory_limit: int | str | EllipsisType | None = ...,
-    cache_limit: int | str | EllipsisType | None = ...,
-    pool: str | EllipsisType | None = ...,
+    hazards: Literal["order", "check"] | EllipsisType | None = ...,
+    memory_limit: float | str | EllipsisType | None = ...,
+    cache_limit: float | str | EllipsisType | None = ...,
+    pool: Literal["remap", "segment", "naive", "round", "none"] | EllipsisType | None = ...,
+    init_size: float | str | EllipsisType | None = ...,
+    increase_size: float | str | EllipsisType | None = ...,
     threads: int | EllipsisType | None = ...,
+    cpu_affinity: Iterable[int] | str | EllipsisType | None = ...,
+    launch_blocking: bool | EllipsisType | None = ...,
+    allow_tf32: bool | EllipsisType | None = ...,
+    allow_hf32: bool | EllipsisType | None = ...,
     max_opqueue_num: int | str | EllipsisType | None = ...,
-    err_msg_mode: int | str | EllipsisType | None = ...,
-    dump: Mapping[str, str | os.PathLike[str] | None] | EllipsisType | None = ...,
+    err_msg_mode: Literal["0", "1", 0, 1] | EllipsisType | None = ...,
+    dump: Dump | EllipsisType | None = ...,
     memory_history: int | EllipsisType | None = ...,
     oom_snapshot: str | os.PathLike[str] | EllipsisType | None = ...,
     device: Context | str | None = None,
@@ -87,10 +114,17 @@ def configure(
     Args:
         hazards: "order" inserts the waits that are missing between streams; "check" raises
             RaceError instead.
-        memory_limit: The most that a device's pool reserves, in bytes or as "2GiB".
-        cache_limit: The most idle memory that it keeps.
+        memory_limit: The most that a device's pool reserves: bytes, text such as "2GiB", or a share
+            of the device such as 0.9 or "90%".
+        cache_limit: The most idle memory that it keeps, written in the same ways.
         pool: "remap", "segment", "naive", "round" or "none".
+        init_size: What an empty pool takes from its driver at once.
+        increase_size: The least that a pool grows by. Either size turns "remap" into "segment".
         threads: How many CPU threads compute at once, in the whole process.
+        cpu_affinity: The cores for streams' threads and compute workers, as numbers or "0-3,8".
+        launch_blocking: Whether each op, copy and launched function completes before it returns.
+        allow_tf32: Whether float32 products on CUDA devices may round their inputs to TF32.
+        allow_hf32: Whether those on Ascend devices may round theirs to HF32.
         max_opqueue_num: The most plans in the process's op cache.
         err_msg_mode: "0" makes `last_error` each thread's own; "1" makes it the process's.
         dump: {"dump_scene": "lite_exception" or "lite_exception:disable", "dump_path": folder}.
@@ -102,8 +136,13 @@ def configure(
         memory_history = int(memory_history)
     given: list[tuple[str, object, tuple[type, ...]]] = [
         ("hazards", hazards, (str,)),
-        ("memory_limit", memory_limit, (Integral, str)),
-        ("cache_limit", cache_limit, (Integral, str)),
+        ("memory_limit", memory_limit, (Real, str)),
+        ("cache_limit", cache_limit, (Real, str)),
+        ("init_size", init_size, (Real, str)),
+        ("increase_size", increase_size, (Real, str)),
+        ("launch_blocking", launch_blocking, (bool,)),
+        ("allow_tf32", allow_tf32, (bool,)),
+        ("allow_hf32", allow_hf32, (bool,)),
         ("pool", pool, (str,)),
         ("threads", threads, (Integral,)),
         ("memory_history", memory_history, (Integral,)),
@@ -113,6 +152,8 @@ def configure(
         for key, value, kinds in given
         if value is not ...
     ]
+    if cpu_affinity is not ...:
+        changes.append(("cpu_affinity", _as_cores(cpu_affinity)))
     if oom_snapshot is not ...:
         changes.append(("oom_snapshot", _as_path("configure", "oom_snapshot", oom_snapshot)))
     shared = {"max_opqueue_num": max_opqueue_num, "err_msg_mode": err_msg_mode, "dump": dump}

@@ -29,17 +29,24 @@ class StreamCtx:
 
 
 def current_stream(
-    device_target: str | None = None, *, device: Context | str | None = None
+    device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> Stream:
     """The stream on which this thread or task runs a device's ops."""
     return _core.current_stream(resolve("current_stream", device_target, device))
 
 
 def default_stream(
-    device_target: str | None = None, *, device: Context | str | None = None
+    device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> Stream:
     """A device's default stream."""
     return _core.default_stream(resolve("default_stream", device_target, device))
+
+
+def communication_stream(
+    device_target: Context | str | None = None, *, device: Context | str | None = None
+) -> Stream:
+    """One more stream that a device keeps for ever, for transfers beside its default stream."""
+    return _core.communication_stream(resolve("communication_stream", device_target, device))
 
 
 def set_cur_stream(stream: Stream | None) -> None:
@@ -50,7 +57,7 @@ def set_cur_stream(stream: Stream | None) -> None:
 
 
 def synchronize(
-    device_target: str | None = None,
+    device_target: Context | str | None = None,
     *,
     device: Context | str | None = None,
     timeout: float | None = None,

@@ -22,6 +22,10 @@ constexpr std::array<std::pair<Context::DeviceType, std::string_view>, 4> kNames
 
 }  // namespace
 
+const bool cpu::kDevCPU;
+const int cpu::kDevMask;
+const bool gpu::kDevCPU;
+const int gpu::kDevMask;
 const int32_t Context::kMaxDevType;
 const int32_t Context::kMaxDevID;
 

@@ -36,10 +36,6 @@ std::string format_bytes(std::size_t bytes);
 /// "0x7f00"
 std::string hexadecimal(std::size_t value);
 
-/// Reads "4096", "512MiB", "1.5 GB" or "2g". KiB and a bare K are 1024; KB is 1000.
-/// Throws ValueError, which begins with `what`.
-std::size_t parse_bytes(std::string_view what, std::string_view text);
-
 std::string lower_case(std::string_view text);
 std::string_view trimmed(std::string_view text);
 

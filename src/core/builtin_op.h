@@ -71,6 +71,8 @@ struct BuiltinOp {
   /// Elementwise: the input (0 or 1) that is `immediate` rather than memory, or -1.
   /// Its strides are 0.
   std::int8_t immediate_input = -1;
+  /// A float32 matmul may round its inputs to as few as 10 bits of fraction, if that is faster.
+  bool may_round_inputs = false;
   alignas(8) std::array<std::byte, 8> immediate{};  ///< One element of `input_dtype`.
 
   Address out;

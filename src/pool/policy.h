@@ -24,7 +24,9 @@ std::size_t mxnet_size(PoolKind kind, const MxnetRules& rules, std::size_t bytes
 /// `bytes` includes the driver's padding.
 inline Placement place(const PoolSettings& settings, std::size_t bytes) {
   if (settings.kind == PoolKind::remap || settings.kind == PoolKind::segment) [[likely]] {
-    return {bytes <= kLargestSmall ? HeapKind::small : HeapKind::large, align_up(bytes, kGrain)};
+    // A step that the user has chosen is for blocks of all sizes.
+    const bool apart = bytes <= kLargestSmall && !settings.grows_in_steps();
+    return {apart ? HeapKind::small : HeapKind::large, align_up(bytes, kGrain)};
   }
   return {HeapKind::whole, align_up(mxnet_size(settings.kind, settings.mxnet, bytes), kGrain)};
 }

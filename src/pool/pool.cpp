@@ -26,7 +26,7 @@ class Pool::State {
         name_(std::move(name)),
         hooks_(std::move(hooks)),
         device_total_(backing_.info().total) {
-    adopt(settings);
+    adopt(settings.in_bytes(device_total_));
   }
   ~State() { supply_.dismantle(); }
 
@@ -63,7 +63,8 @@ class Pool::State {
     tell(hooks_.changed, PoolChange::freed, address, bytes);
   }
 
-  void configure(const PoolSettings& settings) {
+  void configure(const PoolSettings& asked) {
+    const PoolSettings settings = asked.in_bytes(device_total_);
     poll();
     exclusively([&] {
       std::unique_lock guard(arenas_);

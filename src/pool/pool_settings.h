@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "devhal/settings.h"
 
@@ -19,6 +20,25 @@ struct PoolSettings {
   std::size_t memory_limit = Settings::kDefaultLimit;
   std::size_t cache_limit = Settings::kDefaultLimit;
   MxnetRules mxnet = {};
+  // See `Settings` for these four.
+  std::optional<double> memory_share = {};
+  std::optional<double> cache_share = {};
+  std::size_t init_size = 0;
+  std::size_t increase_size = 0;
+
+  bool grows_in_steps() const { return (init_size | increase_size) != 0; }
+
+  /// These settings with each share turned into bytes, for a device with `total` of them.
+  PoolSettings in_bytes(std::size_t total) const {
+    const auto bytes = [total](std::optional<double> share, std::size_t otherwise) {
+      return share ? static_cast<std::size_t>(*share * static_cast<double>(total)) : otherwise;
+    };
+    PoolSettings result = *this;
+    result.memory_limit = bytes(memory_share, memory_limit);
+    result.cache_limit = bytes(cache_share, cache_limit);
+    result.memory_share = result.cache_share = std::nullopt;
+    return result;
+  }
 };
 
 }  // namespace devhal::detail

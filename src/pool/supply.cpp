@@ -67,7 +67,14 @@ Block* Supply::grow(const Request& request, Growth growth) {
     if (!lacks_addresses) return block;
   }
   if (growth == Growth::none) return nullptr;
-  const std::size_t size = segment_size(request.placement, backing_.traits().page_size);
+  const std::size_t page = backing_.traits().page_size;
+  std::size_t size = segment_size(request.placement, page);
+  if (settings_.kind == PoolKind::segment && settings_.grows_in_steps()) {
+    const bool first = settings_.init_size != 0 && stats_.reserved() == 0;
+    const std::size_t step = first ? settings_.init_size : settings_.increase_size;
+    if (step != 0) size = align_up(request.placement.size, page);
+    size = std::max(size, align_up(std::min(step, align_down(headroom(), page)), page));
+  }
   make_room_for_segment(request, size);
   return add_segment(request, size);
 }

@@ -69,15 +69,17 @@ void configure(const Settings& settings, std::optional<Device> device) {
   const Unlocked unlocked;
   const std::lock_guard lock(root().settings_mutex);
   const std::vector<Change> plan = plan_changes(settings, device);
+  // The environment may be wrong, so it is read before anything changes.
+  Settings process = has_any(settings, Reach::process) ? settings_for(Device()) : Settings();
+  overlay(process, settings, Reach::process);
   if (has_any(settings, Reach::pool)) reconfigure_pools(plan);
   if (has_any(settings, Reach::startup)) choose_startup_settings(settings);
   if (device) overlay(root().chosen_by_device[*device], settings);
-  choose_everywhere(settings, device ? Reach::threads : Reach::pool);
+  choose_everywhere(settings, device ? Reach::process : Reach::pool);
   for (const Change& change : plan) {
     notify_all(&Observer::configured, change.device->device(), change.after);
   }
-  if (!settings.threads) return;
-  for_each_driver([&](DeviceType /*type*/, Driver& each) { each.set_threads(*settings.threads); });
+  if (has_any(settings, Reach::process)) apply_process_settings(process);
 }
 
 void configure_before_start(const Settings& settings, DeviceType type) {

@@ -1,10 +1,10 @@
 #include "runtime/mxnet_settings.h"
 
 #include <bit>
-#include <charconv>
 #include <cstdlib>
 #include <string>
 
+#include "base/parse.h"
 #include "base/text.h"
 #include "devhal/error.h"
 
@@ -29,11 +29,15 @@ class Variable {
   template <class Number>
   void read(Number& value, Number least, Number most) const {
     if (text_.empty()) return;
-    const char* const last = text_.data() + text_.size();
-    const auto [end, error] = std::from_chars(text_.data(), last, value);
-    if (error != std::errc() || end != last || value < least || value > most) {
-      reject(concat("a number from ", least, " to ", most));
-    }
+    const auto count = parse_count(text_, least, most);
+    if (!count) reject(concat("a number from ", least, " to ", most));
+    value = static_cast<Number>(*count);
+  }
+
+  bool is_on() const {
+    const std::optional<bool> on = text_.empty() ? false : parse_boolean(text_);
+    if (!on) reject("a boolean: use 1 or 0, true or false");
+    return *on;
   }
 
  private:
@@ -51,9 +55,8 @@ const char* prefix_of(DeviceType type) {
 }
 
 PoolKind read_kind(const Variable& type) {
-  int unpooled = 0;
-  Variable("MXNET_USE_NAIVE_STORAGE_MANAGER").read(unpooled, 0, 1);
-  if (unpooled != 0 || type.text() == "Unpooled") return PoolKind::none;
+  const bool unpooled = Variable("MXNET_USE_NAIVE_STORAGE_MANAGER").is_on();
+  if (unpooled || type.text() == "Unpooled") return PoolKind::none;
   if (type.text() == "Naive") return PoolKind::naive;
   if (type.text() == "Round") return PoolKind::round;
   if (!type.text().empty()) type.reject("one of 'Naive', 'Round', 'Unpooled'");

@@ -44,7 +44,7 @@ OpKey workspace_key(Device device, const BuiltinOp& op) {
   const auto [a, b] = op.in;
   key.add(device.id());
   pack(device.type(), op.op, op.dtype, op.input_dtype, op.transpose_a, op.transpose_b,
-       op.immediate_input);
+       op.immediate_input, op.may_round_inputs);
   pack(a.flat(), b.flat(), op.out.flat(), a == b, a == op.out, b == op.out);
   for (const std::int64_t extent : {op.m, op.n, op.k}) key.add(extent);
   for (const Axis& axis : op.axes) {

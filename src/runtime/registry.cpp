@@ -41,6 +41,7 @@ DeviceState& open_new_device(Device device) {
   const std::lock_guard opening(root().settings_mutex);
   if (DeviceState* raced = find_device(device)) return *raced;
   const Settings settings = settings_for(device);
+  apply_process_settings(settings);
   apply_startup_settings(settings);
   OpenDevice* state = nullptr;
   if (host != nullptr) {
@@ -51,7 +52,6 @@ DeviceState& open_new_device(Device device) {
   } else {
     // Any id names a logical CPU device.
     Driver& driver = require_counted(device.is_host() ? Device() : device);
-    if (settings.threads) driver.set_threads(*settings.threads);
     state = new OpenDevice(device, driver.open(device.id()), pool_settings(device, settings));
   }
   state->pool_owner = make_pool_owner(*state);

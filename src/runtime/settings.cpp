@@ -6,13 +6,14 @@
 #include <array>
 #include <cctype>
 #include <cerrno>
-#include <charconv>
 #include <climits>
 #include <cstdlib>
 #include <map>
 
+#include "base/affinity.h"
 #include "base/files.h"
 #include "base/last_error.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "devhal/detail/frontend.h"
 #include "devhal/diagnostics.h"
@@ -32,6 +33,8 @@ constexpr std::size_t kMostEvents = 100'000'000;
 
 std::atomic<bool> startup_applied{false};
 std::atomic<bool> errors_by_thread{false};
+std::atomic<bool> tf32_allowed{false};
+std::atomic<bool> hf32_allowed{false};
 
 bool is_default(std::string_view text) { return trimmed(text) == "default"; }
 
@@ -48,24 +51,41 @@ Enum parse_choice(std::string_view key, std::string_view text,
   throw ValueError(concat(key, ": ", quoted(text), " is not one of ", listed));
 }
 
-std::size_t parse_limit(std::string_view key, std::string_view text) {
-  return is_default(text) ? Settings::kDefaultLimit : parse_bytes(key, text);
+std::size_t parse_step(Text key, Text text) {
+  return is_default(text) ? 0 : parse_bytes(key, text);
 }
 
-/// Null unless the whole text is a number from `least` to `most`.
-std::optional<std::size_t> parse_count(Text text, std::size_t least, std::size_t most) {
-  text = trimmed(text);
-  std::size_t count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error != std::errc() || end != text.end() || count < least || count > most) return {};
-  return count;
+bool parse_switch(Text key, Text text) {
+  if (is_default(text)) return false;
+  if (const auto on = parse_boolean(text)) return *on;
+  throw ValueError(concat(key, ": ", quoted(text), " is not a boolean: use 1 or 0, true or false"));
+}
+
+/// Reads "0-3,8".
+std::vector<int> parse_cores(Text key, Text text) {
+  std::vector<int> cores;
+  if (is_default(text)) return cores;
+  for (std::size_t begin = 0, end = 0; begin <= text.size(); begin = end + 1) {
+    end = std::min(text.find(',', begin), text.size());
+    const Text range = text.substr(begin, end - begin);
+    const std::size_t dash = range.find('-');
+    const auto first = parse_count(range.substr(0, dash), 0, kMostCores - 1);
+    const auto last = dash == Text::npos
+                          ? first
+                          : parse_count(range.substr(dash + 1), first.value_or(0), kMostCores - 1);
+    if (!first || !last || cores.size() >= kMostCores) {
+      throw ValueError(concat(key, ": ", quoted(text), " is not a list of cores such as '0-3,8'"));
+    }
+    for (std::size_t core = *first; core <= *last; ++core) cores.push_back(static_cast<int>(core));
+  }
+  return cores;
 }
 
 int parse_threads(Text key, Text text) {
   if (is_default(text)) return 0;
   if (const auto count = parse_count(text, 0, kMostThreads)) return static_cast<int>(*count);
   throw ValueError(concat(key, ": ", quoted(text), " is not a count from 1 to ", kMostThreads,
-                          ", or 0 for all usable cores"));
+                          ", or 0 for the default"));
 }
 
 std::size_t parse_capacity(Text key, Text text) {
@@ -76,6 +96,7 @@ std::size_t parse_capacity(Text key, Text text) {
 
 std::size_t parse_history(Text key, Text text) {
   if (is_default(text)) return Settings::kDefaultLimit;
+  if (const auto on = parse_boolean(text)) return *on ? 1 : 0;
   if (const auto count = parse_count(text, 0, kMostEvents)) return *count;
   throw ValueError(concat(key, ": ", quoted(trimmed(text)), " is not 0 (off), 1 (on) or a ",
                           "number of events up to ", kMostEvents));
@@ -149,12 +170,39 @@ constexpr Row row(const char* key, Reach reach) {
           }};
 }
 
+/// A limit is in `Bytes` or in `Share`, and a new value of either replaces both.
+template <auto Bytes, auto Share>
+constexpr Row limit_row(const char* key) {
+  return {key, Reach::pool,
+          [](Settings& to, Text name, Text text) {
+            const std::optional<double> share = parse_share(name, text);
+            if (share) {
+              (to.*Bytes).reset();
+            } else {
+              to.*Bytes = is_default(text) ? Settings::kDefaultLimit : parse_bytes(name, text);
+            }
+            to.*Share = share;
+          },
+          [](Settings& to, const Settings& from) {
+            if (!(from.*Bytes) && !(from.*Share)) return false;
+            to.*Bytes = from.*Bytes;
+            to.*Share = from.*Share;
+            return true;
+          }};
+}
+
 constexpr std::array kRows = {
     row<&Settings::hazards, parse_hazards>("hazards", Reach::observers),
-    row<&Settings::memory_limit, parse_limit>("memory_limit", Reach::pool),
-    row<&Settings::cache_limit, parse_limit>("cache_limit", Reach::pool),
+    limit_row<&Settings::memory_limit, &Settings::memory_share>("memory_limit"),
+    limit_row<&Settings::cache_limit, &Settings::cache_share>("cache_limit"),
     row<&Settings::pool, parse_pool>("pool", Reach::pool),
-    row<&Settings::threads, parse_threads>("threads", Reach::threads),
+    row<&Settings::init_size, parse_step>("init_size", Reach::pool),
+    row<&Settings::increase_size, parse_step>("increase_size", Reach::pool),
+    row<&Settings::threads, parse_threads>("threads", Reach::process),
+    row<&Settings::cpu_affinity, parse_cores>("cpu_affinity", Reach::process),
+    row<&Settings::launch_blocking, parse_switch>("launch_blocking", Reach::process),
+    row<&Settings::allow_tf32, parse_switch>("allow_tf32", Reach::process),
+    row<&Settings::allow_hf32, parse_switch>("allow_hf32", Reach::process),
     row<&Settings::max_opqueue_num, parse_capacity>("max_opqueue_num", Reach::startup),
     row<&Settings::err_msg_mode, parse_error_scope>("err_msg_mode", Reach::startup),
     row<&Settings::dump, parse_dump>("dump", Reach::startup),
@@ -175,17 +223,41 @@ void read_variable(const char* variable, Read read) {
   }
 }
 
+/// A variable's text as the setting takes it. In a variable, a boolean turns a tool on or off.
+std::string from_variable(Text key, const char* text) {
+  if (key == "dump_path" && text != Text("default")) return anchor_path(text);
+  const std::optional<bool> on = parse_boolean(text);
+  if (on && key == "dump") return *on ? "lite_exception" : "lite_exception:disable";
+  if (on && key == "err_msg_mode") return *on ? "1" : "0";
+  return text;
+}
+
 Settings settings_from_environment() {
   Settings settings;
   for (const Row& row : kRows) {
     std::string variable = concat("DEVHAL_", row.key);
     for (char& letter : variable) letter = static_cast<char>(std::toupper(letter));
     read_variable(variable.c_str(), [&](const char* text) {
-      const bool anchors = row.key == Text("dump_path") && text != Text("default");
-      row.parse(settings, row.key, anchors ? anchor_path(text) : text);
+      row.parse(settings, row.key, from_variable(row.key, text));
     });
   }
   return settings;
+}
+
+/// The first count in OMP_NUM_THREADS, or 0. The variable is not ours, so a bad value is no error.
+int openmp_threads() {
+  std::size_t count = 0;
+  read_variable("OMP_NUM_THREADS", [&](Text text) {
+    count = parse_count(text.substr(0, text.find(',')), 1, kMostThreads).value_or(0);
+  });
+  return static_cast<int>(count);
+}
+
+void check_share(Text key, std::optional<double> share, bool has_bytes) {
+  if (!share) return;
+  if (has_bytes) throw ValueError(concat(key, " and a limit in bytes are both given; choose one"));
+  if (*share >= 0 && *share <= 1) return;
+  throw ValueError(concat(key, ": ", *share, " is not from 0 to 1"));
 }
 
 /// The environment counts even before any device is open.
@@ -220,6 +292,9 @@ void check(const Settings& settings) {
       events != Settings::kDefaultLimit) {
     parse_history("memory_history", std::to_string(events));
   }
+  check_share("memory_share", settings.memory_share, settings.memory_limit.has_value());
+  check_share("cache_share", settings.cache_share, settings.cache_limit.has_value());
+  if (settings.cpu_affinity) require_cores(*settings.cpu_affinity);
   check_path("dump_path", settings.dump_path.value_or(""), true);
   check_file_name("oom_snapshot", settings.oom_snapshot.value_or(""));
 }
@@ -239,6 +314,11 @@ PoolSettings pool_settings(Device device, const Settings& settings) {
   pool.kind = settings.pool.value_or(pool.kind);
   pool.memory_limit = settings.memory_limit.value_or(pool.memory_limit);
   pool.cache_limit = settings.cache_limit.value_or(pool.cache_limit);
+  pool.memory_share = settings.memory_share;
+  pool.cache_share = settings.cache_share;
+  pool.init_size = settings.init_size.value_or(0);
+  pool.increase_size = settings.increase_size.value_or(0);
+  if (pool.kind == PoolKind::remap && pool.grows_in_steps()) pool.kind = PoolKind::segment;
   return pool;
 }
 
@@ -252,6 +332,22 @@ std::string dump_folder(const Settings& settings) {
   if (settings.dump_path && !settings.dump_path->empty()) return *settings.dump_path;
   const std::string cache = cache_folder();
   return cache.empty() ? "" : cache + "/dumps";
+}
+
+void apply_process_settings(const Settings& settings) {
+  if (settings.cpu_affinity) bind_threads(*settings.cpu_affinity);
+  const int threads = settings.threads.value_or(0) != 0 ? *settings.threads : openmp_threads();
+  if (threads != 0 || settings.threads || settings.cpu_affinity) {
+    for_each_driver([&](DeviceType /*type*/, Driver& driver) { driver.set_threads(threads); });
+  }
+  if (settings.launch_blocking) StreamState::launch_blocking = *settings.launch_blocking;
+  if (settings.allow_tf32) tf32_allowed = *settings.allow_tf32;
+  if (settings.allow_hf32) hf32_allowed = *settings.allow_hf32;
+}
+
+bool allows_rounded_inputs(Device device) {
+  return (device.type() == DeviceType::gpu && tf32_allowed) ||
+         (device.type() == DeviceType::ascend && hf32_allowed);
 }
 
 void apply_startup_settings(const Settings& settings) {

@@ -11,11 +11,11 @@
 
 namespace devhal::detail {
 
-/// What a setting acts on. Those from `threads` on hold for the whole process.
+/// What a setting acts on. Those from `process` on hold for the whole process.
 enum class Reach : std::uint8_t {
   pool,
   observers,
-  threads,
+  process,
   startup,  ///< Ascend's own library reads these when it starts.
 };
 
@@ -36,8 +36,13 @@ PoolSettings pool_settings(Device device, const Settings& settings);
 std::string anchor_path(const std::string& text);
 /// The folder above all dumps, or "" if they are off.
 std::string dump_folder(const Settings& settings);
+/// Puts the settings of `Reach::process` into force, of those that have a value.
+void apply_process_settings(const Settings& settings);
 /// Puts the settings of `Reach::startup` into force, with defaults for those that have no value.
 void apply_startup_settings(const Settings& settings);
+
+/// Whether the user lets float32 products on a device round their inputs.
+bool allows_rounded_inputs(Device device);
 
 /// DEVHAL_DEVICE, or cpu(0).
 Device device_from_environment();

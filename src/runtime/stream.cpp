@@ -98,6 +98,8 @@ Stream Stream::from_native(std::uintptr_t handle, Device device) {
 
 Stream default_stream(Device device) { return streams_for(device).default_stream(); }
 
+Stream communication_stream(Device device) { return streams_for(device).communication_stream(); }
+
 Stream current_stream(Device device) {
   return selected_stream(open_device(compute_device(device)));
 }

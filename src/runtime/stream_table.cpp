@@ -15,6 +15,14 @@ void StreamTable::open_default_stream() {
   default_stream_ = open_stream(device_.backend().create_queue(0), {}, false);
 }
 
+Stream StreamTable::communication_stream() {
+  if (const std::lock_guard lock(mutex_); communication_stream_) return *communication_stream_;
+  const Stream made = create_stream({.name = "communication"});  // Dropped if another thread wins.
+  const std::lock_guard lock(mutex_);
+  if (!communication_stream_) communication_stream_ = made;
+  return *communication_stream_;
+}
+
 Stream StreamTable::create_stream(StreamOptions options) {
   std::unique_ptr<Queue> queue =
       device_.call_driver([&] { return device_.backend().create_queue(options.priority); });

@@ -37,6 +37,8 @@ class StreamTable {
 
   void open_default_stream();
   const Stream& default_stream() const { return *default_stream_; }
+  /// Made at the first call.
+  Stream communication_stream();
   Stream create_stream(StreamOptions options);
   /// The stream that is over this handle already, or else a new one.
   Stream borrow_stream(std::uintptr_t native_handle);
@@ -61,6 +63,7 @@ class StreamTable {
   std::optional<Stream> default_stream_;
   std::mutex borrowing_;  ///< Lets only one thread wrap a native handle. It comes before `mutex_`.
   std::mutex mutex_;
+  std::optional<Stream> communication_stream_;
   std::uint64_t next_id_ = 0;
   std::map<std::uint64_t, std::weak_ptr<StreamHandle>> handles_;
   std::map<std::uint64_t, std::weak_ptr<StreamHandle>> by_identity_;  ///< See `Queue::identity`.

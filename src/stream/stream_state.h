@@ -38,6 +38,8 @@ class StreamState final : public Progress {
   /// it, an error is thrown here. Any other is kept for a wait, and poisons what it should write.
   template <class Payload>
   Point submit(Command<Payload>&& command);
+  /// While it is set, `submit` waits for each op, copy and function, and reports its failure.
+  static inline constinit std::atomic<bool> launch_blocking{false};
   /// Makes later work run after `point`, which `moment` stands for.
   void submit_wait(Point point, const Moment& moment);
 
@@ -95,6 +97,8 @@ class StreamState final : public Progress {
   /// The owner of a native stream may queue work on it, wait for it or destroy it as soon as an op
   /// or a copy has been submitted. So this waits until nothing is held back.
   void hand_over(Point point);
+  /// For `launch_blocking`. Observers do not hear of this wait, so it hides no race from them.
+  static void finish_now(const char* name, Point point);
 
   Point borrowed_frontier(bool alive) noexcept;
   /// If `deferred`, the queue is not called; see `MarkerLog::defer`.

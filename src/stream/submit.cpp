@@ -1,5 +1,7 @@
 #include "stream/submit.h"
 
+#include "stream/host_wait.h"
+
 namespace devhal::detail {
 
 void StreamState::submit_wait(Point point, const Moment& moment) {
@@ -49,5 +51,7 @@ void StreamState::hand_over(Point point) {
   Wait wait(Wait::Kind::spinning, {}, "a borrowed stream");
   wait_issued(point.seq, wait);
 }
+
+void StreamState::finish_now(const char* name, Point point) { host_wait(name, point); }
 
 }  // namespace devhal::detail

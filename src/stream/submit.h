@@ -10,7 +10,8 @@ namespace devhal::detail {
 
 template <class Payload>
 Point StreamState::submit(Command<Payload>&& command) {
-  require_host_thread(command.name);
+  const char* const name = command.name;
+  require_host_thread(name);
   device().require_healthy();
   if (!command.uses.empty()) {
     notify(&Observer::submitting, *this, command.name, command.uses, command.actor);
@@ -20,6 +21,11 @@ Point StreamState::submit(Command<Payload>&& command) {
   if constexpr (Payload::kKind == WorkKind::op || Payload::kKind == WorkKind::copy) {
     if (hands_over_.load(std::memory_order_relaxed)) [[unlikely]]
       hand_over(point);
+  }
+  if constexpr (Payload::kKind == WorkKind::op || Payload::kKind == WorkKind::copy ||
+                Payload::kKind == WorkKind::host_call) {
+    if (launch_blocking.load(std::memory_order_relaxed)) [[unlikely]]
+      finish_now(name, point);
   }
   return point;
 }

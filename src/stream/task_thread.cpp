@@ -7,6 +7,7 @@
 #include <thread>
 #include <tuple>
 
+#include "base/affinity.h"
 #include "base/text.h"
 
 namespace devhal::detail {
@@ -44,6 +45,7 @@ void TaskThread::work() {
   pthread_setname_np(pthread_self(), "devhal-stream");
   Progress& progress = issuer_.progress();
   own_stream = &progress;
+  const BoundThread bound(BoundThread::Default::inherited);
   while (wait_for_work()) {
     const std::uint64_t last = queued_.load(std::memory_order_acquire);
     for (std::uint64_t seq = progress.issued() + 1; seq <= last; ++seq) {

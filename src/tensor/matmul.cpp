@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "runtime/ops.h"
+#include "runtime/settings.h"
 #include "tensor/internals.h"
 #include "tensor/promotion.h"
 
@@ -67,6 +68,7 @@ Tensor ops::matmul(const Tensor& a, const Tensor& b, bool transpose_a, bool tran
   builtin.dtype = builtin.input_dtype = dtype;
   builtin.transpose_a = transpose_a && !left.is_vector;
   builtin.transpose_b = transpose_b && !right.is_vector;
+  builtin.may_round_inputs = dtype == DType::float32 && allows_rounded_inputs(out.device());
   builtin.in = {uses[0].address(), uses[1].address()};
   builtin.out = uses[2].address();
   builtin.m = left.outer;

@@ -58,6 +58,11 @@ TEST(Context, HasMxnetsNumbersAndNames) {
   }
 }
 
+TEST(Context, ItsMaskIsThatOfItsProcessor) {
+  EXPECT_EQ(Context::CPUPinned().dev_mask(), mxnet::cpu::kDevMask);
+  EXPECT_EQ(Context::GPU().dev_mask(), mxnet::gpu::kDevMask);
+}
+
 TEST(Context, AGpuWithNoIdIsTheCurrentOne) {
   const devhal::DeviceGuard guard({devhal::DeviceType::gpu, 3});
   EXPECT_EQ(Context::GPU().dev_id, 3);

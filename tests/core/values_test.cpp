@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/files.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "devhal/detail/half.h"
 #include "devhal/detail/small_vector.h"
@@ -48,7 +49,7 @@ TEST(Text, SizesAreReadInBinaryAndDecimalUnits) {
   EXPECT_EQ(parse_bytes("limit", ".3k"), 307U);
   EXPECT_EQ(parse_bytes("limit", "9223372036854775807"), std::size_t{INT64_MAX});
   EXPECT_THROW(parse_bytes("limit", "9223372036854775808"), ValueError);
-  for (const char* bad : {"", "GiB", "-1", "1,5GB", "2 GiBs", "nan", "inf", "1e3", "9999999999T"}) {
+  for (const char* bad : {"", "GiB", "-1", "1,5GB", "2 GiBs", "nan", "inf", "0.5", "9999999999T"}) {
     EXPECT_THROW(parse_bytes("limit", bad), ValueError) << bad;
   }
   EXPECT_EQ(format_bytes(1536), "1.50 KiB");

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "base/parse.h"
 #include "base/text.h"
 #include "devhal/buffer.h"
 #include "devhal/memory.h"
@@ -49,7 +50,9 @@ bool size(std::string_view input) {
 int fields_set(const Settings& s) {
   const auto count = [](const auto&... field) { return (int{field.has_value()} + ...); };
   return count(s.hazards, s.memory_limit, s.cache_limit, s.pool, s.threads, s.max_opqueue_num,
-               s.err_msg_mode, s.dump, s.dump_path, s.memory_history, s.oom_snapshot);
+               s.err_msg_mode, s.dump, s.dump_path, s.memory_history, s.oom_snapshot,
+               s.memory_share, s.cache_share, s.init_size, s.increase_size, s.cpu_affinity,
+               s.launch_blocking, s.allow_tf32, s.allow_hf32);
 }
 
 /// KEY=VALUE
@@ -104,12 +107,15 @@ bool visible_gpus(std::string_view input) {
 std::vector<Target> text_targets() {
   return {
       {"device_name", device_name, {"cpu", " GPU:1 ", "cuda(2)", "cpu_pinned(0)", "Ascend"}},
-      {"size", size, {"4096", "512MiB", "1.5 GB", "2g", "0.001kb", "8388607t"}},
+      {"size",
+       size,
+       {"4096", "512MiB", "1.5 GB", "2g", "0.001kb", "8388607t", "1_0.5e+3k", "1,000", "0x4_0"}},
       {"setting",
        setting,
        {"hazards=order", "memory_limit=2GiB", "cache_limit=default", "pool=segment", "threads=4",
         "max_opqueue_num=20000", "err_msg_mode=0", "dump=lite_exception:disable", "dump_path=a/b",
-        "memory_history=100", "oom_snapshot=a.json", std::string("oom_snapshot=a") + '\0'}},
+        "memory_history=100", "memory_limit=12.5%", "cpu_affinity=0-3,8", "launch_blocking=yes",
+        "oom_snapshot=a.json", std::string("oom_snapshot=a") + '\0'}},
       {"variables",
        variables,
        {"segment,1MiB,2g", ",,,Round,4096,,2097152,24,5,0", ",0,,Naive,,32,1,34,100", "none"}},

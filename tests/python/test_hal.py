@@ -12,15 +12,16 @@ from support import ON_CPU, TARGET, run_python
 
 DEVICE_NAMES = """device_count get_arch_list get_device_capability get_device_name
 get_device_properties is_available is_initialized"""
-RUNTIME_NAMES = """current_stream default_stream set_cur_stream synchronize Stream StreamCtx Event
+RUNTIME_NAMES = """communication_stream
+current_stream default_stream set_cur_stream synchronize Stream StreamCtx Event
 max_memory_allocated max_memory_reserved memory_allocated memory_reserved memory_stats
 memory_summary reset_max_memory_reserved reset_max_memory_allocated reset_peak_memory_stats
 empty_cache"""
 
 
-def test_the_24_names_are_the_same_objects_everywhere():
+def test_the_25_names_are_the_same_objects_everywhere():
     assert sorted(ms.hal.__all__) == sorted(DEVICE_NAMES.split() + RUNTIME_NAMES.split())
-    assert len(ms.hal.__all__) == 24
+    assert len(ms.hal.__all__) == 25
     for name in ms.hal.__all__:
         assert getattr(ms.hal, name) is getattr(ms, name)
     for name in RUNTIME_NAMES.split():
@@ -55,7 +56,7 @@ def test_the_cpu_describes_itself():
     ("call", "error", "words"),
     [
         (lambda: ms.hal.device_count(3), TypeError, "device_target must be a str, not int"),
-        (lambda: ms.hal.device_count("cpu"), ValueError, "'cpu' is not a device target"),
+        (lambda: ms.hal.device_count("tpu"), ValueError, "'tpu' is not a device target"),
         (lambda: ms.hal.memory_stats("CPU", device="gpu"), ValueError, "not of the target"),
         (lambda: ms.hal.is_available(None), ValueError, "not a device target"),
         (lambda: ms.hal.is_initialized("TPU"), ValueError, "not a device target"),

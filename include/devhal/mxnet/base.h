@@ -12,6 +12,16 @@
 
 namespace mxnet {
 
+/// The two kinds of processor. `kDevMask` is what `Context::dev_mask` gives for each.
+struct DEVHAL_API cpu {
+  static const bool kDevCPU = true;
+  static const int kDevMask = 1;
+};
+struct DEVHAL_API gpu {
+  static const bool kDevCPU = false;
+  static const int kDevMask = 2;
+};
+
 /// Names a device, as in MXNet. Making one opens nothing and does not check that it exists.
 struct DEVHAL_API Context {
   enum DeviceType { kCPU = 1, kGPU = 2, kCPUPinned = 3, kCPUShared = 5 };

@@ -5,22 +5,18 @@ from __future__ import annotations
 import contextlib
 
 from devhal import _core
+from devhal._devices import properties_of
 
 
 class UnavailableError(ValueError):
     """The device that was asked for is not on this machine."""
 
 
-def properties(device: _core.Context) -> _core.Properties:
-    """Every id names a CPU device, though only the first is counted."""
-    return _core.properties(_core.Context("cpu") if _core.target_of(device) == "CPU" else device)
-
-
 def existing_device(text: str | None) -> _core.Context:
     """The device that an argument names, or else the default one."""
     device = _core.as_device("device", text)
     try:
-        properties(device)
+        properties_of(device)
     except ValueError as error:
         raise UnavailableError(str(error)) from None
     return device
@@ -33,7 +29,7 @@ def model(device: _core.Context) -> str:
             for key, _, value in (line.partition(":") for line in lines):
                 if key.strip() == "model name" and value.strip():
                     return value.strip()
-    return properties(device).name
+    return properties_of(device).name
 
 
 def label(device: _core.Context) -> str:

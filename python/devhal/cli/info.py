@@ -10,7 +10,8 @@ from typing import Any
 
 import devhal
 from devhal import _core
-from devhal.cli._device import existing_device, label, model, properties
+from devhal._devices import properties_of
+from devhal.cli._device import existing_device, label, model
 from devhal.cli._terminal import add_json_flag, print_json, printable, size
 
 # The starts of the variables that decide what is found, and how it is used.
@@ -62,7 +63,7 @@ def _available(target: str, devices: list[devhal.Context]) -> dict[str, Any]:
 
 
 def _describe(device: devhal.Context) -> dict[str, Any]:
-    found = properties(device)
+    found = properties_of(device)
     return {
         "device": label(device),
         "name": model(device),

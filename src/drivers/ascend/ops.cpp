@@ -89,7 +89,8 @@ void matmul(Pass& pass, const BuiltinOp& kernel) {
   append(views[0], kernel.m, kernel.k, kernel.transpose_a);
   append(views[1], kernel.k, kernel.n, kernel.transpose_b);
   append(views[2], kernel.m, kernel.n, false);
-  for_each_part(views, aclnn::kMostMatmulAxes, 2, [&](const Views& part) { pass.matmul(part); });
+  for_each_part(views, aclnn::kMostMatmulAxes, 2,
+                [&](const Views& part) { pass.matmul(part, kernel.may_round_inputs); });
 }
 
 /// Measures or queues a kernel, as a `Pass` does. Returns the bytes of workspace that it takes.

@@ -81,8 +81,9 @@ void Pass::sum(const View& in, const View& out) {
        data_type(out.dtype), tensor(out));
 }
 
-void Pass::matmul(const Views& views) {
-  call(api_.aclnnMatmul, tensor(views[0]), tensor(views[1]), tensor(views[2]), aclnn::kKeepDType);
+void Pass::matmul(const Views& views, bool in_hf32) {
+  call(api_.aclnnMatmul, tensor(views[0]), tensor(views[1]), tensor(views[2]),
+       in_hf32 ? aclnn::kUseHf32 : aclnn::kKeepDType);
 }
 
 View Pass::temporary(DType dtype, View like) {

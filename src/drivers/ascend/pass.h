@@ -56,7 +56,7 @@ class Pass {
   void fill(const View& out, Value value);
   /// Sums over the middle axis of three.
   void sum(const View& in, const View& out);
-  void matmul(const Views& views);
+  void matmul(const Views& views, bool in_hf32);
 
   /// New contiguous elements, with the extents of `like`.
   View temporary(DType dtype, View like);

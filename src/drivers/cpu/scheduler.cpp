@@ -10,6 +10,8 @@
 #include <mutex>
 #include <utility>
 
+#include "base/affinity.h"
+
 namespace devhal::detail::cpu {
 namespace {
 
@@ -37,18 +39,6 @@ void unlink(Node*& head, Node& node) {
   Node** link = &head;
   while (*link != &node) link = &(*link)->next;
   *link = node.next;
-}
-
-/// Moves the calling thread if it is on `core`. Linux often wakes a worker on its caller's core,
-/// above all in virtual machines, and takes many milliseconds to part them.
-void step_off(int core) {
-  cpu_set_t allowed;
-  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
-    return;
-  cpu_set_t others = allowed;
-  CPU_CLR(core, &others);
-  if (sched_setaffinity(0, sizeof others, &others) == 0)
-    sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 }  // namespace
@@ -313,6 +303,7 @@ void Scheduler::start_worker() noexcept {
 }
 
 void Scheduler::work(Worker& worker) {
+  const BoundThread bound(BoundThread::Default::process);
   pthread_setname_np(pthread_self(), "devhal-compute");
   Section section(*this);
   while (!closing_) {
@@ -321,6 +312,8 @@ void Scheduler::work(Worker& worker) {
       ++taken_;
       ++job->workers;
       section.unlocked([&] {
+        // Linux often wakes a worker on its caller's core, above all in virtual machines, and takes
+        // many milliseconds to part them.
         step_off(job->core);
         while (job->run_one() && !outranked(job->rank)) {
         }

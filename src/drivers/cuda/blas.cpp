@@ -16,6 +16,11 @@ cublas::DataType data_type(DType dtype) {
   }
 }
 
+cublas::ComputeType compute_type(const BuiltinOp& kernel) {
+  if (kernel.dtype == DType::float64) return cublas::ComputeType::float64;
+  return kernel.may_round_inputs ? cublas::ComputeType::tf32 : cublas::ComputeType::float32;
+}
+
 /// A batch axis, with the distance between its matrices in a, b and the output, in elements.
 struct Batch {
   int64_t extent = 1;
@@ -44,8 +49,7 @@ void gemm(cublas::Handle handle, const BuiltinOp& kernel, const std::array<int64
       at(kernel.in[1], 1), type, kernel.transpose_b ? kernel.k : kernel.n, batch.stride[1],  //
       at(kernel.in[0], 0), type, kernel.transpose_a ? kernel.m : kernel.k, batch.stride[0],  //
       scalar(1), at(kernel.out, 2), type, kernel.n, batch.stride[2], batch.extent,           //
-      wide ? cublas::ComputeType::float64 : cublas::ComputeType::float32,
-      cublas::Algorithm::heuristic);
+      compute_type(kernel), cublas::Algorithm::heuristic);
 }
 
 /// One call covers one batch axis. It gets the longest, and the others are walked here.

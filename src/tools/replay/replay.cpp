@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "drivers/cpu/memory/host_memory.h"
+#include "drivers/cpu/memory/system.h"
 #include "pool/block.h"
 #include "tools/replay/simulated_memory.h"
 
@@ -33,10 +34,14 @@ ReplayResult replay(const Workload& workload, const Settings& settings, bool sim
                     const ReplayProgress& progress) {
   const auto memory =
       simulated ? make_simulated_memory({}, kLargestBlock, true) : cpu::make_host_memory();
+  const PoolSettings asked{.kind = settings.pool.value_or(PoolKind::remap),
+                           .memory_limit = settings.memory_limit.value_or(Settings::kDefaultLimit),
+                           .cache_limit = settings.cache_limit.value_or(Settings::kDefaultLimit),
+                           .memory_share = settings.memory_share,
+                           .cache_share = settings.cache_share};
+  // The simulated device has no size of its own, so a share is always one of the host.
   Pool pool(simulated ? "the simulated device" : "the host", *memory,
-            {.kind = settings.pool.value_or(PoolKind::remap),
-             .memory_limit = settings.memory_limit.value_or(Settings::kDefaultLimit),
-             .cache_limit = settings.cache_limit.value_or(Settings::kDefaultLimit)});
+            asked.in_bytes(cpu::system_memory().total));
   const auto start = std::chrono::steady_clock::now();
   play(workload, pool, !simulated, progress);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;

@@ -157,6 +157,7 @@ SAME_VALUE(DataType::bfloat16, CUDA_R_16BF);
 SAME_VALUE(DataType::float32, CUDA_R_32F);
 SAME_VALUE(DataType::float64, CUDA_R_64F);
 SAME_VALUE(ComputeType::float32, CUBLAS_COMPUTE_32F);
+SAME_VALUE(ComputeType::tf32, CUBLAS_COMPUTE_32F_FAST_TF32);
 SAME_VALUE(ComputeType::float64, CUBLAS_COMPUTE_64F);
 SAME_VALUE(Algorithm::heuristic, CUBLAS_GEMM_DEFAULT);
 }  // namespace cublas

@@ -46,7 +46,7 @@ bool Tensor::contiguous() const {
   return true;
 }
 
-void compute(Op op, const std::vector<Tensor>& tensors, bool on_310p) {
+void compute(Op op, const std::vector<Tensor>& tensors, bool on_310p, bool in_hf32) {
   const Tensor& out = tensors.back();
   const Tensor& first = tensors[0];
   devhal::detail::BuiltinOp kernel;
@@ -73,6 +73,10 @@ void compute(Op op, const std::vector<Tensor>& tensors, bool on_310p) {
   for (int i = 0; i < input_count(op); ++i) {
     inputs[i].resize(size_of(shapes[i]) * itemsize(first.dtype));
     transfer(tensors[i], shapes[i], inputs[i].data(), false);
+    for (std::size_t at = 0; in_hf32 && at < inputs[i].size(); at += 4) {
+      inputs[i][at] = std::byte{0};
+      inputs[i][at + 1] &= std::byte{0xf0};
+    }
     kernel.in[i] = devhal::detail::address_of(inputs[i].data());
   }
   Bytes result(size_of(out.shape) * itemsize(out.dtype));

@@ -30,8 +30,8 @@ enum class Logic : std::uint8_t { bit_and, bit_or, greater_equal, not_equal, whe
 
 /// Runs an operator with the reference kernels, but gives a wrong result wherever the manuals
 /// guarantee none. The output is the last tensor, and the inputs broadcast to it. A sum is over the
-/// middle axis of three.
-void compute(Op op, const std::vector<Tensor>& tensors, bool on_310p);
+/// middle axis of three. `in_hf32` cuts float32 inputs to 11 bits of fraction.
+void compute(Op op, const std::vector<Tensor>& tensors, bool on_310p, bool in_hf32 = false);
 void compute(Logic logic, const std::vector<Tensor>& tensors);
 
 }  // namespace standin::ascend

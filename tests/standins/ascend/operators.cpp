@@ -342,8 +342,13 @@ OPERATOR(aclnnReduceSum, void* x, void* axes, bool keep, int dtype, void* out) {
 }
 
 OPERATOR(aclnnMatmul, void* a, void* b, void* out, std::int8_t math) {
-  return plan(__func__, Op::matmul, {a, b, out}, bytes, executor,
-              [&](Executor&) { require(math == 0, "the cubeMathType loses precision"); });
+  return plan(__func__, Op::matmul, {a, b, out}, bytes, executor, [&](Executor& made) {
+    if (math == 0) return;
+    require(math == 3 && all<Tensor>()[out].dtype == DType::float32,
+            "the cubeMathType is neither exact nor HF32 for float32");
+    made.workspace += 4096;  // A plan for one precision must not serve the other.
+    made.compute = [](auto& tensors) { compute(Op::matmul, tensors, false, true); };
+  });
 }
 
 }  // namespace standin::ascend

@@ -7,6 +7,7 @@
 #pragma GCC visibility pop
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "devhal/detail/half.h"
@@ -54,6 +55,7 @@ struct Operand {
   bool transposed;
   int64_t rows, columns, leading, stride;
   std::byte* host = nullptr;
+  bool as_tf32 = false;
 
   int64_t index(int64_t batch, int64_t row, int64_t column) const {
     return batch * stride + (transposed ? column + row * leading : row + column * leading);
@@ -70,6 +72,10 @@ struct Operand {
 
 template <class T>
 T load(const Operand& matrix, cudaDataType type, int64_t index) {
+  if (matrix.as_tf32) {  // 10 bits of fraction.
+    const std::uint32_t bits = reinterpret_cast<const std::uint32_t*>(matrix.host)[index];
+    return std::bit_cast<float>(bits & ~0x1fffU);
+  }
   if (element_bytes(type) != 2) return reinterpret_cast<const T*>(matrix.host)[index];
   const std::uint16_t bits = reinterpret_cast<const std::uint16_t*>(matrix.host)[index];
   return type == CUDA_R_16F ? devhal::detail::from_float16(bits)
@@ -158,8 +164,9 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
     Queue& queue = queue_of(own(handle).stream);
     const size_t element = element_bytes(Ctype);
     require(m > 0 && n > 0 && k > 0 && batchCount > 0, "the product is empty");
+    const bool tf32 = element == 4 && computeType == CUBLAS_COMPUTE_32F_FAST_TF32;
     require(Atype == Ctype && Btype == Ctype && algo == CUBLAS_GEMM_DEFAULT &&
-                computeType == (element == 8 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F),
+                (tf32 || computeType == (element == 8 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F)),
             "the types do not fit, or precision would be lost", CUBLAS_STATUS_NOT_SUPPORTED);
     require(handle->math_mode == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION,
             "the math mode lets cuBLAS lose precision");
@@ -169,6 +176,7 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
     Operand a{A, transa != CUBLAS_OP_N, m, k, lda, strideA};
     Operand b{B, transb != CUBLAS_OP_N, k, n, ldb, strideB};
     Operand c{C, false, m, n, ldc, strideC};
+    a.as_tf32 = b.as_tf32 = tf32;
     for (Operand* operand : {&a, &b, &c}) operand->resolve(*lease, batchCount, element);
 
     std::byte* workspace = nullptr;

@@ -27,6 +27,7 @@ enum class DataType : std::int32_t {
 enum class Format : std::int32_t { plain = 2 };
 
 inline constexpr std::int8_t kKeepDType = 0;  ///< A matmul's `cubeMathType`.
+inline constexpr std::int8_t kUseHf32 = 3;    ///< Another, for float32 inputs.
 inline constexpr std::size_t kMostAxes = 8;
 inline constexpr std::size_t kMostMatmulAxes = 6;
 

@@ -1,21 +1,17 @@
 #include "drivers/cpu/memory/system.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
+#include "base/affinity.h"
 #include "drivers/cpu/memory/cgroup.h"
 
 namespace devhal::detail::cpu {
 
 int usable_cores() {
-  std::array<cpu_set_t, 16> mask{};  // One set holds only 1,024 cores.
-  double cores = sched_getaffinity(0, sizeof mask, mask.data()) == 0
-                     ? CPU_COUNT_S(sizeof mask, mask.data())
-                     : static_cast<double>(sysconf(_SC_NPROCESSORS_ONLN));
+  double cores = bound_core_count();
   if (const auto quota = cgroup_cores()) cores = std::min(cores, std::ceil(*quota));
   return std::max(1, static_cast<int>(cores));
 }

@@ -10,7 +10,7 @@ enum class Result : unsigned { success = 0, not_initialized = 1, alloc_failed = 
 enum class Operation : unsigned { none = 0, transpose = 1 };
 enum class Math : unsigned { full_precision_reduction = 16 };
 enum class DataType : unsigned { float32 = 0, float64 = 1, float16 = 2, bfloat16 = 14 };
-enum class ComputeType : unsigned { float32 = 68, float64 = 70 };
+enum class ComputeType : unsigned { float32 = 68, float64 = 70, tf32 = 77 };
 enum class Algorithm : int { heuristic = -1 };
 using Handle = struct OpaqueHandle*;
 

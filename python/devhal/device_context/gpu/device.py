@@ -1,4 +1,4 @@
-"""The GPU target."""
+"""The devices of the GPU target."""
 
 from devhal.device_context._target import Target
 

@@ -1,7 +1,8 @@
-"""The stream, event and memory names of `hal`, where later MindSpore keeps them."""
+"""MindSpore's `runtime`: streams, events, memory and the runtime's threads."""
 
-from devhal._core import Event, Stream
-from devhal._memory import (
+from devhal.runtime.event import Event
+from devhal.runtime.executor import launch_blocking, set_cpu_affinity
+from devhal.runtime.memory import (
     empty_cache,
     max_memory_allocated,
     max_memory_reserved,
@@ -12,16 +13,27 @@ from devhal._memory import (
     reset_max_memory_allocated,
     reset_max_memory_reserved,
     reset_peak_memory_stats,
+    set_memory,
 )
-from devhal._streams import StreamCtx, current_stream, default_stream, set_cur_stream, synchronize
+from devhal.runtime.stream import (
+    Stream,
+    StreamCtx,
+    communication_stream,
+    current_stream,
+    default_stream,
+    set_cur_stream,
+    synchronize,
+)
 
 __all__ = [
     "Event",
     "Stream",
     "StreamCtx",
+    "communication_stream",
     "current_stream",
     "default_stream",
     "empty_cache",
+    "launch_blocking",
     "max_memory_allocated",
     "max_memory_reserved",
     "memory_allocated",
@@ -31,6 +43,8 @@ __all__ = [
     "reset_max_memory_allocated",
     "reset_max_memory_reserved",
     "reset_peak_memory_stats",
+    "set_cpu_affinity",
     "set_cur_stream",
+    "set_memory",
     "synchronize",
 ]

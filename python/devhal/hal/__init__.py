@@ -1,7 +1,6 @@
 """MindSpore's `hal`: devices, streams, events and memory."""
 
-from devhal._core import Event, Stream
-from devhal._devices import (
+from devhal.hal.device import (
     device_count,
     get_arch_list,
     get_device_capability,
@@ -10,7 +9,8 @@ from devhal._devices import (
     is_available,
     is_initialized,
 )
-from devhal._memory import (
+from devhal.hal.event import Event
+from devhal.hal.memory import (
     empty_cache,
     max_memory_allocated,
     max_memory_reserved,
@@ -22,12 +22,21 @@ from devhal._memory import (
     reset_max_memory_reserved,
     reset_peak_memory_stats,
 )
-from devhal._streams import StreamCtx, current_stream, default_stream, set_cur_stream, synchronize
+from devhal.hal.stream import (
+    Stream,
+    StreamCtx,
+    communication_stream,
+    current_stream,
+    default_stream,
+    set_cur_stream,
+    synchronize,
+)
 
 __all__ = [
     "Event",
     "Stream",
     "StreamCtx",
+    "communication_stream",
     "current_stream",
     "default_stream",
     "device_count",

@@ -1,4 +1,4 @@
-"""The CPU target."""
+"""The devices of the CPU target."""
 
 from devhal.device_context._target import Target
 

@@ -1,0 +1,5 @@
+"""Events."""
+
+from devhal._core import Event
+
+__all__ = ["Event"]
