@@ -223,12 +223,11 @@ void read_variable(const char* variable, Read read) {
   }
 }
 
-/// A variable's text as the setting takes it. In a variable, a boolean turns a tool on or off.
+/// A variable's text as the setting takes it. DEVHAL_DUMP may be a boolean.
 std::string from_variable(Text key, const char* text) {
   if (key == "dump_path" && text != Text("default")) return anchor_path(text);
   const std::optional<bool> on = parse_boolean(text);
   if (on && key == "dump") return *on ? "lite_exception" : "lite_exception:disable";
-  if (on && key == "err_msg_mode") return *on ? "1" : "0";
   return text;
 }
 

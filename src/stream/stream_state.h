@@ -95,10 +95,9 @@ class StreamState final : public Progress {
   /// Remembers all that the other stream has completed, which saves further looks at it.
   bool remember_if_settled(Point point);
   /// The owner of a native stream may queue work on it, wait for it or destroy it as soon as an op
-  /// or a copy has been submitted. So this waits until nothing is held back.
+  /// or a copy has been submitted. So this waits until nothing is held back; with
+  /// `launch_blocking`, until the work is complete.
   void hand_over(Point point);
-  /// For `launch_blocking`. Observers do not hear of this wait, so it hides no race from them.
-  static void finish_now(const char* name, Point point);
 
   Point borrowed_frontier(bool alive) noexcept;
   /// If `deferred`, the queue is not called; see `MarkerLog::defer`.

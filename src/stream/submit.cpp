@@ -48,10 +48,10 @@ void StreamState::wait_for_room(std::unique_lock<SpinLock>& lock) {
 }
 
 void StreamState::hand_over(Point point) {
+  // Observers do not hear of this wait, so it hides no race from them.
+  if (launch_blocking) return host_wait("launch_blocking", point);
   Wait wait(Wait::Kind::spinning, {}, "a borrowed stream");
   wait_issued(point.seq, wait);
 }
-
-void StreamState::finish_now(const char* name, Point point) { host_wait(name, point); }
 
 }  // namespace devhal::detail

@@ -10,22 +10,18 @@ namespace devhal::detail {
 
 template <class Payload>
 Point StreamState::submit(Command<Payload>&& command) {
-  const char* const name = command.name;
-  require_host_thread(name);
+  require_host_thread(command.name);
   device().require_healthy();
   if (!command.uses.empty()) {
     notify(&Observer::submitting, *this, command.name, command.uses, command.actor);
   }
   const Unlocked unlocked(!synchronous());
   const Point point = enqueue(std::move(command));
-  if constexpr (Payload::kKind == WorkKind::op || Payload::kKind == WorkKind::copy) {
-    if (hands_over_.load(std::memory_order_relaxed)) [[unlikely]]
+  constexpr bool kOnQueue = Payload::kKind == WorkKind::op || Payload::kKind == WorkKind::copy;
+  if constexpr (kOnQueue || Payload::kKind == WorkKind::host_call) {
+    if ((kOnQueue && hands_over_.load(std::memory_order_relaxed)) ||
+        launch_blocking.load(std::memory_order_relaxed)) [[unlikely]]
       hand_over(point);
-  }
-  if constexpr (Payload::kKind == WorkKind::op || Payload::kKind == WorkKind::copy ||
-                Payload::kKind == WorkKind::host_call) {
-    if (launch_blocking.load(std::memory_order_relaxed)) [[unlikely]]
-      finish_now(name, point);
   }
   return point;
 }

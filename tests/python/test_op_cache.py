@@ -132,8 +132,8 @@ def test_the_variables_count_from_the_start_and_looking_for_devices_is_no_error(
         DEVHAL_ERR_MSG_MODE="0",
     )
     assert printed.split() == ["None", "7", "None"]
-    result = finish(start_python("devhal.ones(1)", DEVHAL_DUMP="yes"))
-    assert "DEVHAL_DUMP is wrong: dump_scene: 'yes' is not 'lite_exception'" in result.stderr
+    result = finish(start_python("devhal.ones(1)", DEVHAL_DUMP="full"))
+    assert "DEVHAL_DUMP is wrong: dump_scene: 'full' is not 'lite_exception'" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -199,7 +199,7 @@ def test_a_share_is_refused_where_there_is_no_device(tmp_path):
         pass
 
 
-# Each prints whether the thing that its variable turns on is on.
+# Each sets `on` to whether the thing that its variable turns on is on.
 SWITCHES = {
     "MXNET_USE_NAIVE_STORAGE_MANAGER": "devhal.empty(1); on = devhal.memory_reserved() == 0",
     "DEVHAL_MEMORY_HISTORY": """
@@ -207,14 +207,9 @@ SWITCHES = {
         on = bool(devhal.memory_snapshot(device=device)["devices"][0].get("history"))""",
     "DEVHAL_LAUNCH_BLOCKING": "on = failure()[0] == 'launch'",
     "DEVHAL_DUMP": "on = 'dump: ' in failure()[1]",
-    "DEVHAL_ERR_MSG_MODE": """
-        failure()
-        with ThreadPoolExecutor(1) as pool:
-            on = pool.submit(devhal.last_error).result() is not None""",
 }
 PROBE = """
 import json, os, textwrap
-from concurrent.futures import ThreadPoolExecutor
 
 def failure():
     stream, call = devhal.Stream(), "launch"
