@@ -38,6 +38,8 @@ class StreamState final : public Progress {
   /// it, an error is thrown here. Any other is kept for a wait, and poisons what it should write.
   template <class Payload>
   Point submit(Command<Payload>&& command);
+  /// While it is set, `submit` waits for each op, copy and function, and reports its failure.
+  static inline constinit std::atomic<bool> launch_blocking{false};
   /// Makes later work run after `point`, which `moment` stands for.
   void submit_wait(Point point, const Moment& moment);
 
@@ -93,7 +95,8 @@ class StreamState final : public Progress {
   /// Remembers all that the other stream has completed, which saves further looks at it.
   bool remember_if_settled(Point point);
   /// The owner of a native stream may queue work on it, wait for it or destroy it as soon as an op
-  /// or a copy has been submitted. So this waits until nothing is held back.
+  /// or a copy has been submitted. So this waits until nothing is held back; with
+  /// `launch_blocking`, until the work is complete.
   void hand_over(Point point);
 
   Point borrowed_frontier(bool alive) noexcept;

@@ -1,5 +1,7 @@
 #include "stream/submit.h"
 
+#include "stream/host_wait.h"
+
 namespace devhal::detail {
 
 void StreamState::submit_wait(Point point, const Moment& moment) {
@@ -46,6 +48,8 @@ void StreamState::wait_for_room(std::unique_lock<SpinLock>& lock) {
 }
 
 void StreamState::hand_over(Point point) {
+  // Observers do not hear of this wait, so it hides no race from them.
+  if (launch_blocking) return host_wait("launch_blocking", point);
   Wait wait(Wait::Kind::spinning, {}, "a borrowed stream");
   wait_issued(point.seq, wait);
 }

@@ -20,8 +20,10 @@ template <class Payload>
   }
   const Unlocked unlocked(!synchronous());
   const Point point = enqueue(command, uses, dispatch);
-  if constexpr (Payload::kKind == WorkKind::op || Payload::kKind == WorkKind::copy) {
-    if (hands_over_.load(std::memory_order_relaxed)) [[unlikely]]
+  constexpr bool kOnQueue = Payload::kKind == WorkKind::op || Payload::kKind == WorkKind::copy;
+  if constexpr (kOnQueue || Payload::kKind == WorkKind::host_call) {
+    if ((kOnQueue && hands_over_.load(std::memory_order_relaxed)) ||
+        launch_blocking.load(std::memory_order_relaxed)) [[unlikely]]
       hand_over(point);
   }
   return point;
