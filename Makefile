@@ -5,6 +5,7 @@ VENV ?= .venv
 # The Python that runs the benchmarks' peers. It needs NumPy, and PyTorch and MLX to include them.
 PEERS ?= $(VENV)/bin/python
 CMAKE_ARGS ?=
+PACKAGE_BUILD ?= build/package
 
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_ARGS
@@ -37,7 +38,7 @@ $(VENV)/.has-%: requirements/%.txt $(VENV)/.made
 install: $(VENV)/.has-build ## Build the package and install it into the virtual environment
 	@echo "Building devhal; the first build takes a few minutes."
 	$(BIN)/python -m pip install --quiet --no-build-isolation --no-deps --force-reinstall \
-	  --config-settings=build-dir=build/package .
+	  --config-settings=build-dir=$(PACKAGE_BUILD) .
 
 # The file's name reaches the program through the environment, so the shell never reads it.
 demo: export DEMO_INPUT := $(value INPUT)
@@ -61,6 +62,17 @@ test-cpp: $(VENV)/.has-build
 
 test-python: install $(VENV)/.has-test $(VENV)/.has-examples
 	$(BIN)/python -m pytest -q
+
+# Each gets its own build folder, at the same depth, so that ccache supplies all but the bindings.
+PYTHON_VERSIONS ?= 3.10 3.14
+.PHONY: test-python-versions
+test-python-versions: ## Run the Python tests on the CPU with Python 3.10 and 3.14, from conda-forge
+	scripts/need-packages ccache
+	set -e; for version in $(PYTHON_VERSIONS); do \
+	  scripts/need-conda .conda/python-$$version python=$$version; \
+	  $(MAKE) test-python PYTHON=.conda/python-$$version/bin/python VENV=.conda/venv-$$version \
+	    PACKAGE_BUILD=build/package-$$version; \
+	done
 
 test-cuda: test-cpp install $(VENV)/.has-test
 	@if [ -d build/release/standins/cuda ]; then \

@@ -12,7 +12,9 @@ Scale = Callable[[float], float]
 
 WIDTH, LEFT, TOP, ROW, BAR, COUNTERS = 1280, 230, 36, 40, 24, 64
 WORK_COLOURS = ("#5b9cf0", "#f2a33c", "#57b894", "#b58ae6", "#e87f7f")
-IDLE_COLOURS = {"wait": "#e8ebf0", "automatic_wait": "#fbe3e3", "blocked": "#e8ebf0"}
+IDLE_COLOURS = {"automatic_wait": "#fbe3e3"} | dict.fromkeys(
+    ("wait", "blocked", "pause"), "#e8ebf0"
+)
 
 
 def text(x: float, y: float, words: str, anchor: str = "start") -> str:
@@ -58,6 +60,7 @@ def counters(samples: list[Event], x: Scale, top: float) -> Iterator[str]:
 
 def draw(events: list[Event]) -> str:
     """The time in which the streams that wait for each other work."""
+    events = [event for event in events if event.get("cat") != "range_work"]
     waiting = {event["tid"] for event in events if event["ph"] in "sf"}
     busy = [event for event in events if event["ph"] == "X" and event["tid"] in waiting]
     begin, end = min(e["ts"] for e in busy), max(e["ts"] + e["dur"] for e in busy)

@@ -29,7 +29,7 @@ class DEVHAL_API Trace {
   /// left out. Later calls do nothing, and so does a call in the child of a fork.
   void stop(Timeout timeout = {});
 
-  /// Busy time per stream, overlap and the longest stalls. Empty until `stop`.
+  /// Busy time per stream and per op, overlap and the longest stalls. Empty until `stop`.
   const std::string& summary() const { return summary_; }
   std::uint64_t dropped() const { return dropped_; }
 
@@ -44,7 +44,8 @@ class DEVHAL_API Trace {
 };
 
 /// Names its scope in the timeline: on the thread's track, or in a launched function on the
-/// stream's. It does nothing while no trace is on.
+/// stream's. Each stream's track also shows the span of the work that this thread queues on it in
+/// the scope. It does nothing while no trace is on.
 class DEVHAL_API TraceRange {
  public:
   explicit TraceRange(std::string_view name);
@@ -53,10 +54,8 @@ class DEVHAL_API TraceRange {
   TraceRange& operator=(const TraceRange&) = delete;
 
  private:
-  std::string name_;
-  std::int64_t begin_ = 0;
-  std::uint32_t site_ = 0;
-  int thread_ = 0;
+  std::uint64_t id_;
+  std::uint64_t outer_;
 };
 
 }  // namespace devhal

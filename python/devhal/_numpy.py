@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from devhal import _core
+
+# Only the task that set a variable can reset it, which tells that task from all others.
+_entered: ContextVar[None] = ContextVar("devhal.numpy_allocator")
 
 
 @contextmanager
@@ -15,8 +19,14 @@ def numpy_allocator() -> Iterator[None]:
     They count in its statistics and against its limit, and may outlive the block. Arrays of under
     1 KiB stay in NumPy's own cache.
     """
-    previous = _core.set_numpy_handler(_core.numpy_handler())
+    token = _entered.set(None)
+    block = _core.enter_numpy_block()
     try:
         yield
     finally:
-        _core.set_numpy_handler(previous)
+        try:
+            _entered.reset(token)
+        except ValueError:
+            _core.leave_numpy_block(block, in_own_task=False)
+        else:
+            _core.leave_numpy_block(block, in_own_task=True)

@@ -47,7 +47,7 @@ class trace:
         return self._recording.dropped if self._recording else 0
 
     def summary(self) -> str:
-        """Busy time per stream, the overlap achieved and the longest stalls, as text."""
+        """Busy time per stream and per op, the overlap achieved and the longest stalls, as text."""
         if self._recording is None or not self._recording.summary:
             raise ValueError("trace: there is no summary until the with block has ended")
         return self._recording.summary.decode(errors="backslashreplace")

@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "bindings.h"
 #include "devhal/detail/frontend.h"
@@ -17,17 +18,45 @@ namespace {
 /// A code object and an instruction in it.
 using Place = std::pair<PyObject*, int>;
 
-constexpr std::uint32_t kLibrary = UINT32_MAX;
+using detail::kLibrarySite;
+
 constexpr std::size_t kMostPlaces = std::size_t{1} << 16;
+/// How many frames of libraries are passed in search of a line's callers. Each costs time.
+constexpr int kMostLibraryCallers = 4;
+
+/// Made by the first range that is recorded.
+PyObject* range_variable = nullptr;
+
+/// By its file, since a user's module may have the name of a standard one.
+bool is_standard(std::string_view file) {
+  // Nothing is imported here, as that could run the user's code.
+  static const std::string folder = [] {
+    const auto entry = [](PyObject* names, const char* key) {
+      return names != nullptr && PyDict_Check(names) ? PyDict_GetItemString(names, key) : nullptr;
+    };
+    PyObject* const os = entry(PySys_GetObject("modules"), "os");
+    if (os == nullptr || !PyModule_Check(os)) return std::string();
+    const std::string path = text_of(entry(PyModule_GetDict(os), "__file__"));
+    return path.substr(0, path.rfind('/') + 1);
+  }();
+  if (file.starts_with("<frozen ")) return true;
+  if (folder.empty() || !file.starts_with(folder)) return false;
+  file.remove_prefix(folder.size());
+  return !file.starts_with("site-packages/") && !file.starts_with("dist-packages/");
+}
 
 std::uint32_t look_at(PyFrameObject* frame, nb::handle code) {
   const nb::object globals = nb::handle(reinterpret_cast<PyObject*>(frame)).attr("f_globals");
   const std::string module = text_of(PyDict_GetItemString(globals.ptr(), "__name__"));
   const std::string package = module.substr(0, module.find('.'));
-  for (const char* library : {"devhal", "numpy", "contextlib", "copy"}) {
-    if (package == library) return kLibrary;
+  const std::string file = text_of(nb::getattr(code, "co_filename"));
+  if (package == "devhal" || package == "numpy" || is_standard(file)) return kLibrarySite;
+  // Code that a module has generated, as timeit does, has no file but the module's.
+  if (file.starts_with('<') &&
+      is_standard(text_of(PyDict_GetItemString(globals.ptr(), "__file__")))) {
+    return kLibrarySite;
   }
-  return detail::add_site(text_of(nb::getattr(code, "co_filename")), PyFrame_GetLineNumber(frame),
+  return detail::add_site(file, PyFrame_GetLineNumber(frame),
                           text_of(nb::getattr(code, "co_name")));
 }
 
@@ -62,7 +91,7 @@ std::uint32_t site_of(PyFrameObject* frame) {
 
 }  // namespace
 
-std::uint32_t running_line() {
+detail::CallStack running_lines(std::size_t depth) {
   // Up to 3.11, making a frame's object can start a collection, which runs destructors.
   struct NoCollection {
     ~NoCollection() {
@@ -71,13 +100,41 @@ std::uint32_t running_line() {
     int was_enabled = PyGC_Disable();
   } const no_collection;
 
-  for (PyFrameObject* frame = PyEval_GetFrame(); frame != nullptr;) {
-    if (const std::uint32_t site = site_of(frame); site != kLibrary) return site;
+  // Without any frame the caller is native code, which the library finds for itself.
+  PyFrameObject* frame = PyEval_GetFrame();
+  detail::CallStack stack{frame != nullptr ? kLibrarySite : 0};
+  std::size_t found = 0;
+  for (int passed = 0; frame != nullptr;) {
+    if (const std::uint32_t site = site_of(frame); site != kLibrarySite) {
+      stack[found] = site;
+      if (++found == depth) break;
+    } else if (found != 0 && ++passed == kMostLibraryCallers) {
+      break;
+    }
     frame = PyFrame_GetBack(frame);
     Py_XDECREF(frame);  // It is running, so its thread keeps it.
   }
-  // Without any frame the caller is native code, which the library finds for itself.
-  return PyEval_GetFrame() != nullptr ? detail::add_site("a library's own code", 0, "") : 0;
+  return stack;
+}
+
+std::string function_name(nb::handle callable) {
+  std::string name = attribute_text(callable, "__name__");
+  if (name.empty()) name = attribute_text(nb::getattr(callable, "func", nb::none()), "__name__");
+  return name.empty() ? attribute_text(callable.type(), "__name__") : name;
+}
+
+std::uint64_t running_range() noexcept {
+  PyObject* number = nullptr;
+  if (range_variable != nullptr) PyContextVar_Get(range_variable, nullptr, &number);
+  return number != nullptr ? PyLong_AsUnsignedLongLongMask(nb::steal(number).ptr()) : 0;
+}
+
+void set_running_range(std::uint64_t range) {
+  if (range_variable == nullptr) range_variable = PyContextVar_New("devhal.trace_range", nullptr);
+  if (range_variable == nullptr ||
+      !nb::steal(PyContextVar_Set(range_variable, nb::int_(range).ptr()))) {
+    throw nb::python_error();
+  }
 }
 
 }  // namespace devhal::python

@@ -10,11 +10,16 @@
 
 namespace devhal::python {
 
+using namespace nb::literals;
+
 void bind_diagnostics(nb::module_& module) {
-  module.def("op_cache_info", [] {
-    const OpCacheInfo info = op_cache_info();
-    return std::tuple(info.size, info.capacity, info.hits, info.misses, info.evictions);
-  });
+  module.def(
+      "op_cache_info",
+      [] {
+        const OpCacheInfo info = op_cache_info();
+        return std::tuple(info.size, info.capacity, info.hits, info.misses, info.evictions);
+      },
+      "The op cache's size, capacity, hits, misses and evictions.");
   module.def(
       "last_error", []()->Returned<"str | None"> {
         const std::optional<std::string> text = last_error();
@@ -23,12 +28,16 @@ void bind_diagnostics(nb::module_& module) {
       },
       "The message of the latest error, of the process or of this thread as `err_msg_mode` says.\n"
       "\nNone if there has been none. Reading it does not clear it.");
-  module.def("configure_before_start",
-             [](const std::vector<std::pair<std::string, std::string>>& changes, Device device) {
-               Settings settings;
-               for (const auto& [key, text] : changes) settings.set(key, text);
-               configure_before_start(settings, device.type());
-             });
+  module.def(
+      "configure_before_start",
+      [](const std::vector<std::pair<std::string, std::string>>& changes, Device device) {
+        Settings settings;
+        for (const auto& [key, text] : changes) settings.set(key, text);
+        configure_before_start(settings, device.type());
+      },
+      "changes"_a, "device"_a,
+      "Apply settings, as pairs of key and text, that must precede the first use of a device's "
+      "driver.");
 }
 
 }  // namespace devhal::python

@@ -83,13 +83,14 @@ constexpr detail::Frontend kFrontend{
             invoke(nb::module_::import_("devhal._frames").attr("collect_garbage"));
           });
         },
-    .call_site = []() noexcept -> std::uint32_t {
+    .call_stack = [](std::size_t depth) noexcept -> detail::CallStack {
       try {
-        return holds_gil() ? running_line() : 0;
+        return holds_gil() ? running_lines(depth) : detail::CallStack();
       } catch (const std::exception&) {
-        return 0;
+        return {};
       }
     },
+    .trace_range = []() noexcept -> std::uint64_t { return holds_gil() ? running_range() : 0; },
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "arrays.h"
+#include "call_site.h"
 #include "devhal/error.h"
 #include "errors.h"
 #include "native_call.h"
@@ -70,10 +71,7 @@ struct PythonCall {
     nb::list views;
     const std::shared_ptr<detail::Holds> held = std::move(holds);  // It ends before the views do.
     try {
-      if (detail::is_tracing()) {
-        const std::string name = attribute_text(callable.get(), "__name__");
-        if (!name.empty()) detail::name_running_function(name);
-      }
+      if (detail::is_tracing()) detail::name_running_function(function_name(callable.get()));
       for (const Tensor& tensor : reads) views.append(view_of(tensor, false));
       for (const Tensor& tensor : writes) views.append(view_of(tensor, true));
       if (rest) views.extend(nb::handle(rest.get()));

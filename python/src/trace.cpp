@@ -3,13 +3,11 @@
 #include <nanobind/stl/optional.h>
 
 #include <algorithm>
-#include <memory>
-#include <thread>
 #include <vector>
 
 #include "arguments.h"
+#include "call_site.h"
 #include "devhal/detail/frontend.h"
-#include "devhal/error.h"
 
 namespace devhal::python {
 
@@ -18,21 +16,30 @@ using namespace nb::literals;
 namespace {
 
 /// The `with` block that `trace_range` returns. It may be entered again, within itself, and by
-/// several threads at once.
+/// several threads or tasks at once.
 struct RangeBlock {
   struct Entry {
-    std::thread::id thread;
-    std::shared_ptr<TraceRange> range;
+    std::uint64_t range;  ///< 0 if no trace is on.
+    std::uint64_t outer;
   };
 
-  void enter() { open.push_back({std::this_thread::get_id(), std::make_shared<TraceRange>(name)}); }
+  void enter() {
+    const std::uint64_t outer = running_range();
+    const Entry entry = open.emplace_back(Entry{detail::begin_range(name, outer), outer});
+    if (entry.range != 0) set_running_range(entry.range);
+  }
 
-  /// A generator may leave on another thread than it entered on.
+  /// A generator may leave out of order, or on another thread. The task that entered then keeps the
+  /// number of a range that has ended, which takes in no more work.
   void leave() {
-    if (open.empty()) throw ValueError("trace_range: this block is not open");
-    const auto own =
-        std::ranges::find(open.rbegin(), open.rend(), std::this_thread::get_id(), &Entry::thread);
-    open.erase(std::prev(own != open.rend() ? own.base() : open.end()));
+    if (open.empty()) return;
+    const std::uint64_t running = running_range();
+    const auto own = std::ranges::find(open.rbegin(), open.rend(), running, &Entry::range);
+    const auto place = std::prev(own != open.rend() ? own.base() : open.end());
+    const Entry entry = *place;
+    open.erase(place);
+    detail::end_range(entry.range);
+    if (entry.range != 0 && entry.range == running) set_running_range(entry.outer);
   }
 
   std::string name;
@@ -47,28 +54,34 @@ std::size_t limit_from(nb::handle text) {
 }  // namespace
 
 void bind_trace(nb::module_& module) {
-  nb::class_<Trace>(module, "Recording")
+  nb::class_<Trace>(module, "Recording",
+                    "A trace that is on, or has been; `devhal.trace` wraps it.")
       .def(
           "__init__",
           [](Trace* self, const nb::bytes& path, nb::handle limit) {
             new (self) Trace(std::string(path.c_str(), path.size()), limit_from(limit));
           },
-          "path"_a, "limit"_a.none())
-      .def("stop", &Trace::stop, "timeout"_a.none())
+          "path"_a, "limit"_a.none(), "Start to record, in at most `limit` of memory.")
+      .def("stop", &Trace::stop, "timeout"_a.none(),
+           "Wait up to `timeout` seconds for the queued work, and write the file.")
       .def_prop_ro(
           "summary",
-          [](const Trace& self) { return nb::bytes(self.summary().data(), self.summary().size()); })
-      .def_prop_ro("dropped", &Trace::dropped);
+          [](const Trace& self) { return nb::bytes(self.summary().data(), self.summary().size()); },
+          "The summary in UTF-8. Empty until `stop`.")
+      .def_prop_ro("dropped", &Trace::dropped, "How many events are missing from the file.");
 
   nb::class_<RangeBlock>(module, "Range", "What `trace_range` returns, for use in `with`.")
-      .def("__enter__", &RangeBlock::enter)
-      .def("__exit__", [](RangeBlock& self, const nb::args& /*exception*/) { self.leave(); });
+      .def("__enter__", &RangeBlock::enter, "Begin the range.")
+      .def(
+          "__exit__", [](RangeBlock& self, const nb::args& /*exception*/) { self.leave(); },
+          "exception"_a, "End the range.");
   module.def(
       "trace_range",
       [](Annotated<"str"> name) { return RangeBlock{as_text("trace_range", "name", name), {}}; },
       "name"_a,
       "Name a `with` block in the timeline that `trace` records.\n\n"
-      "It shows on the thread's track, or in a launched function on the stream's.");
+      "It shows on the thread's track, or in a launched function on the stream's. Each\n"
+      "stream also shows the span of the work that this thread or task queues in the block.");
 }
 
 }  // namespace devhal::python

@@ -13,6 +13,8 @@
 #include <memory>
 #include <system_error>
 
+#include "base/unicode.h"
+
 namespace devhal::detail {
 namespace {
 
@@ -28,25 +30,6 @@ int write_all(int file, std::string_view bytes) {
     if (written > 0) bytes.remove_prefix(written);
   }
   return 0;
-}
-
-/// The length of the UTF-8 character that `text` begins with, or 0 if that is not one.
-std::size_t character_length(std::string_view text) {
-  const auto byte = [&](std::size_t at) {
-    return at < text.size() ? static_cast<unsigned char>(text[at]) : 0;
-  };
-  const int first = byte(0);
-  if (first < 0x80) return 1;
-  if (first < 0xC2 || first > 0xF4) return 0;
-  // Overlong forms, surrogates and what is beyond U+10FFFF show in the second byte.
-  const int least = first == 0xE0 ? 0xA0 : first == 0xF0 ? 0x90 : 0x80;
-  const int most = first == 0xED ? 0x9F : first == 0xF4 ? 0x8F : 0xBF;
-  if (byte(1) < least || byte(1) > most) return 0;
-  const std::size_t length = first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
-  for (std::size_t at = 2; at < length; ++at) {
-    if ((byte(at) & 0xC0) != 0x80) return 0;
-  }
-  return length;
 }
 
 }  // namespace

@@ -64,6 +64,13 @@ class Observer {
                                const Layouts& /*layouts*/) noexcept {}
   /// The user makes a stream, which is locked, wait for a point that `moment` stands for.
   virtual void stream_waits(Timeline& /*stream*/, Point /*source*/, const Moment& /*moment*/) {}
+  /// This thread has left the work at `point` to the stream's thread. The stream is locked.
+  virtual void held_back(Point /*point*/) noexcept {}
+  /// The stream's thread is about to give the work at `point` to the driver.
+  virtual void issuing(Point /*point*/) noexcept {}
+  /// The work that this thread is issuing has been given a core by the CPU driver, or gives it up.
+  virtual void core_taken() noexcept {}
+  virtual void core_left() noexcept {}
   /// The stream's issuer has given work to the driver. `began` is 0 if nobody was observing then.
   virtual void issued(Point /*point*/, const char* /*name*/, Ticks /*began*/) noexcept {}
 

@@ -2,6 +2,7 @@
 
 #include "base/last_error.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "stream/failures.h"
 
 namespace devhal::detail {
@@ -97,7 +98,8 @@ void Issuer::keep_error(const char* name, Uses uses, std::uint64_t seq,
                         const Layouts& layouts) noexcept {
   std::exception_ptr error = std::current_exception();
   if (device_.fail_if_fatal(error)) return set_poison(uses, device_.fault());
-  std::string message = concat(name, " failed on ", progress_.label(), ": ", describe(error));
+  std::string message =
+      concat(name, " failed on ", progress_.label(), ": ", printable(describe(error), "\n\t"));
   notify_all(&Observer::work_failed, progress_, name, uses, layouts, message);
   note_error(message);
   set_poison(uses, add_failure({&progress_, seq}, std::move(message), std::move(error)));

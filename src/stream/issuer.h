@@ -72,6 +72,11 @@ class Issuer {
   /// Returns true, and poisons the outputs, if the work must not run.
   bool skip(const char* name, Uses uses, std::uint64_t seq);
   void mark_last_op() noexcept;
+  /// Returns the time at which the work begins.
+  Ticks begin_observed(std::uint64_t seq) {
+    if (on_stream_thread()) notify(&Observer::issuing, Point{&progress_, seq});
+    return ticks_now();
+  }
 
   Progress& progress_;
   DeviceState& device_;
@@ -99,7 +104,7 @@ void Issuer::issue(const char* name, Uses uses, std::uint64_t seq, const Payload
       Point point;
       const char* name;
       Ticks began;
-    } timed{{&progress_, seq}, name, observed() ? ticks_now() : 0};
+    } timed{{&progress_, seq}, name, observed() ? begin_observed(seq) : 0};
     if constexpr (Payload::kKind == WorkKind::native_call) {
       if (payload.began != 0) timed.began = payload.began;
     }

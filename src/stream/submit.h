@@ -50,6 +50,7 @@ template <class Payload>
   if (!direct) {
     if (has_prelude) thread_.add_waits(waits, WaitFor::bytes);
     thread_.add(std::move(command));
+    notify(&Observer::held_back, point);
     thread_.announce(point.seq);
     return point;
   }

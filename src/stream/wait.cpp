@@ -39,13 +39,14 @@ void refuse_on_stream_thread(const char* action) {
 void Unlocked::unlock() noexcept {
   const Frontend* front = frontend();
   if (front == nullptr) return;
-  const std::uint32_t site = observed() ? front->call_site() : 0;
+  const Caller caller =
+      observed() ? Caller{front->call_stack(observed_depth), front->trace_range()} : Caller{};
   token_ = front->unlock();
-  if (token_ != nullptr) site_while_unlocked = site;
+  if (token_ != nullptr) caller_while_unlocked = caller;
 }
 
 void Unlocked::relock() noexcept {
-  site_while_unlocked = 0;
+  caller_while_unlocked = {};
   frontend()->relock(token_);
 }
 

@@ -20,9 +20,16 @@ inline const Frontend* frontend() { return installed_frontend.load(std::memory_o
 inline constinit thread_local Timeline* own_stream = nullptr;
 inline bool on_stream_thread() { return own_stream != nullptr; }
 
-/// While this thread has released the front end's lock, and anything is observed: the front end's
-/// call site from before that. Otherwise 0.
-inline constinit thread_local std::uint32_t site_while_unlocked = 0;
+/// What the front end says of the running task.
+struct Caller {
+  CallStack stack;
+  std::uint64_t trace_range;
+};
+/// While this thread has released the front end's lock, and anything is observed: the caller from
+/// before that. Otherwise zeros.
+inline constinit thread_local Caller caller_while_unlocked{};
+/// How many lines of that stack the observers need.
+inline constinit std::atomic<std::size_t> observed_depth{1};
 
 [[noreturn]] void refuse_on_stream_thread(const char* action);
 /// Throws DeviceError on a stream's thread, where submitting or waiting could deadlock.

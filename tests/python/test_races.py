@@ -46,7 +46,7 @@ def test_the_report_names_ops_streams_lines_bytes_and_the_fix():
         (second := here(), x[2:] * 2)
     one, two = (f"stream {s.id} '{s.name}' of {DEVICE.device_type}:0" for s in (producer, consumer))
     test = test_the_report_names_ops_streams_lines_bytes_and_the_fix.__name__
-    assert str(caught.value).splitlines() == [
+    assert [line for line in str(caught.value).splitlines() if "called from" not in line] == [
         f"race on bytes [8, 16) of a block of 32 B on {DEVICE.device_type}:0",
         f"  first:  copy_ writes bytes [0, 16) on {one}, at {first} in {test}",
         f"  second: mul reads bytes [8, 32) on {two}, at {second} in {test}",

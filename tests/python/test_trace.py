@@ -194,13 +194,14 @@ def test_the_summary_agrees_with_the_file_on_busy_time_and_overlap(path, togethe
             if not together:
                 stream.synchronize()
     a, b = Timeline(path).find(name="launch work")
-    span = min(a["dur"] + b["dur"], max(a["end"], b["end"]) - min(a["ts"], b["ts"]))
+    busy = [each["dur"] - each.get("args", {}).get("preempted", 0) for each in (a, b)]
+    span = min(sum(busy), max(a["end"], b["end"]) - min(a["ts"], b["ts"]))
     overlap = float(re.search(r"Overlap: (.*?)x", trace.summary())[1])
-    assert overlap == pytest.approx((a["dur"] + b["dur"]) / span, abs=0.006)
-    assert (overlap > 1) == together
-    for each in (a, b):
-        busy = re.search(rf"([\d.]+) ms .* 1  {each['track']}", trace.summary())[1]
-        assert float(busy) == pytest.approx(each["dur"] / 1000, abs=0.006)
+    assert overlap == pytest.approx(sum(busy) / span, abs=0.006)
+    assert (max(a["ts"], b["ts"]) < min(a["end"], b["end"])) == together
+    for each, time_busy in zip((a, b), busy, strict=True):
+        shown, unit = re.search(rf"([\d.]+) (.)s .* 1  {each['track']}", trace.summary()).groups()
+        assert float(shown) == pytest.approx(time_busy / {"u": 1, "m": 1000}[unit], abs=0.006)
         assert each["dur"] > 9_900
 
 

@@ -70,7 +70,12 @@ DEVHAL_API std::vector<Device> first_devices();
 DEVHAL_API std::uint32_t add_site(const std::string& file, int line, const std::string& function);
 
 DEVHAL_API bool is_tracing() noexcept;
-/// From a launched function: gives it a name in the trace.
+/// Begins a range of the trace, within the range `outer` if that is not 0. Returns its number, or 0
+/// if it is not recorded.
+DEVHAL_API std::uint64_t begin_range(std::string_view name, std::uint64_t outer) noexcept;
+/// Any thread may end a range, in any order.
+DEVHAL_API void end_range(std::uint64_t range) noexcept;
+/// From a launched function that has got the interpreter's lock: gives it a name in the trace.
 DEVHAL_API void name_running_function(std::string_view name);
 /// Reads "4096" or "512MiB". Throws ValueError, which begins with `what`.
 DEVHAL_API std::size_t parse_size(std::string_view what, std::string_view text);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "devhal/export.h"
@@ -9,6 +11,11 @@
 namespace devhal::detail {
 
 class Selection;
+
+/// A running line and the lines that called it, outwards, as numbers from `add_site`; then zeros.
+using CallStack = std::array<std::uint32_t, 4>;
+/// Stands for the running line of a thread that runs only libraries' code.
+inline constexpr std::uint32_t kLibrarySite = 1;
 
 /// How the runtime lives with an interpreter. Any thread may call each of these, whether or not
 /// the interpreter knows it.
@@ -22,8 +29,10 @@ struct Frontend {
   void (*check_interrupt)();
   /// Frees what it can, before an allocation fails.
   void (*collect_garbage)();
-  /// The user's running line, from `add_site`, or 0. Runs none of the user's code.
-  std::uint32_t (*call_site)() noexcept;
+  /// Up to `depth` of the user's running lines. Runs none of the user's code.
+  CallStack (*call_stack)(std::size_t depth) noexcept;
+  /// The running task's innermost range, from `begin_range`, or 0. Takes no lock.
+  std::uint64_t (*trace_range)() noexcept;
 };
 
 /// `frontend` must live for ever.

@@ -28,7 +28,7 @@ def _ended_by_running_out(path: str) -> bool:
     """Whether the uncaught error, or its cause, wrote this file. It may have come from a worker."""
     error = getattr(sys, "last_value", None)
     return any(
-        text.endswith(f"\nsnapshot: {path}")
+        text.endswith(f"\nsnapshot: {printable(path)}")
         for each in (error, getattr(error, "__cause__", None))
         if isinstance(each, MemoryError)
         for text in (str(each), devhal.last_error() or "")  # NumPy's error has its own text.

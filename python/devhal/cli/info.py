@@ -83,7 +83,8 @@ def _as_text(report: dict[str, Any]) -> str:
             lines += ["", f"{target['target']}: not available", f"  {cause or remedy}"]
             lines += [f"  to get it: {remedy}"] if cause else []
     if report["variables"]:
-        lines += ["", "Variables", *(f"  {k}={v}" for k, v in report["variables"].items())]
+        lines += ["", "Variables"]
+        lines += [f"  {k}={v}".replace("\n", "\\n") for k, v in report["variables"].items()]
     return "\n".join(lines)
 
 

@@ -10,7 +10,6 @@ import pkgutil
 import runpy
 import signal
 import sys
-import threading
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
@@ -34,18 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-m", dest="module", action="store_true", help="PROGRAM is a module")
     parser.add_argument("program", metavar="PROGRAM", help="a Python file")
     parser.add_argument("arguments", metavar="...", nargs=argparse.REMAINDER, help="its arguments")
-
-
-def _use_the_pool_in_every_thread() -> None:
-    handler = _core.numpy_handler()
-    _core.set_numpy_handler(handler)
-
-    # NumPy keeps the handler in a context variable, which a new thread does not inherit.
-    def on_first_call(*_: object) -> None:
-        sys.setprofile(None)
-        _core.set_numpy_handler(handler)
-
-    threading.setprofile(on_first_call)
 
 
 def _report(process: int, stats: bool) -> None:
@@ -109,7 +96,7 @@ def run(arguments: argparse.Namespace) -> None:
         _run_snapshot.record(arguments.snapshot)
     atexit.register(_report, os.getpid(), arguments.stats)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    _use_the_pool_in_every_thread()
+    _core.pool_all_numpy_arrays()
 
     sys.argv = [program, *arguments.arguments]
     try:

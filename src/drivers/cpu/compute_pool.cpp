@@ -1,5 +1,6 @@
 #include "drivers/cpu/compute_pool.h"
 
+#include "core/observer.h"
 #include "drivers/cpu/scheduler.h"
 
 namespace devhal::detail::cpu {
@@ -20,11 +21,16 @@ Team::Team(ComputePool& pool, int priority) : priority_(priority) {
   Scheduler& scheduler = *pool.scheduler_;
   if (scheduler.halted_by_this_thread()) return;  // An exit handler may still compute.
   width_ = scheduler.enter(priority);
+  notify(&Observer::core_taken);
   entered_ = std::chrono::steady_clock::now();
   scheduler_ = &scheduler;
 }
 
 void Team::share(std::int64_t chunks, ChunkBody body) { scheduler_->run(priority_, chunks, body); }
-void Team::leave() noexcept { scheduler_->leave(std::chrono::steady_clock::now() - entered_); }
+
+void Team::leave() noexcept {
+  notify(&Observer::core_left);
+  scheduler_->leave(std::chrono::steady_clock::now() - entered_);
+}
 
 }  // namespace devhal::detail::cpu

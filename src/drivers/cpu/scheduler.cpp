@@ -10,6 +10,8 @@
 #include <mutex>
 #include <utility>
 
+#include "core/observer.h"
+
 namespace devhal::detail::cpu {
 namespace {
 
@@ -203,10 +205,14 @@ void Scheduler::run(int priority, std::int64_t chunks, ChunkBody body) {
     body(0);
     do {
       if (!outranked(caller_rank(priority)) || job.unclaimed() == 0) continue;
-      Section inner(*this);
-      --taken_;
-      Waiter waiter{caller_rank(priority), true};
-      wait_for_seat(inner, waiter);
+      notify(&Observer::core_left);
+      {
+        Section inner(*this);
+        --taken_;
+        Waiter waiter{caller_rank(priority), true};
+        wait_for_seat(inner, waiter);
+      }
+      notify(&Observer::core_taken);
     } while (job.run_one());
   });
   unlink(jobs_, job);

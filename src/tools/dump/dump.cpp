@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/last_error.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "runtime/settings.h"
 #include "stream/stream_state.h"
 #include "tools/dump/npy.h"
@@ -104,10 +105,10 @@ std::string dump(const char* op, const std::string& stream, const std::string& e
                ",\n  \"error\": ", json_string(error.substr(0, kMostErrorBytes)),
                ",\n  \"operands\": [", operands(folder), "]\n}\n");
     write_file(concat(folder, "/", kManifestName), {manifest});
-    return "\ndump: " + folder;
+    return "\ndump: " + printable(folder);
   } catch (const std::exception& obstacle) {
     if (!folder.empty()) remove_dump(folder);
-    return concat("\nno dump: ", obstacle.what());
+    return concat("\nno dump: ", printable(obstacle.what()));
   }
 }
 

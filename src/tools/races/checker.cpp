@@ -137,7 +137,7 @@ struct Call {
 /// Notes an access. If it races with an earlier one, and the stream's device is checked, throws
 /// RaceError instead.
 void check(StreamState& stream, const char* op, Uses uses, Actor actor) {
-  const Site site = current_site();
+  const CallStack stack = current_stack();
   Call call(stream);
   Strand& strand = call.strand;
   if (actor == Actor::host) {  // It may use what its own open `access` block has waited for.
@@ -147,7 +147,7 @@ void check(StreamState& stream, const char* op, Uses uses, Actor actor) {
   }
   const std::uint64_t count = strand.clock[strand.index] + 1;
   const auto touch = [&](const Use& use) {
-    return Touch{use.range, op, count, strand.index, call.host.id, site, use.access};
+    return Touch{use.range, op, count, strand.index, call.host.id, stack, use.access};
   };
   for (const Use& use : uses) {
     if (use.range.empty()) continue;
@@ -191,6 +191,7 @@ struct Checker final : Observer {
       state->recent = {};
     }
     set_active(!state->checked.empty());
+    observed_depth = active() ? CallStack().size() : 1;
   }
 
   void stream_closed(Timeline& stream) noexcept override {

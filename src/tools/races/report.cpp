@@ -1,5 +1,7 @@
 #include "tools/races/report.h"
 
+#include <utility>
+
 #include "base/text.h"
 #include "stream/device_state.h"
 
@@ -13,8 +15,13 @@ std::string describe(const Race& race) {
                     : concat("bytes [", range.begin, ", ", range.end, ")");
   };
   const auto line = [&](const Touch& touch, const std::string& stream) {
-    return concat(touch.op, touch.access == Access::write ? " writes " : " reads ",
-                  bytes(touch.range), " on ", stream, ", at ", describe_site(touch.site));
+    std::string text = concat(touch.op, touch.access == Access::write ? " writes " : " reads ",
+                              bytes(touch.range), " on ", stream);
+    const char* before = ", at ";
+    for (const std::string& place : describe_stack(touch.stack)) {
+      text += concat(std::exchange(before, "\n            called from "), place);
+    }
+    return text;
   };
   const ByteRange both{std::max(race.first.range.begin, race.second.range.begin),
                        std::min(race.first.range.end, race.second.range.end)};

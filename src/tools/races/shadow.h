@@ -14,7 +14,7 @@ struct Touch {
   std::uint64_t count = 0;  ///< Its number in its strand.
   std::uint32_t strand = 0;
   std::uint32_t thread = 0;  ///< Which submitted it.
-  Site site = 0;
+  CallStack stack{};
   Access access = Access::read;
 
   friend bool operator==(const Touch&, const Touch&) = default;

@@ -3,9 +3,11 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include <array>
 #include <cerrno>
@@ -13,6 +15,7 @@
 #include <filesystem>
 #include <map>
 #include <sstream>
+#include <utility>
 
 #include "base/text.h"
 
@@ -63,9 +66,13 @@ bool is_library_header(std::string_view file) {
   return file.find("include/devhal/") != file.npos || file.find("include/c++/") != file.npos;
 }
 
+bool is_library_binary(std::string_view path) {
+  return path.find("/libc.so") != path.npos || path.find("/libstdc++.so") != path.npos;
+}
+
 struct Call {
   std::string offset;
-  SiteInfo* info;
+  CallSource* source;
 };
 
 /// For each address, addr2line prints it, then a function and a place for each level of inlining.
@@ -73,25 +80,67 @@ void read_line_tables(const std::string& binary, const std::vector<Call>& calls)
   std::vector<std::string> command = {"addr2line", "-aifC", "-e", binary};
   for (const Call& call : calls) command.push_back(call.offset);
   std::istringstream lines(output_of(std::move(command)));
-  SiteInfo* info = nullptr;
+  CallSource* source = nullptr;
   auto next = calls.begin();
   for (std::string function, place; std::getline(lines, function);) {
     if (function.starts_with("0x")) {
-      info = next == calls.end() ? nullptr : next++->info;
+      source = next == calls.end() ? nullptr : next++->source;
+      if (source != nullptr) source->in_library = true;  // Until a line of the user's is read.
       continue;
     }
-    if (!std::getline(lines, place) || info == nullptr || is_library_header(place)) continue;
+    if (!std::getline(lines, place) || source == nullptr || is_library_header(place)) continue;
+    SiteInfo& info = std::exchange(source->in_library, false)
+                         ? source->lines.front()
+                         : source->lines.emplace_back(SiteInfo{binary, 0, ""});
     const std::size_t colon = place.rfind(':');
-    if (colon != place.npos) std::from_chars(&place[colon + 1], &place[place.size()], info->line);
-    if (info->line != 0) info->file = place.substr(0, colon);
-    if (function != "??") info->function = function;
-    info = nullptr;
+    if (colon != place.npos) std::from_chars(&place[colon + 1], &place[place.size()], info.line);
+    if (info.line != 0) info.file = place.substr(0, colon);
+    if (function != "??") info.function = function;
   }
+}
+
+/// Both are 0 if the stack cannot be found.
+struct StackBounds {
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+};
+
+[[gnu::noinline]] StackBounds find_stack() noexcept {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
+  void* lowest = nullptr;
+  std::size_t bytes = 0;
+  pthread_attr_getstack(&attributes, &lowest, &bytes);
+  pthread_attr_destroy(&attributes);
+  const auto begin = reinterpret_cast<std::uintptr_t>(lowest);
+  return {begin, begin + bytes};
+}
+
+struct Unwinding {
+  const std::uintptr_t* slot;  ///< The first that is wanted, and then the latest that was found.
+  std::size_t count;
+  std::vector<NativeFrame> frames = {};
+};
+
+/// On x86-64 a call leaves its return address just below the callee's frame address. Where that
+/// does not hold, no frame is found.
+[[gnu::no_sanitize_address]] _Unwind_Reason_Code note_frame(_Unwind_Context* context, void* data) {
+  auto& [latest, count, frames] = *static_cast<Unwinding*>(data);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const auto* slot = reinterpret_cast<const std::uintptr_t*>(_Unwind_GetCFA(context)) - 1;
+  if (frames.empty() && slot != latest) return slot < latest ? _URC_NO_REASON : _URC_END_OF_STACK;
+  const std::uintptr_t address = _Unwind_GetIP(context);
+  if (address == 0 || *slot != address) return _URC_END_OF_STACK;
+  if (!frames.empty()) frames.back().words = static_cast<std::uint32_t>(slot - latest);
+  if (frames.size() == count) return _URC_END_OF_STACK;
+  frames.push_back({address, 0});
+  latest = slot;
+  return _URC_NO_REASON;
 }
 
 }  // namespace
 
-[[gnu::noinline, gnu::no_sanitize_address]] std::uintptr_t native_caller() noexcept {
+[[gnu::noinline, gnu::no_sanitize_address]] const std::uintptr_t* native_return_slot() noexcept {
   struct Frame {
     const Frame* caller;
     std::uintptr_t return_address;
@@ -102,34 +151,50 @@ void read_line_tables(const std::string& binary, const std::vector<Call>& calls)
     // The lower layers keep no frame pointers, in case one of them is in the chain.
     const std::uintptr_t size =
         reinterpret_cast<std::uintptr_t>(frame->caller) - reinterpret_cast<std::uintptr_t>(frame);
-    if (size == 0 || size > kLargestFrame || size % alignof(Frame) != 0) return 0;
+    if (size == 0 || size > kLargestFrame || size % alignof(Frame) != 0) return nullptr;
     frame = frame->caller;
   }
-  return frame->return_address;
+  return &frame->return_address;
 }
 
-std::vector<SiteInfo> locate_calls(const std::vector<std::uintptr_t>& addresses) {
-  std::vector<SiteInfo> infos(addresses.size());
+std::vector<NativeFrame> unwind_from(const std::uintptr_t* slot, std::size_t count) {
+  Unwinding unwinding{slot, count};
+  unwinding.frames.reserve(count);  // Nothing may throw through the unwinder.
+  _Unwind_Backtrace(note_frame, &unwinding);
+  return std::move(unwinding.frames);
+}
+
+const std::uintptr_t* outer_slot(const std::uintptr_t* slot, std::uint32_t words) noexcept {
+  static thread_local const StackBounds stack = find_stack();
+  const auto from = reinterpret_cast<std::uintptr_t>(slot);
+  const bool inside = from >= stack.begin && from + words * sizeof *slot < stack.end;
+  return words != 0 && inside ? slot + words : nullptr;
+}
+
+std::vector<CallSource> locate_calls(const std::vector<std::uintptr_t>& addresses) {
+  std::vector<CallSource> sources(addresses.size());
   std::map<std::string, std::vector<Call>> by_binary;
   for (std::size_t i = 0; i < addresses.size(); ++i) {
+    SiteInfo& info = sources[i].lines.emplace_back();
     const std::uintptr_t call = addresses[i] - 1;
     Dl_info symbol;
     link_map* binary = nullptr;
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     if (dladdr1(reinterpret_cast<void*>(call), &symbol, reinterpret_cast<void**>(&binary),
                 RTLD_DL_LINKMAP) == 0) {
-      infos[i].file = hexadecimal(call);
+      info.file = hexadecimal(call);
       continue;
     }
     std::string path = binary->l_name;
     std::error_code ignored;
     if (path.empty()) path = std::filesystem::read_symlink("/proc/self/exe", ignored);
     const std::string offset = hexadecimal(call - binary->l_addr);
-    infos[i].file = concat(path, "+", offset);
-    by_binary[path].push_back({offset, &infos[i]});
+    info.file = concat(path, "+", offset);
+    sources[i].in_library = is_ours(call) || is_library_binary(path);
+    if (!sources[i].in_library) by_binary[path].push_back({offset, &sources[i]});
   }
   for (const auto& [path, calls] : by_binary) read_line_tables(path, calls);
-  return infos;
+  return sources;
 }
 
 }  // namespace devhal::detail

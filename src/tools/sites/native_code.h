@@ -15,12 +15,28 @@ struct SiteInfo {
   std::string function;
 };
 
-/// The address to which this library will return, or 0. It follows the frame pointers of the
-/// library's own frames, which costs a hundredth of what unwinding does.
-std::uintptr_t native_caller() noexcept;
+/// Where on this thread's stack the address is kept to which this library will return, or null. It
+/// follows the frame pointers of the library's own frames, which costs a hundredth of unwinding.
+const std::uintptr_t* native_return_slot() noexcept;
+
+struct NativeFrame {
+  std::uintptr_t address;  ///< Where the frame's function goes on, once its callee returns.
+  std::uint32_t words;     ///< From that return address on the stack to the next, or 0 if unknown.
+};
+
+/// Up to `count` frames outwards from a return slot of this thread, found by unwinding.
+std::vector<NativeFrame> unwind_from(const std::uintptr_t* slot, std::size_t count);
+/// The return slot `words` beyond `slot`, or null if that would not be on this thread's stack.
+const std::uintptr_t* outer_slot(const std::uintptr_t* slot, std::uint32_t words) noexcept;
+
+/// The source of a call: the lines of each function that was inlined there, innermost first.
+struct CallSource {
+  std::vector<SiteInfo> lines;  ///< Never empty.
+  bool in_library = false;      ///< It is all code of devhal, or of the C or C++ library.
+};
 
 /// The calls that return to some addresses, with source lines if their binaries have line tables
 /// and `addr2line` is installed.
-std::vector<SiteInfo> locate_calls(const std::vector<std::uintptr_t>& addresses);
+std::vector<CallSource> locate_calls(const std::vector<std::uintptr_t>& addresses);
 
 }  // namespace devhal::detail

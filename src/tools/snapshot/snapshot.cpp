@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/lifecycle.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "devhal/memory.h"
 #include "runtime/registry.h"
 #include "runtime/settings.h"
@@ -66,9 +67,9 @@ std::string snapshot_out_of_memory(const std::string& path, const std::string& e
     const Unlocked unlocked;
     make_folders(file.substr(0, file.rfind('/')) + "/");
     replace_file(file, json);
-    return "\nsnapshot: " + file;
+    return "\nsnapshot: " + printable(file);
   } catch (const std::exception& obstacle) {
-    return concat("\nno snapshot: ", obstacle.what());
+    return concat("\nno snapshot: ", printable(obstacle.what()));
   }
 }
 
@@ -123,7 +124,8 @@ void save_memory_snapshot(const std::string& path, std::optional<Device> device)
     const Unlocked unlocked;
     replace_file(path, json);
   } catch (const std::system_error& error) {
-    throw ValueError(concat("memory_snapshot: cannot write ", path, ": ", error.code().message()));
+    throw ValueError(
+        concat("memory_snapshot: cannot write ", printable(path), ": ", error.code().message()));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -24,11 +25,17 @@ class Placer {
   void place() {
     add_streams();
     add_work();
+    add_origins();
     for (const Log::Wait& wait : log_.waits) add_wait(wait);
     for (auto& [timeline, streams] : streams_) {
       for (auto& [first, stream] : streams) place_through(stream, UINT64_MAX);
     }
-    for (const Log::Span& span : log_.spans) add_span(span);
+    for (const Log::Pause& pause : log_.pauses) add_pause(pause);
+    for (const auto& [point, nanoseconds] : log_.preemptions) {
+      if (Slice* work = work_at(point)) work->preempted = std::min(nanoseconds, work->busy());
+    }
+    for (const Log::Blocked& blocked : log_.blocked) add_blocked(blocked);
+    for (const Log::Range& range : log_.ranges) add_range(range);
   }
 
  private:
@@ -84,6 +91,32 @@ class Placer {
     for (const Log::DeviceWork& work : log_.device_work) {
       if (const Stream* stream = stream_at(work.point)) {
         add_work(work, work.done + offsets[*stream->track->device]);
+      }
+    }
+  }
+
+  /// The work from `first` through `last`, which are points of one stream.
+  std::span<Slice> work_in(Point first, std::uint64_t last) {
+    const Stream* stream = stream_at(first);
+    if (stream == nullptr) return {};
+    const auto begin = std::ranges::lower_bound(stream->seqs, first.seq);
+    const auto end = std::ranges::upper_bound(stream->seqs, last);
+    return std::span(stream->track->work).subspan(begin - stream->seqs.begin(), end - begin);
+  }
+
+  Slice* work_at(Point point) {
+    const std::span<Slice> work = work_in(point, point.seq);
+    return work.empty() ? nullptr : work.data();
+  }
+
+  void add_origins() {
+    std::map<const Timeline*, std::map<std::uint64_t, Site>> origins;
+    for (const auto& [point, site] : log_.origins) origins[point.timeline][point.seq] = site;
+    for (const auto& [timeline, sites] : origins) {
+      for (auto& [first, stream] : streams_[timeline]) {
+        for (std::size_t i = 0; i < stream.seqs.size(); ++i) {
+          stream.track->work[i].site = last_before(sites, stream.seqs[i] + 1);
+        }
       }
     }
   }
@@ -179,20 +212,52 @@ class Placer {
     if (placed.duration() > kShortest) stream->stalls[wait.after.seq] = &placed;
   }
 
-  void add_span(const Log::Span& span) {
-    const Time begin = chart_.time_of(span.begin);
-    Slice slice{begin, std::max(chart_.time_of(span.end), begin + kShortest), span.name.c_str(),
-                span.blocked ? Slice::Kind::blocked : Slice::Kind::range, span.site};
-    blame(slice, span.awaited);
-    if (const Stream* stream = stream_at(span.inside)) {
-      return stream->track->others.push_back(slice);
-    }
-    Track*& track = threads_[span.thread];
+  void add_pause(const Log::Pause& pause) {
+    Slice* work = work_at(pause.point);
+    if (work == nullptr) return;
+    Slice slice{chart_.time_of(pause.begin), chart_.time_of(pause.end), pause.name,
+                Slice::Kind::pause, work->site};
+    slice.within_work = slice.begin >= work->begin;
+    slice.end = std::min(slice.end, slice.within_work ? work->end : work->begin);
+    if (slice.duration() < kShortest) return;
+    if (slice.within_work) work->paused += slice.duration();
+    stream_at(pause.point)->track->others.push_back(slice);
+  }
+
+  Slice make_slice(Ticks begin, Ticks end, const char* name, Slice::Kind kind, Site site) const {
+    const Time from = chart_.time_of(begin);
+    return {from, std::max(chart_.time_of(end), from + kShortest), name, kind, site};
+  }
+
+  Track& thread_track(int thread) {
+    Track*& track = threads_[thread];
     if (track == nullptr) {
       track = &chart_.tracks.emplace_back();
-      track->name = span.thread == getpid() ? "main thread" : concat("thread ", span.thread);
+      track->name = thread == getpid() ? "main thread" : concat("thread ", thread);
     }
-    track->others.push_back(slice);
+    return *track;
+  }
+
+  void add_blocked(const Log::Blocked& blocked) {
+    Slice slice =
+        make_slice(blocked.begin, blocked.end, blocked.action, Slice::Kind::blocked, blocked.site);
+    blame(slice, blocked.awaited);
+    thread_track(blocked.thread).others.push_back(slice);
+  }
+
+  void add_range(const Log::Range& range) {
+    if (range.end == 0) return;
+    const char* name = range.name.c_str();
+    const Stream* inside = stream_at(range.inside);
+    (inside != nullptr ? *inside->track : thread_track(range.thread))
+        .others.push_back(make_slice(range.begin, range.end, name, Slice::Kind::range, range.site));
+    for (const auto& [stream, seqs] : range.work) {
+      const Point first{stream.first, seqs.first};
+      const std::span<Slice> work = work_in(first, seqs.last);
+      if (work.empty()) continue;
+      stream_at(first)->track->others.push_back(
+          {work.front().begin, work.back().end, name, Slice::Kind::range_work, range.site});
+    }
   }
 
   Chart& chart_;
@@ -209,6 +274,8 @@ std::string Slice::cause() const {
   if (unfinished) text = concat("unfinished work on ", text);
   return through != nullptr ? concat(text, ", through ", through->name) : text;
 }
+
+bool Slice::has_users_line() const { return site != 0 && site != kLibrarySite; }
 
 Chart::Chart(const Log& recorded) : log(recorded) { Placer(*this).place(); }
 

@@ -15,11 +15,15 @@ using Time = std::int64_t;
 struct Track;
 
 struct Slice {
-  enum class Kind : std::uint8_t { work, wait, automatic_wait, blocked, range };
+  /// Of two slices with the same times, that of the earlier kind encloses the other.
+  enum class Kind : std::uint8_t { range_work, work, wait, automatic_wait, blocked, range, pause };
 
   Time duration() const { return end - begin; }
+  /// For how long work really ran.
+  Time busy() const { return duration() - paused - preempted; }
   /// What a wait or a blocked host was waiting for, in words. Needs `on`.
   std::string cause() const;
+  bool has_users_line() const;
 
   Time begin;
   Time end;
@@ -32,6 +36,9 @@ struct Slice {
   const Slice* holds_up = nullptr;   ///< The waiting stream's next work.
   const Track* through = nullptr;    ///< The stream that was named, if it only waited for `on`.
   bool unfinished = false;           ///< What is waited for was not done where the chart stops.
+  bool within_work = false;          ///< Of a pause: it came after its work had begun.
+  Time paused = 0;                   ///< Of work: the pauses within it,
+  Time preempted = 0;                ///< and the time between those in which it had no core.
 };
 
 /// A stream or a host thread.
@@ -56,7 +63,7 @@ struct Chart {
   std::deque<Track> tracks;  ///< The streams, then the threads.
 };
 
-/// Busy times, overlap and the longest stalls, as text.
+/// Busy times by stream and by op, overlap and the longest stalls, as text.
 std::string summarize(const Chart& chart);
 /// The Chrome trace event format, which Perfetto opens.
 std::string chrome_json(const Chart& chart, const std::string& summary);

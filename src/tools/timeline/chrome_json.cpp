@@ -13,8 +13,8 @@ namespace devhal::detail::trace {
 namespace {
 
 constexpr int kVersion = 1;
-constexpr std::array<std::string_view, 5> kCategories = {"work", "wait", "automatic_wait",
-                                                         "blocked", "range"};
+constexpr std::array<std::string_view, 7> kCategories = {
+    "range_work", "work", "wait", "automatic_wait", "blocked", "range", "pause"};
 
 /// The format has processes and threads. Ours are the host, and each device with its streams.
 class Writer : TextBuilder {
@@ -86,7 +86,7 @@ class Writer : TextBuilder {
     slices.reserve(track.work.size() + track.others.size());
     for (const Slice& slice : track.work) slices.push_back(&slice);
     for (const Slice& slice : track.others) slices.push_back(&slice);
-    std::ranges::sort(slices, {}, [](const Slice* slice) {
+    std::ranges::stable_sort(slices, {}, [](const Slice* slice) {
       return std::tuple(slice->begin, -slice->end, slice->kind);
     });
 
@@ -115,17 +115,31 @@ class Writer : TextBuilder {
     }
   }
 
+  const std::string& place(Site site) {
+    const auto [entry, added] = places_.try_emplace(site);
+    if (added) entry->second = json_string(describe_site(site));
+    return entry->second;
+  }
+
   void put_slice(Row row, const Slice& slice) {
     const std::string_view category = kCategories.at(static_cast<std::size_t>(slice.kind));
     begin_event("X", row, slice.begin);
     put(R"(,"dur":)");
     put_time(slice.duration());
-    put(R"(,"cat":")", category, R"(","name":)", json_string(slice.name));
-    if (slice.kind == Slice::Kind::work) return put("},\n");
+    put(R"(,"cat":")", category, R"(","name":)",
+        json_string(slice.kind == Slice::Kind::range_work ? concat(slice.name, " (work)")
+                                                          : slice.name));
+    if (slice.kind == Slice::Kind::work) {
+      if (slice.preempted == 0) return put("},\n");
+      put(R"(,"args":{"preempted":)");
+      put_time(slice.preempted);
+      return put("}},\n");
+    }
 
-    const auto [place, added] = places_.try_emplace(slice.site);
-    if (added) place->second = json_string(describe_site(slice.site));
-    put(R"(,"args":{"at":)", place->second);
+    put(R"(,"args":{"at":)", place(slice.site));
+    if (slice.waits_for != nullptr && slice.waits_for->has_users_line()) {
+      put(R"(,"queued_at":)", place(slice.waits_for->site));
+    }
     if (slice.on != nullptr) put(R"(,"for":)", json_string(slice.cause()));
     if (slice.tensor != nullptr) put(R"(,"tensor":)", json_string(slice.tensor));
     put("}},\n");

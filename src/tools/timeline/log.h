@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/ticks.h"
@@ -44,16 +45,51 @@ struct Log {
     std::string tensor;  ///< What caused an automatic wait. Empty for the user's own.
   };
 
-  /// A user's range, or a time in which the host was blocked.
-  struct Span {
-    std::string name;
+  /// Where the work from `point` on was queued, until the stream's next entry.
+  struct Origin {
+    Point point;
+    Site site;
+  };
+
+  /// A time in which the work at `point` was ready to run, and could not.
+  struct Pause {
+    Point point;
+    const char* name;
+    Ticks begin;
+    Ticks end;
+  };
+
+  /// How long in all the system ran other threads in place of the work at `point`.
+  struct Preemption {
+    Point point;
+    std::int64_t nanoseconds;
+  };
+
+  /// A time in which the host was blocked.
+  struct Blocked {
+    const char* action;
     Ticks begin;
     Ticks end;
     Site site;
-    bool blocked;
-    Point awaited;  ///< If it is known what a blocked host was waiting for.
-    Point inside;   ///< For a range in a launched function.
+    Point awaited;  ///< If it is known.
     int thread;
+  };
+
+  /// A user's range.
+  struct Range {
+    struct Seqs {
+      std::uint64_t first, last;
+    };
+
+    std::string name;
+    Site site;
+    int thread;
+    Point inside;  ///< For a range in a launched function.
+    Range* outer;
+    Ticks begin;
+    Ticks end = 0;  ///< 0 while it is open.
+    /// The work that was queued in it, by each stream's timeline and `first_seq`.
+    std::map<std::pair<Timeline*, std::uint64_t>, Seqs> work = {};
   };
 
   struct Memory {
@@ -78,7 +114,11 @@ struct Log {
   std::vector<Work> work;
   std::deque<DeviceWork> device_work;
   std::deque<Wait> waits;
-  std::deque<Span> spans;
+  std::deque<Origin> origins;
+  std::deque<Pause> pauses;
+  std::deque<Preemption> preemptions;
+  std::deque<Blocked> blocked;
+  std::deque<Range> ranges;
   std::deque<Memory> memory;
   std::set<std::string, std::less<>> names;  ///< Those of `op`s that do not live for ever.
 };

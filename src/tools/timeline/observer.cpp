@@ -8,64 +8,26 @@
 #include "base/lifecycle.h"
 #include "base/text.h"
 #include "devhal/detail/frontend.h"
-#include "devhal/trace.h"
+#include "devhal/error.h"
 #include "runtime/root.h"
 #include "tools/timeline/device_times.h"
+#include "tools/timeline/ranges.h"
 #include "tools/timeline/recording.h"
+#include "tools/timeline/work_timer.h"
 
-namespace devhal {
-namespace detail {
+namespace devhal::detail {
 namespace trace {
 namespace {
 
 /// On a stream's thread: the name that a launched function gave itself, and its number.
 constinit thread_local std::uint64_t named_seq = 0;
 thread_local std::string work_name;
-
-bool knows(const Recording& recording, const StreamState& stream) {
-  return stream.index() < recording.known_streams.size() &&
-         recording.known_streams[stream.index()] == stream.first_seq();
-}
-
-[[gnu::noinline]] void introduce(StreamState& stream) {
-  Log::Stream known{&stream, stream.first_seq(), stream.device().device(), stream.label()};
-  with_recording([&](Recording& recording) {
-    if (knows(recording, stream)) return;
-    recording.known_streams.resize(std::max(recording.known_streams.size(), stream.index() + 1));
-    recording.known_streams[stream.index()] = known.first_seq;
-    if (recording.admit(sizeof known + known.label.size())) {
-      recording.log.streams.push_back(std::move(known));
-    }
-  });
-}
-
-/// The same as `with_recording`, once the recording knows the stream.
-template <class Change>
-void with_stream(StreamState& stream, Change change) {
-  for (bool known = false; !known;) {
-    known = true;
-    with_recording([&](Recording& recording) {
-      known = knows(recording, stream);
-      if (known) change(recording);
-    });
-    if (!known) introduce(stream);
-  }
-}
+thread_local WorkTimer timer;
 
 void add_wait(StreamState& stream, const Log::Wait& wait) {
-  with_stream(stream_of(wait.source), [](Recording& /*recording*/) {});
+  introduce(wait.source);
   with_stream(stream, [&](Recording& recording) {
     if (recording.admit(sizeof wait + wait.tensor.size())) recording.log.waits.push_back(wait);
-  });
-}
-
-void add_span(Log::Span span) {
-  for (const Point point : {span.awaited, span.inside}) {
-    if (point.timeline != nullptr) with_stream(stream_of(point), [](Recording& /*recording*/) {});
-  }
-  with_recording([&](Recording& recording) {
-    if (!recording.admit(sizeof span + span.name.size())) return;
-    recording.log.spans.push_back(std::move(span));
   });
 }
 
@@ -98,16 +60,6 @@ const char* name_of(Recording& recording, const char* op, const std::string& own
                                                   : op;
 }
 
-/// A trace that runs out of memory loses an event, and leaves the program alone.
-template <class Step>
-void or_drop(Step step) noexcept {
-  try {
-    step();
-  } catch (const std::exception&) {
-    with_recording([](Recording& recording) { ++recording.log.dropped; });
-  }
-}
-
 void note_memory(Device device) noexcept {
   or_drop([&] {
     DeviceState* state = find_device(device);
@@ -134,6 +86,28 @@ bool follows(const Use& use, Point source) {
   return found;
 }
 
+/// Notes that the calling thread has queued the work at `point`. The recording knows its stream.
+void note_submission(Recording& recording, Point point, Site site) {
+  StreamState& stream = stream_of(point);
+  if (recording.open_ranges != 0) add_to_ranges(recording, stream, point.seq);
+  Site& last = recording.last_origins[stream.index()];
+  if (std::exchange(last, site) != site && recording.admit(sizeof(Log::Origin))) {
+    recording.log.origins.push_back({point, site});
+  }
+}
+
+void note_pauses(Recording& recording, Point point) {
+  for (const Log::Pause& pause : timer.pauses()) {
+    if (recording.admit(sizeof pause)) recording.log.pauses.push_back(pause);
+  }
+  if (timer.preempted() != 0 && recording.admit(sizeof(Log::Preemption))) {
+    recording.log.preemptions.push_back({point, timer.preempted()});
+  }
+}
+
+/// Whether this thread runs the work of a stream, and does not just hand it to a device.
+bool runs_work() { return on_stream_thread() && stream_of(*own_stream).synchronous(); }
+
 struct Tracer final : Observer {
   /// A stream that had no work leaves its `first_seq` to the next one.
   void stream_closed(Timeline& timeline) noexcept override {
@@ -144,9 +118,31 @@ struct Tracer final : Observer {
     });
   }
 
+  void held_back(Point point) noexcept override {
+    const Site site = current_site();
+    or_drop([&] {
+      with_stream(stream_of(point),
+                  [&](Recording& recording) { note_submission(recording, point, site); });
+    });
+  }
+
+  void issuing(Point point) noexcept override {
+    if (runs_work()) timer.start(point);
+  }
+  void core_taken() noexcept override {
+    if (runs_work()) timer.resume("wait for a core");
+  }
+  void core_left() noexcept override {
+    if (runs_work()) timer.pause();
+  }
+
   void issued(Point point, const char* name, Ticks began) noexcept override {
     StreamState& stream = stream_of(point);
     Log::Work work{point, name, began, ticks_now()};
+    const bool by_submitter = !on_stream_thread();
+    const bool timed = !by_submitter && timer.finish(work);
+    // Nobody waits for work that is complete when its call returns, so its line is not looked up.
+    const Site site = by_submitter && !stream.synchronous() ? current_site() : 0;
     or_drop([&] {
       std::shared_ptr<DeviceTimes> device_times;
       with_stream(stream, [&](Recording& recording) {
@@ -160,6 +156,8 @@ struct Tracer final : Observer {
         } else {
           device_times = recording.device_times;
         }
+        if (by_submitter) note_submission(recording, point, site);
+        if (timed) note_pauses(recording, point);
       });
       if (device_times) device_times->follow(stream, work);
     });
@@ -191,8 +189,11 @@ struct Tracer final : Observer {
   }
 
   void host_blocked(const char* action, Ticks began, Point cause) noexcept override {
-    or_drop(
-        [&] { add_span({action, began, ticks_now(), current_site(), true, cause, {}, gettid()}); });
+    const Log::Blocked blocked{action, began, ticks_now(), current_site(), cause, gettid()};
+    introduce(cause);
+    with_recording([&](Recording& recording) {
+      if (recording.admit(sizeof blocked)) recording.log.blocked.push_back(blocked);
+    });
   }
 
   /// Small blocks are too many to read the statistics for each.
@@ -277,26 +278,7 @@ void name_running_function(std::string_view name) {
   if (own_stream == nullptr) return;
   trace::work_name = concat("launch ", name);
   trace::named_seq = stream_of(*own_stream).issued() + 1;
+  if (trace::runs_work()) trace::timer.resume("wait for the GIL");
 }
 
-}  // namespace detail
-
-TraceRange::TraceRange(std::string_view name) {
-  using namespace detail;
-  if (!is_tracing()) return;
-  name_ = name;
-  site_ = current_site();
-  thread_ = gettid();
-  begin_ = ticks_now();
-}
-
-TraceRange::~TraceRange() {
-  using namespace detail;
-  if (begin_ == 0) return;
-  const Point inside = own_stream != nullptr ? latest(*own_stream) : Point{};
-  trace::or_drop([&] {
-    trace::add_span({std::move(name_), begin_, ticks_now(), site_, false, {}, inside, thread_});
-  });
-}
-
-}  // namespace devhal
+}  // namespace devhal::detail

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/spin.h"
+#include "stream/stream_state.h"
 #include "tools/timeline/log.h"
 
 namespace devhal::detail::trace {
@@ -27,10 +28,20 @@ struct Recording {
     return false;
   }
 
+  /// Null for a range that is not of this trace.
+  Log::Range* find_range(std::uint64_t number) {
+    const std::uint64_t index = number - first_range;
+    return index < log.ranges.size() ? &log.ranges[index] : nullptr;
+  }
+
   Log log;
   std::size_t room = 0;
   /// For each timeline, the `first_seq` of the last stream that the log has been told of.
   std::vector<std::uint64_t> known_streams;
+  /// For each timeline, the site of its last entry in `log.origins`.
+  std::vector<Site> last_origins;
+  std::uint64_t first_range = 0;  ///< The number of `log.ranges[0]`.
+  std::size_t open_ranges = 0;
   std::int64_t began_nanoseconds = 0;
   std::shared_ptr<DeviceTimes> device_times;
 };
@@ -47,6 +58,39 @@ void with_recording(Change change) noexcept {
     change(*active_recording);
   } catch (const std::exception&) {
     ++active_recording->log.dropped;
+  }
+}
+
+/// A trace that runs out of memory loses an event, and leaves the program alone.
+template <class Step>
+void or_drop(Step step) noexcept {
+  try {
+    step();
+  } catch (const std::exception&) {
+    with_recording([](Recording& recording) { ++recording.log.dropped; });
+  }
+}
+
+inline bool knows(const Recording& recording, const StreamState& stream) {
+  return stream.index() < recording.known_streams.size() &&
+         recording.known_streams[stream.index()] == stream.first_seq();
+}
+
+/// Adds a stream to the log, unless it is there.
+void add_stream(StreamState& stream);
+/// The same for the stream of a point, if the point has one.
+void introduce(Point point) noexcept;
+
+/// The same as `with_recording`, once the recording knows the stream.
+template <class Change>
+void with_stream(StreamState& stream, Change change) {
+  for (bool known = false; !known;) {
+    known = true;
+    with_recording([&](Recording& recording) {
+      known = knows(recording, stream);
+      if (known) change(recording);
+    });
+    if (!known) add_stream(stream);
   }
 }
 
