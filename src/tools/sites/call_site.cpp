@@ -91,18 +91,25 @@ NativeSite* add_native_site(Sites& state, std::uintptr_t address) {
     std::uintptr_t address = 0;
     NativeSite known;
   };
-  static constinit thread_local std::array<Recent, 61> recent{};
+  static constinit thread_local std::array<Recent, 128> own_recent{};
+  Recent* recent = own_recent.data();
+  asm("" : "+r"(recent));  // Otherwise each use looks the thread's variable up again.
+
   CallStack stack{};
   const std::uintptr_t* const innermost = native_return_slot();
-  const std::uintptr_t* slot = innermost;
-  for (std::size_t i = 0; slot != nullptr;) {
-    const std::uintptr_t address = *slot;
-    Recent& entry = recent[address % recent.size()];
-    if (entry.address != address || (depth > 1 && !entry.known.words)) {
-      entry = {address, depth > 1 ? look_up_frame(address, innermost) : look_up(address)};
+  if (innermost == nullptr) return stack;
+  const std::size_t room = depth > 1 ? words_from(innermost) : 0;
+  std::size_t offset = 0;
+  for (Site& site : stack) {
+    const std::uintptr_t address = innermost[offset];
+    Recent& entry = recent[(address ^ address >> 7) % own_recent.size()];
+    if (entry.address != address || (room != 0 && !entry.known.words)) [[unlikely]] {
+      entry = {address, room != 0 ? look_up_frame(address, innermost) : look_up(address)};
     }
-    stack[i] = entry.known.site;
-    slot = ++i < depth ? outer_slot(slot, entry.known.words.value_or(0)) : nullptr;
+    site = entry.known.site;
+    const std::size_t words = entry.known.words.value_or(0);
+    offset += words;
+    if (words == 0 || offset >= room) break;
   }
   return stack;
 }

@@ -164,11 +164,10 @@ std::vector<NativeFrame> unwind_from(const std::uintptr_t* slot, std::size_t cou
   return std::move(unwinding.frames);
 }
 
-const std::uintptr_t* outer_slot(const std::uintptr_t* slot, std::uint32_t words) noexcept {
+std::size_t words_from(const std::uintptr_t* slot) noexcept {
   static thread_local const StackBounds stack = find_stack();
   const auto from = reinterpret_cast<std::uintptr_t>(slot);
-  const bool inside = from >= stack.begin && from + words * sizeof *slot < stack.end;
-  return words != 0 && inside ? slot + words : nullptr;
+  return from >= stack.begin && from < stack.end ? (stack.end - from) / sizeof *slot : 0;
 }
 
 std::vector<CallSource> locate_calls(const std::vector<std::uintptr_t>& addresses) {

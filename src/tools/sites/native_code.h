@@ -26,8 +26,8 @@ struct NativeFrame {
 
 /// Up to `count` frames outwards from a return slot of this thread, found by unwinding.
 std::vector<NativeFrame> unwind_from(const std::uintptr_t* slot, std::size_t count);
-/// The return slot `words` beyond `slot`, or null if that would not be on this thread's stack.
-const std::uintptr_t* outer_slot(const std::uintptr_t* slot, std::uint32_t words) noexcept;
+/// How many words of this thread's stack lie from `slot` outwards. 0 on any other stack.
+std::size_t words_from(const std::uintptr_t* slot) noexcept;
 
 /// The source of a call: the lines of each function that was inlined there, innermost first.
 struct CallSource {
