@@ -163,7 +163,9 @@ void check(StreamState& stream, const char* op, Uses uses, Actor actor) {
   strand.clock.advance(strand.index, count);
   strand.note_access(call.host.id);
   for (const Use& use : uses) {
-    if (!use.range.empty()) state->block_of(use).shadow.record(touch(use));
+    if (use.range.empty()) continue;
+    state->block_of(use).shadow.record(use.range, use.access, strand.index,
+                                       [&] { return touch(use); });
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <new>
 
 #include "core/history.h"
 #include "tools/sites/call_site.h"
@@ -27,29 +28,54 @@ class Shadow {
   /// Calls `visit` for the accesses that a new one must come after.
   template <class Visit>
   void conflicts(ByteRange range, Access access, Visit visit) const {
-    cells_.visit(range, [&](ByteRange /*bytes*/, const Touches& touches) {
+    const auto visit_each = [&](ByteRange /*bytes*/, const Touches& touches) {
       for (const Touch& old : touches) {
         if (access == Access::write || old.access == Access::write) visit(old);
       }
-    });
+    };
+    if (!cells_.empty()) return cells_.visit(range, visit_each);
+    if (range.overlaps(only_range_)) visit_each(range, only_touches_);
   }
 
-  void record(const Touch& touch) {
-    cells_.update(touch.range, [&](ByteRange /*bytes*/, Touches& touches) {
+  /// Adds the access that `make()` returns. It is built in place, since copying a new one stalls
+  /// the processor for as long as the rest of a check takes.
+  template <class Make>
+  void record(ByteRange range, Access access, std::uint32_t strand, Make make) {
+    const auto add = [&](ByteRange /*bytes*/, Touches& touches) {
       touches.erase_if([&](const Touch& old) {
-        return touch.access == Access::write ||
-               (old.access == Access::read && old.strand == touch.strand);
+        return access == Access::write || (old.access == Access::read && old.strand == strand);
       });
-      touches.push_back(touch);
-    });
+      new (touches.append()) Touch(make());
+    };
+    if (cells_.empty() && (only_touches_.empty() || range == only_range_)) {
+      only_range_ = range;
+      return add(range, only_touches_);
+    }
+    move_to_cells();
+    cells_.update(range, add);
   }
 
-  void forget(ByteRange range) { cells_.assign(range, {}); }
-  void clear() { cells_.clear(); }
+  void forget(ByteRange range) {
+    move_to_cells();
+    cells_.assign(range, {});
+  }
+  void clear() {
+    only_touches_.clear();
+    if (!cells_.empty()) cells_.clear();
+  }
 
  private:
   using Touches = SmallVector<Touch, 2>;
 
+  void move_to_cells() {
+    if (only_touches_.empty()) return;
+    cells_.assign(only_range_, only_touches_);
+    only_touches_.clear();
+  }
+
+  // Most blocks are only ever accessed in one range, which is kept here while there are no cells.
+  ByteRange only_range_{0, 0};
+  Touches only_touches_;
   RangeMap<Touches> cells_;
 };
 

@@ -87,7 +87,7 @@ bool follows(const Use& use, Point source) {
 }
 
 /// Notes that the calling thread has queued the work at `point`. The recording knows its stream.
-void note_submission(Recording& recording, Point point, Site site) {
+[[gnu::always_inline]] inline void note_submission(Recording& recording, Point point, Site site) {
   StreamState& stream = stream_of(point);
   if (recording.open_ranges != 0) add_to_ranges(recording, stream, point.seq);
   Site& last = recording.last_origins[stream.index()];
