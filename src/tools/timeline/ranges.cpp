@@ -25,7 +25,7 @@ std::uint64_t task_range() {
 
 void trace::add_to_ranges(Recording& recording, StreamState& stream, std::uint64_t seq) {
   constexpr std::size_t kNodeBytes = 80;
-  for (const std::uint64_t innermost : {thread_range, task_range()}) {
+  const auto add_from = [&](std::uint64_t innermost) {
     for (auto* range = recording.find_range(innermost); range != nullptr; range = range->outer) {
       if (range->end != 0) continue;
       const std::pair<Timeline*, std::uint64_t> key{&stream, stream.first_seq()};
@@ -35,7 +35,9 @@ void trace::add_to_ranges(Recording& recording, StreamState& stream, std::uint64
         range->work.try_emplace(key, Log::Range::Seqs{seq, seq});
       }
     }
-  }
+  };
+  if (thread_range != 0) add_from(thread_range);
+  add_from(task_range());
 }
 
 std::uint64_t begin_range(std::string_view name, std::uint64_t outer) noexcept {
@@ -51,8 +53,9 @@ std::uint64_t begin_range(std::string_view name, std::uint64_t outer) noexcept {
     Log::Range* open = recording.find_range(outer);
     while (open != nullptr && open->end != 0) open = open->outer;
     recording.log.ranges.push_back({std::string(name), site, thread, inside, open, ticks_now()});
+    recording.ranges.push_back(&recording.log.ranges.back());
     number = ++last_range;
-    if (recording.log.ranges.size() == 1) recording.first_range = number;
+    if (recording.ranges.size() == 1) recording.first_range = number;
     ++recording.open_ranges;
   });
   return number;

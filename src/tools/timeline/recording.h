@@ -31,7 +31,7 @@ struct Recording {
   /// Null for a range that is not of this trace.
   Log::Range* find_range(std::uint64_t number) {
     const std::uint64_t index = number - first_range;
-    return index < log.ranges.size() ? &log.ranges[index] : nullptr;
+    return index < ranges.size() ? ranges[index] : nullptr;
   }
 
   Log log;
@@ -40,7 +40,8 @@ struct Recording {
   std::vector<std::uint64_t> known_streams;
   /// For each timeline, the site of its last entry in `log.origins`.
   std::vector<Site> last_origins;
-  std::uint64_t first_range = 0;  ///< The number of `log.ranges[0]`.
+  std::vector<Log::Range*> ranges;  ///< Those of the log, which are quicker to reach here.
+  std::uint64_t first_range = 0;    ///< The number of `ranges[0]`.
   std::size_t open_ranges = 0;
   std::int64_t began_nanoseconds = 0;
   std::shared_ptr<DeviceTimes> device_times;
