@@ -10,7 +10,7 @@
 
 #include "bindings.h"
 #include "devhal/detail/frontend.h"
-#include "interpreter.h"
+#include "text.h"
 
 namespace devhal::python {
 namespace {

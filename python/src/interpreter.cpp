@@ -121,18 +121,6 @@ nb::object invoke_with(nb::handle function, nb::handle arguments, nb::handle key
   return result;
 }
 
-std::string text_of(nb::handle text) {
-  if (!text || !nb::isinstance<nb::str>(text)) return "";
-  const nb::object bytes =
-      nb::steal(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "backslashreplace"));
-  if (!bytes) throw nb::python_error();
-  return PyBytes_AS_STRING(bytes.ptr());
-}
-
-std::string attribute_text(nb::handle object, const char* attribute) {
-  return text_of(nb::getattr(object, attribute, nb::none()));
-}
-
 SharedObject share(nb::object object) {
   return {object.release().ptr(), [](PyObject* pointer) {
             with_gil([pointer] { or_sleep([pointer] { Py_DecRef(pointer); }); });

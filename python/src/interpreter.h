@@ -9,6 +9,7 @@
 
 #include "bindings.h"
 #include "devhal/detail/frontend.h"
+#include "text.h"
 
 // How the runtime's threads and waits live with the GIL, tasks and the interpreter's exit.
 
@@ -35,11 +36,6 @@ template <class... Arguments>
 nb::object invoke(nb::handle function, const Arguments&... arguments) {
   return invoke_with(function, nb::make_tuple(arguments...));
 }
-
-/// A str as UTF-8, or "" for null and for anything else. Runs none of the user's code.
-std::string text_of(nb::handle text);
-/// The same for an attribute.
-std::string attribute_text(nb::handle object, const char* attribute);
 
 /// A reference that any thread may drop.
 using SharedObject = std::shared_ptr<PyObject>;

@@ -98,9 +98,9 @@ void Issuer::keep_error(const char* name, Uses uses, std::uint64_t seq,
                         const Layouts& layouts) noexcept {
   std::exception_ptr error = std::current_exception();
   if (device_.fail_if_fatal(error)) return set_poison(uses, device_.fault());
-  std::string message =
-      concat(name, " failed on ", progress_.label(), ": ", printable(describe(error), "\n\t"));
+  std::string message = concat(name, " failed on ", progress_.label(), ": ", describe(error));
   notify_all(&Observer::work_failed, progress_, name, uses, layouts, message);
+  message = printable(message, "\n\t");  // A dump keeps the exact text.
   note_error(message);
   set_poison(uses, add_failure({&progress_, seq}, std::move(message), std::move(error)));
 }

@@ -89,5 +89,6 @@ def test_a_worker_runs_its_queued_work_and_prints_an_unseen_failure(tmp_path, me
     assert result.stderr.count("no wait saw this error") == 1
 
 
-def test_a_worker_that_raises_outlasts_stuck_work(tmp_path):
-    assert run_worker(tmp_path, "fork", "get_stuck_and_raise").stdout == "1 [1. 1. 1. 1.]\n"
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_worker_that_raises_outlasts_stuck_work(tmp_path, method):
+    assert run_worker(tmp_path, method, "get_stuck_and_raise").stdout == "1 [1. 1. 1. 1.]\n"
