@@ -177,7 +177,7 @@ FAULTS = {
     "not a whole safetensors file": truncate,
     "has no .safetensors file": lambda f: (f / "model.safetensors").unlink(),
     "cannot read the model's sizes": lambda f: (f / "config.json").unlink(),
-    "config.json: maximum recursion": lambda f: (f / "config.json").write_text("[" * 200_000),
+    "while decoding a JSON array": lambda f: (f / "config.json").write_text("[" * 200_000),
     "model_type is 'gpt2'": lambda f: write_config(f, model_type="gpt2"),
     "hidden_size must be a positive int": lambda f: write_config(f, hidden_size="38"),
     "does not divide": lambda f: write_config(f, num_attention_heads=5),
