@@ -2,6 +2,7 @@
 
 #include "base/last_error.h"
 #include "base/text.h"
+#include "base/unicode.h"
 #include "stream/failures.h"
 
 namespace devhal::detail {
@@ -99,6 +100,7 @@ void Issuer::keep_error(const char* name, Uses uses, std::uint64_t seq,
   if (device_.fail_if_fatal(error)) return set_poison(uses, device_.fault());
   std::string message = concat(name, " failed on ", progress_.label(), ": ", describe(error));
   notify_all(&Observer::work_failed, progress_, name, uses, layouts, message);
+  message = printable(message, "\n\t");  // A dump keeps the exact text.
   note_error(message);
   set_poison(uses, add_failure({&progress_, seq}, std::move(message), std::move(error)));
 }

@@ -56,6 +56,7 @@ template <class Payload>
   if (!direct) {
     if (has_prelude) thread_.add_waits(waits, WaitFor::bytes);
     thread_.add(command.name, uses, std::move(command.payload));
+    notify(&Observer::held_back, point);
     thread_.announce(point.seq);
     return point;
   }

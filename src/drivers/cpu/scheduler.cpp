@@ -12,6 +12,7 @@
 
 #include "base/affinity.h"
 #include "base/float_mode.h"
+#include "core/observer.h"
 
 namespace devhal::detail::cpu {
 namespace {
@@ -194,10 +195,14 @@ void Scheduler::run(int priority, std::int64_t chunks, ChunkBody body) {
     body(0);
     do {
       if (!outranked(caller_rank(priority)) || job.unclaimed() == 0) continue;
-      Section inner(*this);
-      --taken_;
-      Waiter waiter{caller_rank(priority), true};
-      wait_for_seat(inner, waiter);
+      notify(&Observer::core_left);
+      {
+        Section inner(*this);
+        --taken_;
+        Waiter waiter{caller_rank(priority), true};
+        wait_for_seat(inner, waiter);
+      }
+      notify(&Observer::core_taken);
     } while (job.run_one());
   });
   unlink(jobs_, job);
