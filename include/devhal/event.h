@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "devhal/device.h"
 #include "devhal/export.h"
@@ -39,8 +40,12 @@ class DEVHAL_API Event {
 
   EventOptions options() const;
   bool recorded() const;
+  /// Empty until it has been recorded.
+  std::optional<Device> device() const;
 
  private:
+  friend struct detail::EventState;
+
   std::shared_ptr<detail::EventState> state_;
 };
 

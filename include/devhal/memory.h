@@ -53,7 +53,8 @@ DEVHAL_API void save_memory_snapshot(const std::string& path, std::optional<Devi
 DEVHAL_API void reset_peak_allocated(Device device = current_device());
 DEVHAL_API void reset_peak_reserved(Device device = current_device());
 
-/// Returns idle memory to the system. It does not wait, so pending memory stays.
+/// Returns freed memory to the system. It waits for built-in ops that still use some, but never for
+/// a launched function, for native work, or for ops that are queued behind either.
 DEVHAL_API void empty_cache(Device device = current_device());
 
 }  // namespace devhal

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "devhal/buffer.h"
@@ -34,6 +36,9 @@ class DEVHAL_API Stream {
   /// Wraps a vendor's stream, which must outlive the work queued through the wrapper.
   static Stream from_native(std::uintptr_t handle, Device device);
 
+  /// The least and the most urgent priority that a device tells apart. Others count as the nearer.
+  static std::pair<int, int> priority_range(Device device = current_device());
+
   /// Unique on its device. The default stream's is 0.
   std::uint64_t id() const;
   Device device() const;
@@ -57,6 +62,14 @@ class DEVHAL_API Stream {
   /// The function may throw, but may not submit work or wait for any.
   void launch(std::function<void()> function, const std::vector<Region>& reads = {},
               const std::vector<Region>& writes = {}) const;
+  /// The same for a function that can only be moved.
+  template <std::invocable Function>
+    requires(!std::copy_constructible<Function>)
+  void launch(Function function, const std::vector<Region>& reads = {},
+              const std::vector<Region>& writes = {}) const {
+    launch([owned = std::make_shared<Function>(std::move(function))] { std::move (*owned)(); }, reads,
+           writes);
+  }
 
   friend bool operator==(const Stream&, const Stream&) = default;
 

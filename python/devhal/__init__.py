@@ -1,7 +1,7 @@
 """A device runtime: devices, asynchronous streams, events, a memory pool and tensors."""
 
 from devhal import _command  # noqa: F401, I001
-from devhal import _exit, _multiprocessing, _paths, context, device_context, hal, ops, runtime
+from devhal import _exit, _functions, _multiprocessing, _paths, context, device_context, hal, ops, runtime
 from devhal._core import (
     Context,
     DeviceError,
@@ -179,5 +179,6 @@ __all__ = [
 ]
 
 _exit.install()
+_functions.install()
 _multiprocessing.install()
 _paths.announce_site_folders()

@@ -107,7 +107,11 @@ def reset_peak_memory_stats(
 def empty_cache(
     device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> None:
-    """Return idle memory to the system. It does not wait, so what queued work uses stays."""
+    """Return freed memory to the system.
+
+    It waits for built-in ops that still use some, but never for a launched function, for native
+    work, or for ops that are queued behind either.
+    """
     resolve("empty_cache", device_target, device).empty_cache()
 
 

@@ -17,15 +17,15 @@ class StreamCtx:
 
     def __init__(self, ctx_stream: Stream | None) -> None:
         _require_stream_or_none("StreamCtx", ctx_stream)
-        self._stream = ctx_stream
+        self.stream = ctx_stream
 
     def __enter__(self) -> None:
-        if self._stream is not None:
-            self._stream.__enter__()
+        _require_stream_or_none("StreamCtx", self.stream)
+        if self.stream is not None:
+            _core.enter_block(self, self.stream)
 
     def __exit__(self, *exception: object) -> None:
-        if self._stream is not None:
-            self._stream.__exit__()
+        _core.leave_block(self)
 
 
 def current_stream(

@@ -35,7 +35,7 @@ class trace:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._recording is None:
-            raise ValueError("trace: this block is not open")
+            return
         self._recording.stop(None if kind is None else 0)
         if self.dropped and kind is None:
             message = f"trace: {self.dropped} events were dropped; its summary() says why"

@@ -7,6 +7,7 @@
 #include "devhal/error.h"
 #include "devhal/memory.h"
 #include "interpreter.h"
+#include "interpreter.h"
 #include "selection.h"
 
 namespace devhal::python {
@@ -49,27 +50,16 @@ Device from_target(const char* call, Annotated<"object"> target, Annotated<"obje
   return with_id(call, device, has_id(target), id);
 }
 
-/// The attributes of an instance, as `object.__getstate__` gives them from Python 3.11 on.
-nb::object state_of(nb::handle self) {
-  if (nb::hasattr(self, "__getstate__")) return self.attr("__getstate__")();
-  const nb::object attributes = self.attr("__dict__");
-  const nb::dict slots;
-  for (const nb::handle name : nb::module_::import_("copyreg").attr("_slotnames")(self.type())) {
-    if (nb::hasattr(self, name)) slots[name] = self.attr(name);
-  }
-  if (slots.size() != 0) return nb::make_tuple(attributes, slots);
-  return nb::len(attributes) != 0 ? attributes : nb::none();
-}
-
 /// A subclass is rebuilt without its own `__init__`, whose arguments are unknown.
 nb::tuple reduce(nb::handle_t<Device> self) {
   const Device device = as_device("pickle", self);
   const nb::handle base = nb::type<Device>();
+  const nb::object state = invoke(nb::module_::import_("devhal._pickle").attr("state_of"), self);
   if (self.type().is(base)) {
-    return nb::make_tuple(base, nb::make_tuple(device.type_name(), device.id()), state_of(self));
+    return nb::make_tuple(base, nb::make_tuple(device.type_name(), device.id()), state);
   }
   return nb::make_tuple(nb::module_::import_("copyreg").attr("_reconstructor"),
-                        nb::make_tuple(self.type(), base, device.str()), state_of(self));
+                        nb::make_tuple(self.type(), base, device.str()), state);
 }
 
 void bind_context(nb::module_& module) {
@@ -90,15 +80,13 @@ void bind_context(nb::module_& module) {
       .def_prop_ro("device_id", &Device::id, "The device's number among those of its type.")
       .def(
           "empty_cache", [](Device self) { empty_cache(self); },
-          "Return the device's idle memory to the system.")
+          "Return the device's freed memory to the system, as `devhal.empty_cache` does.")
       .def("__enter__",
            [](nb::handle_t<Device> self) {
-             const Device device = as_device("Context", self);
-             change_selection(
-                 [&](detail::Selection& selection) { selection.enter(self.ptr(), device); });
+             enter_block(self, as_device("Context", self), nullptr);
              return self;
-           })
-      .def("__exit__", leave_block)
+           }, "Select the device, for this thread or task.")
+      .def("__exit__", leave_block, "exception"_a, "End the choice. Any thread or task may.")
       .def(
           "__eq__", [](Device self, nb::handle other)->Returned<"bool"> {
             if (!nb::isinstance<Device>(other)) return nb::borrow(Py_NotImplemented);

@@ -14,7 +14,8 @@ bool is_python_thread() {
 }
 
 constexpr detail::Frontend kFrontend{
-    .selection = task_selection,
+    .selected_device = selected_device,
+    .selected_stream = selected_stream,
     .unlock = []() noexcept -> void* { return holds_gil() ? PyEval_SaveThread() : nullptr; },
     .relock =
         [](void* state) noexcept {

@@ -1,6 +1,7 @@
 #include "interpreter.h"
 
 #include <atomic>
+#include <optional>
 
 namespace devhal::python {
 namespace {
@@ -36,7 +37,17 @@ class Attachment {
 
 }  // namespace
 
-bool holds_gil() { return running() && PyGILState_Check() != 0; }
+// PyGILState_Check always says yes in a process that has ever made a subinterpreter.
+bool holds_gil() {
+  if (!running()) return false;
+#if PY_VERSION_HEX >= 0x030D0000
+  const PyThreadState* const state = PyThreadState_GetUnchecked();
+#else
+  const PyThreadState* const state = _PyThreadState_UncheckedGet();
+#endif
+  return state != nullptr && state == PyGILState_GetThisThreadState();
+}
+
 bool stranded_threads() { return !running() && threads_in_python > 0; }
 
 bool with_gil(const std::function<void()>& body) {
@@ -54,6 +65,8 @@ bool with_gil(const std::function<void()>& body) {
     int counted;
     PyGILState_STATE before;
   } const held(attachment.is_ours() ? 1 : 0);
+  std::optional<Interlude> interlude;
+  if (!attachment.is_ours()) interlude.emplace();
   body();
   return true;
 }
@@ -67,7 +80,7 @@ nb::object invoke_with(nb::handle function, nb::handle arguments, nb::handle key
 
 SharedObject share(nb::object object) {
   return {object.release().ptr(), [](PyObject* pointer) {
-            with_gil([pointer] { or_sleep([pointer] { Py_DecRef(pointer); }); });
+            with_gil([pointer] { Dereference()(pointer); });
           }};
 }
 

@@ -30,6 +30,21 @@ bool holds_gil();
 /// Whether Python has shut down while a launched function was running, which then never returns.
 bool stranded_threads();
 
+/// While one exists, the Python code that this thread runs (a finalizer, a signal handler) has
+/// interrupted a call of ours, which may hold pointers into the task's selection.
+class Interlude {
+ public:
+  Interlude() { ++depth_; }
+  ~Interlude() { --depth_; }
+  Interlude(const Interlude&) = delete;
+  Interlude& operator=(const Interlude&) = delete;
+
+  static bool is_on() { return depth_ != 0; }
+
+ private:
+  static inline constinit thread_local int depth_ = 0;
+};
+
 /// Runs `body` with the GIL, from any thread. Returns false instead if Python has shut down.
 bool with_gil(const std::function<void()>& body);
 
@@ -40,6 +55,14 @@ template <class... Arguments>
 nb::object invoke(nb::handle function, const Arguments&... arguments) {
   return invoke_with(function, nb::make_tuple(arguments...));
 }
+
+/// A reference, under the GIL, whose finalizer may be running when Python shuts down.
+struct Dereference {
+  void operator()(PyObject* object) const noexcept {
+    or_sleep([object] { Py_DecRef(object); });
+  }
+};
+using Reference = std::unique_ptr<PyObject, Dereference>;
 
 /// A reference that any thread may drop.
 using SharedObject = std::shared_ptr<PyObject>;

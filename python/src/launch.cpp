@@ -1,6 +1,8 @@
 #include "launch.h"
 
+#include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "arrays.h"
@@ -60,59 +62,90 @@ std::string describe(nb::handle function, nb::handle exception) {
   }
 }
 
-struct PythonCall {
-  void operator()() {
-    if (!with_gil([this] { call(); })) throw DeviceError("Python has shut down");
-  }
-
-  void call() {
-    const SharedObject callable = std::move(function);  // Dropped while the GIL is still held.
-    const SharedObject rest = std::move(args);
-    nb::list views;
-    const std::shared_ptr<detail::Holds> held = std::move(holds);  // It ends before the views do.
-    try {
-      if (detail::is_tracing()) detail::name_running_function(function_name(callable.get()));
-      for (const Tensor& tensor : reads) views.append(view_of(tensor, false));
-      for (const Tensor& tensor : writes) views.append(view_of(tensor, true));
-      nb::list arguments;
-      arguments.extend(views);
-      if (rest) arguments.extend(nb::handle(rest.get()));
-      reads.clear();  // The views have taken over the references that are held.
-      writes.clear();
-      const nb::object result = invoke_with(callable.get(), nb::tuple(arguments));
-      PyObject* const lazy = result.ptr();
-      if (PyCoro_CheckExact(lazy)) result.attr("close")();
-      if (PyCoro_CheckExact(lazy) || PyGen_Check(lazy) || PyAsyncGen_CheckExact(lazy)) {
-        throw TypeError("a stream cannot run a generator or an async function; launch a plain one");
-      }
-    } catch (const nb::python_error& error) {
-      throw FunctionError(describe(callable.get(), error.value()), error.value(), views,
-                          held ? held->bytes() : 0);
-    }
-  }
-
-  SharedObject function;
+/// A Python function's launch, until the function begins. Only under the GIL.
+struct Pending {
+  Reference function;
+  Reference args;
   std::vector<Tensor> reads;
   std::vector<Tensor> writes;
-  std::shared_ptr<detail::Holds> holds = nullptr;  // After the tensors, so that it ends first.
-  SharedObject args = nullptr;
+  std::unique_ptr<detail::Holds> holds;  // After the tensors, so that it ends first.
+};
+
+/// They are listed, so that a forked child can drop those which it will never run.
+std::list<Pending>& pending() {
+  static auto* const calls = new std::list<Pending>;
+  return *calls;
+}
+
+/// Unlists it first, since dropping it may run finalizers that launch.
+Pending take(std::list<Pending>::iterator place) {
+  Pending call = std::move(*place);
+  pending().erase(place);
+  return call;
+}
+
+void drop_pending_in_child() {
+  std::vector<Pending> dropped;
+  for (Pending& call : pending()) dropped.push_back(std::move(call));
+}
+
+void run(Pending call) {
+  nb::list views;
+  const std::unique_ptr<detail::Holds> held = std::move(call.holds);  // It ends before the views.
+  try {
+    if (detail::is_tracing()) detail::name_running_function(function_name(call.function.get()));
+    for (const Tensor& tensor : call.reads) views.append(view_of(tensor, false));
+    for (const Tensor& tensor : call.writes) views.append(view_of(tensor, true));
+    nb::list arguments;
+    arguments.extend(views);
+    arguments.extend(nb::handle(call.args.get()));
+    call.reads.clear();  // The views have taken over the references that are held.
+    call.writes.clear();
+    const nb::object result = invoke_with(call.function.get(), nb::tuple(arguments));
+    PyObject* const lazy = result.ptr();
+    if (PyCoro_CheckExact(lazy)) result.attr("close")();
+    if (PyCoro_CheckExact(lazy) || PyGen_Check(lazy) || PyAsyncGen_CheckExact(lazy)) {
+      throw TypeError("a stream cannot run a generator or an async function; launch a plain one");
+    }
+  } catch (const nb::python_error& error) {
+    throw FunctionError(describe(call.function.get(), error.value()), error.value(), views,
+                        held ? held->bytes() : 0);
+  }
+}
+
+/// The stream's side of a `Pending`. Any thread may call or drop it.
+class PythonCall {
+ public:
+  explicit PythonCall(Pending call) : place_(pending().insert(pending().end(), std::move(call))) {}
+  PythonCall(PythonCall&& other) noexcept : place_(std::exchange(other.place_, std::nullopt)) {}
+  ~PythonCall() {
+    if (place_) with_gil([place = *place_] { take(place); });
+  }
+
+  void operator()() {
+    if (!place_ || !with_gil([place = *std::exchange(place_, std::nullopt)] { run(take(place)); }))
+      throw DeviceError("Python has shut down");
+  }
+
+ private:
+  std::optional<std::list<Pending>::iterator> place_;
 };
 
 void launch(const Stream& stream, Annotated<"collections.abc.Callable[..., object]"> function,
             TensorsArg reads, TensorsArg writes,
             Annotated<"collections.abc.Sequence[object]"> rest) {
   if (PyCallable_Check(function.ptr()) == 0) wrong_type("launch", "fn", "callable", function);
-  PythonCall call{share(nb::borrow(function)), as_tensors("launch", "reads", reads),
-                  as_tensors("launch", "writes", writes)};
-  const std::vector<Region> read = regions(call.reads);
-  const std::vector<Region> written = regions(call.writes);
+  std::vector<Tensor> inputs = as_tensors("launch", "reads", reads);
+  std::vector<Tensor> outputs = as_tensors("launch", "writes", writes);
+  const std::vector<Region> read = regions(inputs);
+  const std::vector<Region> written = regions(outputs);
   const nb::tuple args = as_args(rest);
-  std::function<void()> native = native_call(function, call.reads, call.writes, args);
+  std::function<void()> native = native_call(function, inputs, outputs, args);
   if (native) return stream.launch(std::move(native), read, written);
-  if (!args.empty()) call.args = share(args);
+  Pending call{Reference(function.inc_ref().ptr()), Reference(args.inc_ref().ptr()), std::move(inputs), std::move(outputs), nullptr};
   if (!read.empty() || !written.empty())
-    call.holds = std::make_shared<detail::Holds>(read, written);
-  stream.launch(std::move(call), read, written);
+    call.holds = std::make_unique<detail::Holds>(read, written);
+  stream.launch(PythonCall(std::move(call)), read, written);
 }
 
 /// The `with` block that `Stream.access` returns.
@@ -132,11 +165,16 @@ void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
              if (self.open) throw ValueError("access: this block is already open");
              self.open = std::make_shared<StreamAccess>(self.stream, self.reads, self.writes);
              return self.open->handle();
-           })
+           }, "Wait for what the work needs, and return the native handle.")
       .def("__exit__", [](AccessBlock& self, const nb::args& exception) {
         const bool failed = !exception.empty() && !exception[0].is_none();
-        if (const auto open = std::exchange(self.open, nullptr)) open->finish(failed);
-      });
+        try {
+          if (const auto open = std::exchange(self.open, nullptr)) open->finish(failed);
+        } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): the next wait raises it.
+        }
+      }, "exception"_a, "Put the work in its place among other streams' uses.");
+  nb::module_::import_("os").attr("register_at_fork")(
+      "after_in_child"_a = nb::cpp_function(drop_pending_in_child));
 
   stream
       .def("launch", launch, "fn"_a, "reads"_a = nb::tuple(), "writes"_a = nb::tuple(),
@@ -147,8 +185,8 @@ void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
            "uint16. `fn` may not submit work or wait for any. If it raises, so does the first\n"
            "wait that covers it.\n\n"
            "A ctypes function or Numba cfunc runs without the GIL. It gets the tensors'\n"
-           "addresses and then the numbers in `args`; or with no `args`, if it takes them, the\n"
-           "tensors' numbers of elements.")
+           "addresses and then the numbers and pointers in `args`; or with no `args`, if it takes\n"
+           "them, the tensors' numbers of elements.")
       .def(
           "access",
           [](const Stream& self, TensorsArg reads, TensorsArg writes) {

@@ -17,4 +17,12 @@ NB_MODULE(_core, module) {
   bind_trace(module);
   bind_diagnostics(module);
   bind_numpy_allocator(module);
+  module.def(
+      "extend_type",
+      [](const nb::type_object& type, const nb::dict& attributes) {
+        auto* const raw = reinterpret_cast<PyTypeObject*>(type.ptr());
+        nb::borrow<nb::dict>(raw->tp_dict).update(attributes);
+        PyType_Modified(raw);
+      },
+      "Add attributes to one of this module's immutable types, leaving its slots as they are.");
 }

@@ -1,52 +1,205 @@
 #include "selection.h"
 
 #include <atomic>
+#include <map>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <vector>
 
+#include "devhal/detail/small_vector.h"
 #include "interpreter.h"
 
 namespace devhal::python {
-
-using detail::Selection;
-
 namespace {
 
-PyObject* selection_variable = nullptr;
+/// One entry into a `with` block.
+struct Block {
+  const void* context = nullptr;  ///< Of the task that entered.
+  bool ended = false;             ///< For every task.
+};
+
+struct Choice {
+  std::shared_ptr<Block> block;  ///< Null for a stream that was set outside any block.
+  Device device;
+  std::optional<Stream> stream;
+
+  bool ended() const { return block && block->ended; }
+};
+
+/// Counts the blocks that have ended for every task.
+std::uint64_t endings = 0;
+
+/// A task's choices, from the innermost outwards. It never changes, so tasks share its tail.
+struct Selection {
+  using Pointer = std::shared_ptr<Selection>;
+
+  Selection(Pointer rest, Choice first) : outer(std::move(rest)), choice(std::move(first)) {
+    if (outer) streams = outer->streams;
+    if (!choice.stream) return;
+    streams.erase_if([this](const Selection* old) { return old->choice.device == choice.device; });
+    streams.push_back(this);
+  }
+  ~Selection() {  // Without recursion.
+    for (Pointer next = std::move(outer); next.use_count() == 1;) next = std::move(next->outer);
+  }
+  Selection(const Selection&) = delete;
+  Selection& operator=(const Selection&) = delete;
+
+  Pointer outer;
+  const Choice choice;
+  detail::SmallVector<const Selection*, 2> streams;  ///< The innermost choice of each device's.
+  const std::uint64_t pruned_at = outer ? outer->pruned_at : endings;
+};
+
+PyObject* variable = nullptr;
 /// Spares programs that never select anything the look-up.
 std::atomic<bool> ever_selected{false};
+
+const Selection::Pointer& current() noexcept {
+  static constinit const Selection::Pointer none;
+  PyObject* capsule = nullptr;
+  if (!ever_selected.load(std::memory_order_relaxed) || !holds_gil() ||
+      PyContextVar_Get(variable, nullptr, &capsule) != 0 || capsule == nullptr) {
+    return none;
+  }
+  const void* selection = PyCapsule_GetPointer(capsule, nullptr);
+  Py_DECREF(capsule);  // The context keeps it.
+  return *static_cast<const Selection::Pointer*>(selection);
+}
+
+void set_current(Selection::Pointer selection) {
+  const Interlude collector_may_run;
+  auto owned = std::make_unique<Selection::Pointer>(std::move(selection));
+  const nb::object capsule = nb::steal(PyCapsule_New(owned.get(), nullptr, [](PyObject* self) {
+    delete static_cast<Selection::Pointer*>(PyCapsule_GetPointer(self, nullptr));
+  }));
+  if (!capsule) throw nb::python_error();
+  owned.release();  // NOLINT(bugprone-unused-return-value): the capsule owns it.
+  ever_selected = true;
+  if (!nb::steal(PyContextVar_Set(variable, capsule.ptr()))) throw nb::python_error();
+}
+
+/// The innermost choice from `selection` outwards that is in effect and passes a test, or null.
+template <class Test>
+const Selection* find(const Selection* selection, Test test) {
+  while (selection != nullptr && (selection->choice.ended() || !test(selection->choice))) {
+    selection = selection->outer.get();
+  }
+  return selection;
+}
+
+const Selection* find_block(const Block& block) {
+  return find(current().get(), [&](const Choice& choice) { return choice.block.get() == &block; });
+}
+
+const Selection* find_stream(Device device) {
+  if (const Selection* selection = current().get()) {
+    for (const Selection* innermost : selection->streams) {
+      if (innermost->choice.device != device) continue;
+      return find(innermost,
+                  [&](const Choice& choice) { return choice.stream && choice.device == device; });
+    }
+  }
+  return nullptr;
+}
+
+/// The task's choices inside `old`, on top of `base`. Those that have ended are left out.
+Selection::Pointer replace(const Selection* old, Selection::Pointer base) {
+  std::vector<const Choice*> inner;
+  for (const Selection* each = current().get(); each != old; each = each->outer.get()) {
+    if (!each->choice.ended()) inner.push_back(&each->choice);
+  }
+  for (; !inner.empty(); inner.pop_back()) {
+    base = std::make_shared<Selection>(std::move(base), *inner.back());
+  }
+  return base;
+}
+
+/// The blocks that have not been left: by their owner, the place that entered them, and their age.
+using OpenBlocks =
+    std::map<std::tuple<std::uintptr_t, std::uintptr_t, std::uint64_t>, std::shared_ptr<Block>>;
+OpenBlocks& open_blocks() {
+  static auto* const blocks = new OpenBlocks;
+  return *blocks;
+}
+
+const void* running_context() { return PyThreadState_Get()->context; }
+
+/// What tells one owner's blocks apart: a generator's frame, which moves between tasks, or the task.
+std::uintptr_t running_place() {
+  const Interlude collector_may_run;
+  const void* place = running_context();
+  if (PyFrameObject* frame = PyEval_GetFrame()) {
+    PyCodeObject* const code = PyFrame_GetCode(frame);
+    if ((code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR)) != 0) place = frame;
+    Py_DECREF(code);
+  }
+  return reinterpret_cast<std::uintptr_t>(place);
+}
+
+/// The owner's block that an `__exit__` from here ends, or null.
+std::shared_ptr<Block> take_open_block(std::uintptr_t owner) {
+  const std::uintptr_t place = running_place();
+  OpenBlocks& blocks = open_blocks();
+  auto best = blocks.upper_bound({owner, place, UINT64_MAX});
+  if (best != blocks.lower_bound({owner, place, 0})) return blocks.extract(--best).mapped();
+  // It was entered by hand or by an ExitStack, somewhere else.
+  const auto rank = [](const OpenBlocks::value_type& entry) {
+    const bool own = entry.second->context == running_context();
+    return std::tuple(own, find_block(*entry.second) != nullptr, std::get<2>(entry.first));
+  };
+  const auto last = blocks.lower_bound({owner + 1, 0, 0});
+  best = std::ranges::max_element(blocks.lower_bound({owner, 0, 0}), last, {}, rank);
+  return best != last ? blocks.extract(best).mapped() : nullptr;
+}
 
 }  // namespace
 
 void make_selection_variable() {
-  selection_variable = PyContextVar_New("devhal.selection", nullptr);
-  if (selection_variable == nullptr) throw nb::python_error();
+  variable = PyContextVar_New("devhal.selection", nullptr);
+  if (variable == nullptr) throw nb::python_error();
 }
 
-const Selection* task_selection() noexcept {
-  if (!ever_selected.load(std::memory_order_relaxed) || !holds_gil()) return nullptr;
-  PyObject* capsule = nullptr;
-  if (PyContextVar_Get(selection_variable, nullptr, &capsule) != 0 || capsule == nullptr) {
-    return nullptr;
+const Device* selected_device() noexcept {
+  const Selection* found =
+      find(current().get(), [](const Choice& choice) { return choice.block != nullptr; });
+  return found != nullptr ? &found->choice.device : nullptr;
+}
+
+const Stream* selected_stream(const Device& device) noexcept {
+  const Selection* found = find_stream(device);
+  return found != nullptr && found->choice.stream ? &*found->choice.stream : nullptr;
+}
+
+void select_stream(const Stream& stream) {
+  const Selection* old = find_stream(stream.device());
+  const Choice choice{old != nullptr ? old->choice.block : nullptr, stream.device(), stream};
+  set_current(
+      replace(old, std::make_shared<Selection>(old != nullptr ? old->outer : nullptr, choice)));
+}
+
+void enter_block(nb::handle owner, Device device, const Stream* stream) {
+  static std::uint64_t entries = 0;
+  Choice choice{std::make_shared<Block>(), device, std::nullopt};
+  if (stream != nullptr) choice.stream = *stream;
+  const bool stale = current() && current()->pruned_at != endings && !Interlude::is_on();
+  set_current(std::make_shared<Selection>(stale ? replace(nullptr, nullptr) : current(), choice));
+  choice.block->context = running_context();
+  const auto key = reinterpret_cast<std::uintptr_t>(owner.ptr());
+  const std::uintptr_t place = running_place();
+  open_blocks().try_emplace({key, place, ++entries}, choice.block);
+}
+
+void leave_block(nb::handle owner, const nb::args& /*exception*/) {
+  const auto block = take_open_block(reinterpret_cast<std::uintptr_t>(owner.ptr()));
+  if (!block) return;
+  const bool in_own_task = block->context == running_context() && !Interlude::is_on();
+  if (const Selection* own = in_own_task ? find_block(*block) : nullptr) {
+    return set_current(replace(own, own->outer));
   }
-  const void* selection = PyCapsule_GetPointer(capsule, nullptr);
-  Py_DECREF(capsule);  // The context keeps it.
-  return static_cast<const Selection*>(selection);
-}
-
-void change_selection(const std::function<void(Selection&)>& change) {
-  const Selection* current = task_selection();
-  auto changed = current ? std::make_unique<Selection>(*current) : std::make_unique<Selection>();
-  change(*changed);
-  const nb::object capsule = nb::steal(PyCapsule_New(changed.get(), nullptr, [](PyObject* self) {
-    delete static_cast<Selection*>(PyCapsule_GetPointer(self, nullptr));
-  }));
-  if (!capsule) throw nb::python_error();
-  changed.release();  // NOLINT(bugprone-unused-return-value): the capsule owns it.
-  ever_selected = true;
-  if (!nb::steal(PyContextVar_Set(selection_variable, capsule.ptr()))) throw nb::python_error();
-}
-
-void leave_block(nb::handle self, const nb::args& /*exception*/) {
-  change_selection([&](Selection& selection) { selection.leave(self.ptr()); });
+  block->ended = true;
+  ++endings;
 }
 
 }  // namespace devhal::python

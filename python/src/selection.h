@@ -1,21 +1,26 @@
 #pragma once
 
-#include <functional>
-
 #include "bindings.h"
-#include "devhal/detail/frontend.h"
+#include "devhal/stream.h"
 
-// The device and streams that each task has selected, which a context variable holds.
+// The device and streams that each task has selected, which a context variable holds. All of this
+// is under the GIL.
 
 namespace devhal::python {
 
 void make_selection_variable();
-/// Null if the running task has selected nothing, or this thread does not hold the GIL.
-const detail::Selection* task_selection() noexcept;
 
-/// Changes the running task's selection, leaving that of the tasks which share it.
-void change_selection(const std::function<void(detail::Selection&)>& change);
-/// `__exit__` for the objects that enter a selection.
-void leave_block(nb::handle self, const nb::args& exception);
+// Each is null if the running task has made no such choice, or this thread does not hold the GIL.
+const Device* selected_device() noexcept;
+const Stream* selected_stream(const Device& device) noexcept;
+
+/// Lasts until the end of the innermost block that chose a stream of that device.
+void select_stream(const Stream& stream);
+
+/// `__enter__` of `owner`. `stream` may be null.
+void enter_block(nb::handle owner, Device device, const Stream* stream);
+/// Its `__exit__`. In the task that entered, tasks that were started in the block keep its choice.
+/// From anywhere else, it ends for them all.
+void leave_block(nb::handle owner, const nb::args& exception);
 
 }  // namespace devhal::python

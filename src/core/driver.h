@@ -139,7 +139,9 @@ class Backend {
   /// Host memory that the device copies to and from without blocking. Null if it has none.
   virtual MemorySource* pinned_memory() { return nullptr; }
 
-  /// A lower number is more urgent. The driver clamps it to its own range.
+  /// The least and the most urgent priority that it tells apart.
+  virtual std::pair<int, int> priority_range() { return {0, 0}; }
+  /// A lower number is more urgent. The driver clamps it to that range.
   virtual std::unique_ptr<Queue> create_queue(int priority) = 0;
   /// A queue over a vendor's stream that someone else owns. Null if the driver has no such
   /// thing; ValueError if the handle is not a stream of this device.

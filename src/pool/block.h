@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
+#include <list>
+#include <ranges>
 
 #include "core/allocation.h"
 
@@ -61,11 +64,8 @@ class BlockStore {
 
   /// Makes sure that the next two `take`s succeed, so that a split cannot fail halfway.
   void prepare() {
-    while (spare_ == nullptr || spare_->next == nullptr) [[unlikely]] {
-      Block& block = records_.emplace_back();
-      block.arena = arena_;
-      give(&block);
-    }
+    if (spare_ == nullptr || spare_->next == nullptr) [[unlikely]]
+      add_chunk();
   }
   Block* take() noexcept {
     Block* block = spare_;
@@ -78,12 +78,35 @@ class BlockStore {
     spare_ = block;
   }
 
-  const std::deque<Block>& records() const { return records_; }
+  auto records() const { return std::views::join(chunks_); }
+  /// If there are many spare records, deletes the chunks that have no others, and returns true.
+  bool drop_spare() {
+    std::size_t count = 0;
+    for (const Block* block = spare_; block != nullptr && count < kMany; block = block->next) ++count;
+    if (count < kMany) return false;
+    const auto is_spare = [](const Block& block) { return block.state == BlockState::spare; };
+    chunks_.remove_if([&](const Chunk& chunk) { return std::ranges::all_of(chunk, is_spare); });
+    spare_ = nullptr;
+    for (Block& block : std::views::join(chunks_)) {
+      if (is_spare(block)) give(&block);
+    }
+    return true;
+  }
 
  private:
+  using Chunk = std::array<Block, 16>;
+  static constexpr std::size_t kMany = 4096;
+
+  [[gnu::noinline]] void add_chunk() {
+    for (Block& block : chunks_.emplace_back()) {
+      block.arena = arena_;
+      give(&block);
+    }
+  }
+
   Block* spare_ = nullptr;
   Arena* arena_;
-  std::deque<Block> records_;
+  std::list<Chunk> chunks_;
 };
 
 }  // namespace devhal::detail

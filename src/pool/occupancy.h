@@ -25,10 +25,8 @@ struct Occupancy {
 
 class Arenas;
 
-/// The blocks have no sites. The arenas are locked and flushed, and no driver call is under way.
-Occupancy occupancy_of(const Arenas& arenas);
-/// The arenas are locked.
-std::vector<Span> segments_of(const Arenas& arenas);
+/// They have no sites. The arenas are locked and flushed.
+std::vector<Span> live_blocks(const Arenas& arenas);
 void sort_by_address(std::vector<Span>& spans);
 
 }  // namespace devhal::detail

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <utility>
 
+#include "base/address_space.h"
 #include "base/last_error.h"
 #include "base/sanitizer.h"
 #include "base/text.h"
@@ -117,13 +118,29 @@ class Pool::State {
     return stats_.pending();
   }
 
+  Clock pending_points() {
+    Clock oldest;
+    Clock newest;
+    tidied([&] { collect_pending(oldest, newest); });
+    return newest;
+  }
+
+  void drop_spare_records(bool (*unused)()) {
+    std::unique_lock guard(arenas_);
+    if (!unused()) return;
+    bool dropped = false;
+    for (const auto& arena : arenas_) dropped = arena->drop_spare_records() || dropped;
+    guard.unlock();
+    if (dropped) trim_heap();
+  }
+
   void inspect(const std::function<void(Occupancy, const MemoryStats&)>& read) {
     poll();
     const std::lock_guard guard(growth_);
     tidied([&] {
       MemoryStats stats = stats_.stats();
       stats.limit = settings_.memory_limit;
-      read(occupancy_of(arenas_), stats);
+      read({stats_.spans(), live_blocks(arenas_)}, stats);
     });
   }
 
@@ -291,14 +308,18 @@ class Pool::State {
     return read();
   }
 
+  void collect_pending(Clock& oldest, Clock& newest) {
+    for (const auto& arena : arenas_) {
+      for (const Heap& heap : arena->heaps()) heap.collect_pending(oldest, newest);
+    }
+  }
+
   /// Asks the drivers how far the work on pending blocks has got. Returns `trims_`.
   bool poll() {
     Clock oldest;
     Clock newest;
     const bool trims = tidied([&] {
-      for (const auto& arena : arenas_) {
-        for (const Heap& heap : arena->heaps()) heap.collect_pending(oldest, newest);
-      }
+      collect_pending(oldest, newest);
       return trims_;
     });
     for (const Point& point : oldest) point.peek();
@@ -416,6 +437,8 @@ void Pool::empty_cache() {
   tell(state_->listener(), PoolChange::emptied);
 }
 
+void Pool::drop_spare_records(bool (*unused)()) { state_->drop_spare_records(unused); }
+
 void Pool::release(Address address, std::size_t bytes) {
   state_->shrink([&](Supply& supply) { supply.release_at(address, bytes); });
 }
@@ -429,6 +452,8 @@ std::vector<MemorySegment> Pool::segments() {
 }
 
 std::size_t Pool::pending_bytes() { return state_->pending_bytes(); }
+
+Clock Pool::pending_points() { return state_->pending_points(); }
 
 void Pool::inspect(const std::function<void(Occupancy, const MemoryStats&)>& read) {
   state_->inspect(read);

@@ -77,6 +77,9 @@ class Pool {
   /// Throws ValueError, and changes nothing, if the settings cannot be applied.
   void configure(const PoolSettings& settings);
   void empty_cache();
+  /// Deletes the records of freed blocks, if there are many. `unused` is called while none can be
+  /// freed, and says whether nothing outside the pool can still point to one.
+  void drop_spare_records(bool (*unused)());
   /// Gives back the idle memory under these bytes, which were freed a moment ago.
   void release(Address address, std::size_t bytes);
 
@@ -88,6 +91,8 @@ class Pool {
   std::vector<MemorySegment> segments();
   /// The freed bytes that queued work may still use, without a look at every block.
   std::size_t pending_bytes();
+  /// Each stream's last work on them.
+  Clock pending_points();
   /// Calls `read` while the pool cannot change. It waits for any driver call that is under way.
   void inspect(const std::function<void(Occupancy, const MemoryStats&)>& read);
   void reset_peak_allocated();

@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "base/text.h"
-#include "pool/occupancy.h"
 
 namespace devhal::detail {
 
@@ -42,12 +41,14 @@ void PoolStats::add_live(const Block& block) {
 
 void PoolStats::add_reserved(Address address, std::size_t bytes) {
   reserved_ += bytes;
+  note_span(address, bytes, true);
   peak_reserved_ = std::max(peak_reserved_, reserved_);
   tell(listener_, PoolChange::reserved, address, bytes);
 }
 
 void PoolStats::remove_reserved(Address address, std::size_t bytes) {
   reserved_ -= bytes;
+  note_span(address, bytes, false);
   tell(listener_, PoolChange::released, address, bytes);
 }
 
@@ -75,9 +76,28 @@ MemoryStats PoolStats::stats() const {
           .peak_reserved = peak_reserved_};
 }
 
+void PoolStats::note_span(Address address, std::size_t bytes, bool reserved) noexcept {
+  try {
+    RangeMap<bool>& offsets = spans_[address.handle];
+    offsets.assign({address.offset, address.offset + bytes}, reserved);
+    if (offsets.empty()) spans_.erase(address.handle);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): only the listing is wrong.
+  }
+}
+
+std::vector<Span> PoolStats::spans() const {
+  std::vector<Span> spans;
+  for (const auto& entry : spans_) {
+    entry.second.visit(kAllBytes, [&](ByteRange range, bool /*reserved*/) {
+      spans.push_back({{entry.first, range.begin}, range.end - range.begin});
+    });
+  }
+  return spans;
+}
+
 std::vector<MemorySegment> PoolStats::segments() const {
   std::vector<MemorySegment> segments;
-  for (const Span& each : segments_of(arenas_))
+  for (const Span& each : spans())
     segments.push_back({each.address.flat(), each.bytes});
   return segments;
 }

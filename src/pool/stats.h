@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <string>
 #include <vector>
 
+#include "core/range_map.h"
 #include "devhal/memory.h"
 #include "pool/arenas.h"
 #include "pool/listener.h"
+#include "pool/occupancy.h"
 
 namespace devhal::detail {
 
@@ -34,9 +37,12 @@ class PoolStats {
   void reset_peak_reserved() { peak_reserved_ = reserved_; }
   void forget_demand();
 
-  // These three need the quick lists flushed.
-  MemoryStats stats() const;
+  /// The stretches of reserved memory, by address.
+  std::vector<Span> spans() const;
   std::vector<MemorySegment> segments() const;
+
+  // These two need the quick lists flushed.
+  MemoryStats stats() const;
   /// The state of the pool in words, with its largest live blocks.
   std::string describe() const;
 
@@ -45,9 +51,12 @@ class PoolStats {
 
  private:
   void share_headroom();
+  void note_span(Address address, std::size_t bytes, bool reserved) noexcept;
 
   Arenas& arenas_;
   const PoolListener& listener_;
+  /// For each segment or address range, the offsets that have memory.
+  std::map<std::uintptr_t, RangeMap<bool>> spans_;
   std::size_t reserved_ = 0;
   std::size_t peak_reserved_ = 0;
   std::size_t peak_allocated_ = 0;

@@ -100,6 +100,7 @@ class Supply {
   const PoolSettings& settings_;
   Settling settling_;
   std::size_t ceiling_ = 0;  ///< What the limit and the device let this attempt reserve.
+  std::size_t unasked_ = 0;  ///< What MXNet's kinds may take before they check their reserve again.
 };
 
 }  // namespace devhal::detail

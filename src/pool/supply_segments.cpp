@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "pool/supply.h"
 
 namespace devhal::detail {
+
+/// Asking the system what is free costs as much as a hundred small allocations.
+constexpr std::size_t kMostUnasked = kMiB;
 
 void Supply::make_room_for_segment(const Request& request, std::size_t size) {
   std::size_t budget = settings_.memory_limit;
@@ -15,10 +19,13 @@ void Supply::make_room_for_segment(const Request& request, std::size_t size) {
   guard.unlock();
   if (request.placement.heap_kind != HeapKind::whole) {
     budget = std::min(budget, segment_budget(demand));
-  } else if (settings_.kind != PoolKind::none && settings_.mxnet.reserve_percent > 0) {
+  } else if (settings_.kind != PoolKind::none && settings_.mxnet.reserve_percent > 0 &&
+             size >= std::exchange(unasked_, unasked_ - std::min(unasked_, size))) {
     const MemoryInfo device = backing_.info();
     const auto percent = static_cast<std::size_t>(settings_.mxnet.reserve_percent);
-    if (device.free < size + device.total / 100 * percent) release(SIZE_MAX);
+    const std::size_t needed = size + device.total / 100 * percent;
+    if (device.free < needed) release(SIZE_MAX);
+    unasked_ = kMostUnasked;
   }
   if (wanted > budget) release(wanted - budget);
 }

@@ -95,6 +95,8 @@ void PoolStats::validate() const {
     ceilings += arena->ceiling;
   }
   require(backed == reserved_ && reserved_ <= peak_reserved_, "reserved bytes add up");
+  for (const Span& span : spans()) backed -= span.bytes;
+  require(backed == 0, "all reserved bytes are listed");
   require(ceilings <= peak_allocated_, "the shares stay under the peak");
 }
 

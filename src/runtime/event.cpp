@@ -1,4 +1,4 @@
-#include "devhal/event.h"
+#include "runtime/event.h"
 
 #include <mutex>
 
@@ -11,9 +11,6 @@
 
 namespace devhal {
 namespace detail {
-
-/// A timed marker, which exists once its point has been issued.
-using Stamp = std::shared_ptr<std::shared_ptr<Marker>>;
 
 namespace {
 
@@ -43,28 +40,7 @@ HeldAcrossFork held_across_fork(event_locks);
 
 }  // namespace
 
-struct EventState {
-  struct Record {
-    Point point{nullptr, 0};
-    Stamp stamp;
-    Moment moment;
-  };
-
-  explicit EventState(EventOptions chosen) : options(chosen) {}
-
-  Point point() {
-    const std::lock_guard guard(lock);
-    return latest.point;
-  }
-  std::pair<Point, Moment> place() {
-    const std::lock_guard guard(lock);
-    return {latest.point, latest.moment};
-  }
-
-  const EventOptions options;
-  SpinLock& lock = event_locks.of(this);
-  Record latest;
-};
+EventState::EventState(EventOptions chosen) : options(chosen), lock(event_locks.of(this)) {}
 
 namespace {
 
@@ -157,6 +133,12 @@ double Event::elapsed_time(const Event& end) const {
   return stream_of(first.point).device().call_driver([&] {
     return (*first.stamp)->elapsed_until(**last.stamp);
   });
+}
+
+std::optional<Device> Event::device() const {
+  const Point point = state_->point();
+  if (point.timeline == nullptr) return std::nullopt;
+  return stream_of(point).device().device();
 }
 
 EventOptions Event::options() const { return state_->options; }

@@ -4,7 +4,9 @@
 #include <cstdio>
 
 #include "runtime/registry.h"
-#include "stream/device_state.h"
+#include "stream/backlog.h"
+#include "stream/poison.h"
+#include "stream/progress.h"
 
 namespace devhal {
 
@@ -70,7 +72,17 @@ void reset_peak_reserved(Device device) {
 }
 
 void empty_cache(Device device) {
-  if (Pool* pool = pool_of(device)) pool->empty_cache();
+  Pool* const pool = pool_of(device);
+  if (pool == nullptr) return;
+  if (!on_stream_thread()) {
+    const Clock points = pool->pending_points();
+    Wait wait(Wait::Kind::spinning, {}, "empty_cache");
+    for (const Point& point : points) progress_of(point).wait_for_own_work(point.seq, wait);
+  }
+  collect_backlog();
+  pool->empty_cache();
+  // In this order, since work sets its poison before it completes.
+  pool->drop_spare_records([] { return Progress::all_complete() && !any_poison() && !observed(); });
 }
 
 }  // namespace devhal

@@ -16,6 +16,47 @@ namespace devhal {
 namespace detail {
 namespace {
 
+/// The device and streams that one thread has selected, with the guards that it is in.
+class Selection {
+ public:
+  void enter(const void* guard, Device device, std::optional<Stream> stream = {}) {
+    choices_.push_back({guard, device, std::move(stream)});
+  }
+  void leave(const void* guard) noexcept {
+    const auto scope = std::ranges::find(choices_.rbegin(), choices_.rend(), guard, &Choice::guard);
+    if (scope != choices_.rend()) choices_.erase(std::next(scope).base());
+  }
+  /// Lasts until the end of the innermost guard that chose a stream of that device.
+  void set_stream(const Stream& stream) {
+    if (const Stream* chosen = this->stream(stream.device())) {
+      *const_cast<Stream*>(chosen) = stream;
+    } else {
+      choices_.insert(choices_.begin(), {nullptr, stream.device(), stream});
+    }
+  }
+
+  /// Each is null if there is no such choice.
+  const Device* device() const {
+    return choices_.empty() || choices_.back().guard == nullptr ? nullptr : &choices_.back().device;
+  }
+  const Stream* stream(Device device) const {
+    for (auto choice = choices_.rbegin(); choice != choices_.rend(); ++choice) {
+      if (choice->stream && choice->device == device) return &*choice->stream;
+    }
+    return nullptr;
+  }
+
+ private:
+  struct Choice {
+    const void* guard;
+    Device device;
+    std::optional<Stream> stream;
+  };
+
+  /// First the streams that were set outside any guard; then the guards, inwards.
+  std::vector<Choice> choices_;
+};
+
 // A plain pointer, which stays readable for frees from other thread-local and static destructors.
 constinit thread_local Selection* thread_selection = nullptr;
 
@@ -44,14 +85,11 @@ const Selection* guards_selection() {
   return any_thread_selects.load(std::memory_order_relaxed) ? thread_selection : nullptr;
 }
 
-const Selection* task_selection() {
-  const Frontend* front = frontend();
-  return front != nullptr ? front->selection() : nullptr;
-}
-
 [[gnu::noinline]] Device find_current_device() {
   if (const Selection* own = guards_selection(); own && own->device()) return *own->device();
-  if (const Selection* task = task_selection(); task && task->device()) return *task->device();
+  if (const Frontend* front = frontend()) {
+    if (const Device* device = front->selected_device()) return *device;
+  }
   if (has_default.load(std::memory_order_acquire)) return default_device.load();
   static const Device initial = device_from_environment();
   initial_device.store(&initial, std::memory_order_release);
@@ -64,32 +102,8 @@ const Stream* chosen_stream(Device device) noexcept {
   if (const Selection* own = guards_selection()) {
     if (const Stream* stream = own->stream(device)) return stream;
   }
-  const Selection* task = task_selection();
-  return task != nullptr ? task->stream(device) : nullptr;
-}
-
-void Selection::enter(const void* owner, Device device) {
-  choices_.push_back({owner, device, std::nullopt});
-}
-
-void Selection::enter(const void* owner, const Stream& stream) {
-  choices_.push_back({owner, stream.device(), stream});
-}
-
-void Selection::leave(const void* owner) {
-  const auto scope = std::ranges::find(choices_.rbegin(), choices_.rend(), owner, &Choice::owner);
-  if (scope == choices_.rend()) {
-    throw ValueError("a device or stream block was left in a thread or task that did not enter it");
-  }
-  choices_.erase(std::next(scope).base());
-}
-
-void Selection::set_stream(const Stream& stream) {
-  if (const Stream* chosen = this->stream(stream.device())) {
-    *const_cast<Stream*>(chosen) = stream;
-  } else {
-    choices_.insert(choices_.begin(), {nullptr, stream.device(), stream});
-  }
+  const Frontend* front = frontend();
+  return front != nullptr ? front->selected_stream(device) : nullptr;
 }
 
 }  // namespace detail
@@ -111,11 +125,9 @@ Device current_device() {
 void set_current_stream(const Stream& stream) { own_selection().set_stream(stream); }
 
 DeviceGuard::DeviceGuard(Device device) { own_selection().enter(this, device); }
-// NOLINTNEXTLINE(bugprone-exception-escape): the constructor entered a scope.
 DeviceGuard::~DeviceGuard() { own_selection().leave(this); }
 
-StreamGuard::StreamGuard(const Stream& stream) { own_selection().enter(this, stream); }
-// NOLINTNEXTLINE(bugprone-exception-escape): the constructor entered a scope.
+StreamGuard::StreamGuard(const Stream& stream) { own_selection().enter(this, stream.device(), stream); }
 StreamGuard::~StreamGuard() { own_selection().leave(this); }
 
 }  // namespace devhal

@@ -37,6 +37,7 @@ struct HostCall {
   static constexpr WorkKind kKind = WorkKind::host_call;
   void run(Issuer& issuer, std::uint64_t seq) const {
     issuer.drain_queue(seq);
+    issuer.progress().blockers().note_function(seq);
     // If the function forks and returns in the child, that has no stream to go on with.
     struct EndChild {
       ~EndChild() {
@@ -96,6 +97,11 @@ Stream Stream::from_native(std::uintptr_t handle, Device device) {
   return streams_for(device).borrow_stream(handle);
 }
 
+std::pair<int, int> Stream::priority_range(Device device) {
+  DeviceState& state = open_device(compute_device(device));
+  return state.call_driver([&] { return state.backend().priority_range(); });
+}
+
 Stream default_stream(Device device) { return streams_for(device).default_stream(); }
 
 Stream communication_stream(Device device) { return streams_for(device).communication_stream(); }
@@ -148,6 +154,19 @@ void Stream::launch(std::function<void()> function, const std::vector<Region>& r
 }
 
 struct detail::StreamAccessState {
+  StreamAccessState(Stream on, std::vector<Region> read, std::vector<Region> written)
+      : stream(std::move(on)), reads(std::move(read)), writes(std::move(written)) {
+    count(1);
+  }
+  ~StreamAccessState() { count(-1); }
+  StreamAccessState(const StreamAccessState&) = delete;
+  StreamAccessState& operator=(const StreamAccessState&) = delete;
+
+  void count(int change) const {
+    StreamState& state = Internals::state(stream);
+    if (!state.synchronous()) state.blockers().open_accesses += change;
+  }
+
   Stream stream;
   std::vector<Region> reads;
   std::vector<Region> writes;
@@ -156,7 +175,7 @@ struct detail::StreamAccessState {
 };
 
 StreamAccess::StreamAccess(Stream stream, std::vector<Region> reads, std::vector<Region> writes)
-    : state_(new StreamAccessState{std::move(stream), std::move(reads), std::move(writes)}) {
+    : state_(std::make_unique<StreamAccessState>(std::move(stream), std::move(reads), std::move(writes))) {
   StreamState& state = Internals::state(state_->stream);
   const UseList uses = uses_of(state_->reads, state_->writes);
   for (const Use& use : uses) {

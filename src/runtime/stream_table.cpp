@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "base/unicode.h"
 
 namespace devhal::detail {
 
@@ -89,7 +90,7 @@ Stream StreamTable::open_stream(std::unique_ptr<Queue> queue, StreamOptions opti
   const std::uint64_t identity = queue->identity();
   const std::string name = options.name.empty() ? "" : concat(" ", quoted(options.name));
   state->open(std::move(queue), concat("stream ", id, name, " of ", device_.device().str()),
-              borrowed);
+              printable(options.name), borrowed);
   auto handle = std::make_shared<StreamHandle>(*state, id, std::move(options));
   const std::lock_guard lock(mutex_);
   active_.insert(state);

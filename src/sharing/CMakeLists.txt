@@ -1,4 +1,4 @@
 devhal_layer(sharing
-  SOURCES blocks.cpp fork.cpp state.cpp sweeper.cpp receive.cpp segments.cpp
+  SOURCES blocks.cpp fork.cpp state.cpp sweeper.cpp reaper.cpp receive.cpp segments.cpp
   USES runtime ipc)
 add_subdirectory(ipc)

@@ -8,6 +8,7 @@
 
 #include "sharing/ipc/channel.h"
 #include "sharing/ipc/keeper.h"
+#include "sharing/reaper.h"
 #include "stream/backlog.h"
 
 namespace devhal::detail {
@@ -37,6 +38,7 @@ Store::Store(std::int32_t ledger_name, ipc::Descriptor file)
 }
 
 void Store::ensure_keeper() {
+  reap_adopted_keepers();
   if (ledger.has_keeper()) return;
   // The name is taken while the owner lives, and then the owner sees to it.
   if (!listener) listener = ipc::listen_at(name);

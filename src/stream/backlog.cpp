@@ -114,6 +114,12 @@ void when_complete(const Clock& points, std::size_t bytes, std::function<void()>
   if (!backlog->has_thread) backlog->has_thread = start_background_thread("devhal-backlog", work);
 }
 
+bool backlog_lacks_thread() {
+  if (total_items.load(std::memory_order_relaxed) == 0) return false;
+  const std::lock_guard lock(mutex);
+  return backlog != nullptr && backlog->actions != 0 && !backlog->has_thread;
+}
+
 std::size_t backlog_bytes() { return total_bytes; }
 std::size_t backlog_items() { return total_items; }
 std::uint64_t backlog_progress() { return progress; }

@@ -18,6 +18,8 @@ namespace devhal::detail {
 /// which lives while there are actions. A forked child runs none of its parent's. Never blocks.
 void when_complete(const Clock& points, std::size_t bytes, std::function<void()> action = {});
 
+/// Whether there are actions, and the background thread could not be started.
+bool backlog_lacks_thread();
 std::size_t backlog_bytes();
 std::size_t backlog_items();
 /// Counts the items that have ended.

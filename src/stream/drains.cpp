@@ -1,5 +1,7 @@
 #include "stream/drains.h"
 
+#include "base/thread.h"
+
 #include <pthread.h>
 
 #include <algorithm>
@@ -13,7 +15,7 @@ void Drains::demand(std::uint64_t drain) noexcept {
   demanded_ = std::max(demanded_, drain);
   if (has_thread_ || finished(drain)) return;
   try {
-    std::thread([this] { work(); }).detach();
+    start_thread([this] { work(); }).detach();
     has_thread_ = true;
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next poll demands again.
   }

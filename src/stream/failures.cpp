@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <map>
 #include <mutex>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -43,6 +44,12 @@ void add_follower(const FailurePtr& failure, Point point) {
   unreported().by_timeline[point.timeline].from.emplace(std::pair(point.seq, failure->number),
                                                         failure);
   point.timeline->count_failures(1);
+}
+
+void list_unreported(const FailurePtr& failure) {
+  const std::lock_guard lock(unreported().mutex);
+  failure->number = ++unreported().count;
+  add_follower(failure, failure->origin);
 }
 
 /// Removes the failures that `point` runs after. The caller holds the mutex.
@@ -95,9 +102,14 @@ std::string summarize(const std::vector<FailurePtr>& failures) {
   return text;
 }
 
+/// Each failure is named once, by itself or else by its first notice.
 void report(std::vector<FailurePtr>& failures) {
   if (failures.empty()) return;
   std::ranges::sort(failures, {}, &Failure::number);
+  std::set<const Failure*> told;
+  std::erase_if(failures, [&](const FailurePtr& failure) {
+    return !told.insert(failure->reason ? failure->reason.get() : failure.get()).second;
+  });
   std::exception_ptr cause = failures.front()->cause;
   for (const FailurePtr& failure : failures) failure->cause = nullptr;
   throw DeviceError(summarize(failures), std::move(cause));
@@ -115,20 +127,24 @@ std::string describe(const std::exception_ptr& error) {
   }
 }
 
-FailurePtr silent_failure(std::string message) {
+FailurePtr silent_failure(std::string message, Point origin) {
   auto failure = std::make_shared<Failure>();
   failure->message = std::move(message);
+  failure->origin = origin;
   return failure;
 }
 
 FailurePtr add_failure(Point point, std::string message, std::exception_ptr cause) {
-  FailurePtr failure = silent_failure(std::move(message));
+  FailurePtr failure = silent_failure(std::move(message), point);
   failure->cause = std::move(cause);
-  Unreported& state = unreported();
-  const std::lock_guard lock(state.mutex);
-  failure->number = ++state.count;
-  add_follower(failure, point);
+  list_unreported(failure);
   return failure;
+}
+
+void add_notice(Point point, std::string message, FailurePtr reason) {
+  const FailurePtr notice = silent_failure(std::move(message), point);
+  notice->reason = std::move(reason);
+  list_unreported(notice);
 }
 
 void follow_failure(const FailurePtr& failure, Point point) {
@@ -146,7 +162,7 @@ void follow_failures(Point earlier, Point point) {
   std::uint64_t& through = passed_on[point.timeline];
   for (auto next = from.upper_bound({through, UINT64_MAX});
        next != from.end() && next->first.first <= earlier.seq; ++next) {
-    add_follower(next->second, point);
+    if (!next->second->reason) add_follower(next->second, point);
   }
   through = std::max(through, earlier.seq);
 }

@@ -14,6 +14,9 @@ namespace devhal::detail {
 struct Failure {
   std::string message;
   std::uint64_t number = 0;  ///< In the order of their happening.
+  Point origin{nullptr, 0};  ///< The work that failed, if one piece did.
+  /// Set for a *notice*: the word to one stream that it skipped a function because of this failure.
+  std::shared_ptr<Failure> reason;
 
   // These two are emptied by the report. The cause may hold tensors alive (through a Python
   // traceback), which must not last as long as the poison that names this failure.
@@ -29,7 +32,10 @@ std::string describe(const std::exception_ptr& error);
 /// Notes that the work at `point` failed. Call it before the point completes.
 FailurePtr add_failure(Point point, std::string message, std::exception_ptr cause);
 /// A failure that no wait reports, only the poison that it leaves.
-FailurePtr silent_failure(std::string message);
+FailurePtr silent_failure(std::string message, Point origin = {nullptr, 0});
+/// Notes that the user's function at `point` was skipped. The next wait on that stream says so,
+/// whatever other waits have reported; streams that wait for it do not take it on.
+void add_notice(Point point, std::string message, FailurePtr reason);
 
 /// Notes that `point`, which is not yet complete, runs after the failure.
 void follow_failure(const FailurePtr& failure, Point point);

@@ -59,6 +59,7 @@ void Issuer::issue_waits(std::span<const Point> waits, WaitFor purpose,
   for (const Point& point : waits) {
     Progress& other = progress_of(point);
     Wait wait(Wait::Kind::internal);
+    progress_.blockers().note_wait(point);
     other.wait_issued(point.seq, wait);
     bool ordered = point.complete();
     if (!ordered && !other.device().failed() && can_issue_now(point, purpose)) {
@@ -67,11 +68,14 @@ void Issuer::issue_waits(std::span<const Point> waits, WaitFor purpose,
                 (!marker || device_.guard([&] {
                   queue_->wait(*marker);
                   if (borrowed()) mark(seq);
+                  if (other.blockers().may_run_native_work(other.completed()))
+                    progress_.blockers().note_native_work(seq);
                 }));
     }
     if (!ordered) other.wait_complete(point.seq, wait);
     follow_failures(point, {&progress_, seq});
   }
+  progress_.blockers().end_wait();
 }
 
 void Issuer::drain_queue(std::uint64_t seq) {
@@ -81,13 +85,22 @@ void Issuer::drain_queue(std::uint64_t seq) {
   progress_.markers().reach(seq - 1);
 }
 
-bool Issuer::skip(const char* name, Uses uses, std::uint64_t seq) {
+bool Issuer::skip(const char* name, WorkKind kind, Uses uses, std::uint64_t seq) {
   FailurePtr failure = device_.fault();
   if (!failure && seq <= drop_through_.load(std::memory_order_relaxed)) {
     failure = silent_failure(concat(name, " on ", progress_.label(), " was dropped at exit"));
   }
-  if (!failure) failure = find_poison(uses);
-  if (!failure) return false;
+  if (!failure) {
+    failure = find_poison(uses);
+    if (!failure) return false;
+    // Poison speaks for skipped ops, but a function may have had other effects than its writes.
+    if (kind == WorkKind::host_call && !progress_.is_of_this_stream(failure->origin)) {
+      add_notice({&progress_, seq},
+                 concat(name, " was skipped on ", progress_.label(),
+                        ": its input was never computed, because ", failure->message),
+                 failure);
+    }
+  }
   follow_failure(failure, {&progress_, seq});
   set_poison(uses, failure);
   sweep_poison(Progress::watch_all_issued);

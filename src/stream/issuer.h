@@ -70,7 +70,7 @@ class Issuer {
 
  private:
   /// Returns true, and poisons the outputs, if the work must not run.
-  bool skip(const char* name, Uses uses, std::uint64_t seq);
+  bool skip(const char* name, WorkKind kind, Uses uses, std::uint64_t seq);
   void mark_last_op() noexcept;
   /// Returns the time at which the work begins.
   Ticks begin_observed(std::uint64_t seq) {
@@ -96,7 +96,7 @@ template <class Payload>
   if constexpr (Payload::kKind == WorkKind::order) return payload.run(*this, seq);
   const bool troubled =
       any_poison() || device_.failed() || seq <= drop_through_.load(std::memory_order_relaxed);
-  if (troubled && skip(name, uses, seq)) [[unlikely]]
+  if (troubled && skip(name, Payload::kKind, uses, seq)) [[unlikely]]
     return;
   if (!synchronous_) progress_.note_in_flight(name, seq);
   {

@@ -16,6 +16,22 @@ constinit std::atomic<const Progress*> newest{nullptr};
 constinit SpinLock labels_lock;
 HeldAcrossFork held_across_fork(labels_lock);
 
+bool is_behind_foreign_work(Point point) {
+  while (point.timeline != nullptr && !point.complete()) {
+    Progress& stream = progress_of(point);
+    const Blockers& blockers = stream.blockers();
+    stream.peek(blockers.last_native_work());
+    if (blockers.may_run_native_work(stream.completed())) return true;
+    const Point awaited = blockers.awaited();
+    const std::uint64_t function = blockers.function();
+    const std::uint64_t issued = stream.issued();
+    if (issued >= point.seq) return false;
+    if (function > issued) return true;
+    point = awaited;
+  }
+  return false;
+}
+
 }  // namespace
 
 Progress::Progress(DeviceState& device)
@@ -52,6 +68,13 @@ std::function<bool()> Progress::watch_all_issued() {
   };
 }
 
+bool Progress::all_complete() {
+  for (const Progress* each = newest; each != nullptr; each = each->older_) {
+    if (each->completed() < each->submitted()) return false;
+  }
+  return true;
+}
+
 bool Progress::ask_driver(std::uint64_t seq, bool may_drain) noexcept {
   if (completed() >= seq) return true;
   if (synchronous_ || issued() < seq) return false;
@@ -78,6 +101,11 @@ bool Progress::wait_complete(std::uint64_t seq, Wait& wait) {
                              " while a graph is being captured; synchronize before the capture"));
   };
   return wait_issued(seq, wait) && wait.until(complete, device_.waiting_core());
+}
+
+void Progress::wait_for_own_work(std::uint64_t seq, Wait& wait) {
+  wait.set_cause({this, seq});
+  wait.until([&] { return peek(seq) || is_behind_foreign_work({this, seq}); });
 }
 
 void Progress::await(std::uint64_t seq) {

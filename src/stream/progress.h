@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/point.h"
+#include "stream/blockers.h"
 #include "stream/device_state.h"
 #include "stream/markers.h"
 #include "stream/wait.h"
@@ -26,8 +27,13 @@ class Progress : public Timeline {
   /// The stream that has the timeline now: its name in messages, and the number of its first work.
   std::string label() const;
   std::uint64_t first_seq() const { return first_seq_.load(std::memory_order_relaxed); }
+  bool is_of_this_stream(Point point) const {
+    return point.timeline == this && point.seq >= first_seq();
+  }
   std::uint64_t issued() const { return issued_.load(std::memory_order_acquire); }
   MarkerLog& markers() { return markers_; }
+  Blockers& blockers() { return blockers_; }
+  const Blockers& blockers() const { return blockers_; }
   /// The latest work that is not known to be complete, for the report of a fault.
   std::string ops_in_flight() const;
 
@@ -38,6 +44,10 @@ class Progress : public Timeline {
   /// Each returns false if the wait's time runs out.
   bool wait_issued(std::uint64_t seq, Wait& wait);
   bool wait_complete(std::uint64_t seq, Wait& wait);
+  /// The same, but gives up once the work is found to be behind a user's function or native work.
+  void wait_for_own_work(std::uint64_t seq, Wait& wait);
+  /// Returns whether `seq` has been issued. If not, `Signal::bell` will ring when it is.
+  bool ring_when_issued(std::uint64_t seq) { return signal_.ring_at(issued_, seq); }
 
   // For whoever issues.
   void note_in_flight(const char* name, std::uint64_t seq) {
@@ -49,6 +59,8 @@ class Progress : public Timeline {
 
   /// Returns a test of whether all work that any stream has now has been issued. It takes no lock.
   static std::function<bool()> watch_all_issued();
+  /// Whether all work of every stream is known to be complete. It takes no lock.
+  static bool all_complete();
 
  protected:
   explicit Progress(DeviceState& device);
@@ -81,6 +93,7 @@ class Progress : public Timeline {
 
   alignas(kCacheLine) MarkerLog markers_;
   std::array<RecentOp, 16> recent_;
+  alignas(kCacheLine) Blockers blockers_;
 };
 
 inline Progress& progress_of(Point point) { return static_cast<Progress&>(*point.timeline); }

@@ -5,12 +5,13 @@ namespace devhal::detail {
 StreamState::StreamState(DeviceState& device, std::function<void(StreamState&)> retired)
     : Progress(device), retired_(std::move(retired)) {}
 
-void StreamState::open(std::unique_ptr<Queue> queue, std::string label, bool borrowed) {
+void StreamState::open(std::unique_ptr<Queue> queue, std::string label, std::string name, bool borrowed) {
   begin_stream(std::move(label));
   const std::lock_guard lock(lock_);
   issuer_.attach(std::move(queue), borrowed);
+  thread_.set_name(std::move(name));
   hands_over_ = borrowed;
-  exposed_ = borrowed;
+  blockers().exposed = borrowed;
   closed_ = false;
   clock_.clear();
 }
@@ -38,7 +39,7 @@ void StreamState::retire() noexcept {
   std::unique_ptr<Queue> queue;
   {
     const std::lock_guard lock(lock_);
-    exposed_ = false;
+    blockers().exposed = false;
     queue = issuer_.detach();
   }
   queue.reset();
@@ -48,11 +49,12 @@ void StreamState::retire() noexcept {
 void StreamState::restart_in_child() {
   thread_.restart_in_child();
   write_off();
-  exposed_ = false;
+  blockers().end_wait();
+  blockers().exposed = false;
 }
 
 Point StreamState::borrowed_frontier(bool alive) noexcept {
-  if (!exposed_.load(std::memory_order_relaxed)) return latest(*this);  // After a fork.
+  if (!blockers().exposed.load(std::memory_order_relaxed)) return latest(*this);  // After a fork.
   const Unlocked unlocked;
   bool usable = false;
   if (alive || !queue().may_vanish()) device().guard([&] { usable = !queue().captured(); });
@@ -79,7 +81,7 @@ bool StreamState::idle() {
   const Unlocked unlocked(!synchronous());
   mark_deferred();
   bool done = poll(submitted());
-  if (done && exposed_.load(std::memory_order_relaxed)) {
+  if (done && blockers().exposed.load(std::memory_order_relaxed)) {
     device().guard([&] { done = queue().probe(); });
   }
   device().require_healthy();

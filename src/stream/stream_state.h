@@ -24,8 +24,8 @@ class StreamState final : public Progress {
   /// `retired` is called each time that a stream has been closed and has drained.
   StreamState(DeviceState& device, std::function<void(StreamState&)> retired);
 
-  /// Begins a new stream. `label` names it in messages.
-  void open(std::unique_ptr<Queue> queue, std::string label, bool borrowed);
+  /// Begins a new stream. `label` names it in messages, and the user's `name` its thread.
+  void open(std::unique_ptr<Queue> queue, std::string label, std::string name, bool borrowed);
   /// Ends it without waiting.
   void close() noexcept;
 
@@ -47,7 +47,7 @@ class StreamState final : public Progress {
 
   /// A point after all work so far, including any that users queued on the native handle.
   Point frontier() noexcept {
-    return exposed_.load(std::memory_order_relaxed) ? point_for_native_work() : latest(*this);
+    return blockers().exposed.load(std::memory_order_relaxed) ? point_for_native_work() : latest(*this);
   }
   /// The same, except on a borrowed stream, where it leaves out the owner's work.
   Point own_frontier() noexcept { return borrowed() ? latest(*this) : frontier(); }
@@ -61,7 +61,7 @@ class StreamState final : public Progress {
     if (markers().deferred(submitted())) frontier();
   }
   /// Users may now queue work that we do not see.
-  void expose() { exposed_.store(!synchronous(), std::memory_order_relaxed); }
+  void expose() { blockers().exposed.store(!synchronous(), std::memory_order_relaxed); }
   /// For a stream of our own that the user has wrapped with `from_native`.
   void start_handing_over() {
     expose();
@@ -71,7 +71,7 @@ class StreamState final : public Progress {
   bool idle();
   /// Whether that is so, and can be told without the driver.
   bool known_idle() const {
-    return !exposed_.load(std::memory_order_relaxed) && submitted() <= completed();
+    return !blockers().exposed.load(std::memory_order_relaxed) && submitted() <= completed();
   }
 
   /// At exit: skips the work submitted so far that has not started.
@@ -108,7 +108,6 @@ class StreamState final : public Progress {
   alignas(kCacheLine) SpinLock lock_;
   bool closed_ = true;
   std::atomic<bool> hands_over_{false};
-  std::atomic<bool> exposed_{false};
   std::uint64_t room_through_ = 0;  ///< Tasks up to this number are known to have room.
   Clock clock_;                     ///< Points that this stream need not wait for again.
   const std::function<void(StreamState&)> retired_;

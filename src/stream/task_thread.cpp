@@ -9,6 +9,8 @@
 
 #include "base/affinity.h"
 #include "base/text.h"
+#include "base/thread.h"
+#include "stream/backlog.h"
 
 namespace devhal::detail {
 
@@ -18,7 +20,11 @@ void TaskThread::start() {
   queue_ = std::make_unique<TaskQueue>();
   finishing_ = false;
   try {
-    std::thread([this] { work(); }).detach();
+    start_thread([this] { work(); }).detach();
+  } catch (const std::bad_alloc&) {
+    queue_.reset();
+    throw OutOfMemoryError(concat("cannot start a thread for ", issuer_.progress().label(),
+                                  ": the process is out of memory; free some, or raise its limit"));
   } catch (const std::system_error& error) {
     queue_.reset();
     throw DeviceError(concat("cannot start a thread for ", issuer_.progress().label(), ": ",
@@ -42,7 +48,7 @@ void TaskThread::wake() {
 }
 
 void TaskThread::work() {
-  pthread_setname_np(pthread_self(), "devhal-stream");
+  name_this_thread(name_.empty() ? "devhal-stream" : name_);
   Progress& progress = issuer_.progress();
   own_stream = &progress;
   const BoundThread bound(BoundThread::Default::inherited);
@@ -77,6 +83,7 @@ bool TaskThread::wait_for_work() {
     for (Spinner spinner; spinner.spin(100us);) {
       if (has_work()) return true;
     }
+    if (backlog_lacks_thread()) collect_backlog();
     {
       const std::lock_guard lock(stream_lock_);
       if (has_work()) return true;

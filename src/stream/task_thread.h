@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <utility>
 
 #include "stream/issuer.h"
@@ -23,6 +24,8 @@ class TaskThread {
   TaskThread(Issuer& issuer, SpinLock& stream_lock, std::function<void()> ended)
       : issuer_(issuer), stream_lock_(stream_lock), ended_(std::move(ended)) {}
 
+  /// For the next thread that starts.
+  void set_name(std::string name) { name_ = std::move(name); }
   bool running() const { return queue_ != nullptr; }
   /// Throws DeviceError if there is no thread to be had.
   void start();
@@ -97,6 +100,7 @@ class TaskThread {
   const std::function<void()> ended_;
   std::unique_ptr<TaskQueue> queue_;
   bool finishing_ = false;
+  std::string name_;
   std::atomic<std::uint32_t> asleep_{0};
 
   alignas(kCacheLine) std::atomic<std::uint64_t> queued_{0};  ///< The last task in the queue.

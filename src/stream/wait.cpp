@@ -50,19 +50,35 @@ void Unlocked::relock() noexcept {
   frontend()->relock(token_);
 }
 
-void Signal::sleep(const std::atomic<std::uint64_t>& counter, std::uint64_t target,
-                   nanoseconds limit) {
-  const std::uint32_t seen = wakeups_.load();
+void Signal::want(std::uint64_t target) {
   std::uint64_t wanted = wanted_.load();
   while (target < wanted && !wanted_.compare_exchange_weak(wanted, target)) {
   }
+}
+
+void Signal::sleep(const std::atomic<std::uint64_t>& counter, std::uint64_t target,
+                   nanoseconds limit) {
+  const std::uint32_t seen = wakeups_.load();
+  want(target);
   if (counter.load() < target) futex_wait(wakeups_, seen, limit);
+}
+
+bool Signal::ring_at(const std::atomic<std::uint64_t>& counter, std::uint64_t target) {
+  rings_ = true;
+  want(target);
+  return counter.load() >= target;
+}
+
+void Signal::ring_bell() {
+  bell.fetch_add(1);
+  futex_wake_all(bell);
 }
 
 void Signal::wake() {
   wanted_.store(UINT64_MAX);
   wakeups_.fetch_add(1);
   futex_wake_all(wakeups_);
+  if (rings_.exchange(false)) ring_bell();
 }
 
 bool Spinner::spin(nanoseconds budget) {

@@ -91,12 +91,20 @@ class Signal {
   /// May return early.
   void sleep(const std::atomic<std::uint64_t>& counter, std::uint64_t target,
              std::chrono::nanoseconds limit);
+  /// Returns whether the counter has reached the target. If not, `bell` changes by the time it has.
+  bool ring_at(const std::atomic<std::uint64_t>& counter, std::uint64_t target);
+
+  /// A futex for one thread that waits for any of several signals.
+  static inline constinit std::atomic<std::uint32_t> bell{0};
+  static void ring_bell();
 
  private:
+  void want(std::uint64_t target);
   void wake();
 
   std::atomic<std::uint64_t> wanted_{UINT64_MAX};  ///< The least target of any sleeper.
   std::atomic<std::uint32_t> wakeups_{0};
+  std::atomic<bool> rings_{false};
 };
 
 /// Paces a loop that expects something soon: pauses at first, then yields the core.

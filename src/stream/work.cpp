@@ -79,7 +79,10 @@ struct Copy {
 
 struct NativeCall {
   static constexpr WorkKind kKind = WorkKind::native_call;
-  void run(Issuer& issuer, std::uint64_t seq) const { issuer.mark(seq, host_writes); }
+  void run(Issuer& issuer, std::uint64_t seq) const {
+    if (!issuer.synchronous()) issuer.progress().blockers().note_native_work(seq);
+    issuer.mark(seq, host_writes);
+  }
 
   std::vector<Use> host_writes;
   Ticks began;
@@ -199,7 +202,8 @@ void end_access(StreamState& stream, const char* op, Uses uses, Actor actor, Tic
 }
 
 void fail_access(StreamState& stream, const char* op, Uses uses) {
-  FailurePtr failure = silent_failure(concat(op, " on ", stream.label(), " ended in an exception"));
+  FailurePtr failure =
+      silent_failure(concat(op, " on ", stream.label(), " ended in an exception"), latest(stream));
   stream.submit(Command{op, uses, SetPoison{{uses.begin(), uses.end()}, std::move(failure)},
                         Dispatch::direct_if_idle, Actor::runtime});
 }

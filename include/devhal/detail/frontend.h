@@ -1,6 +1,7 @@
 #pragma once
 
-#include <optional>
+#include <functional>
+#include <memory>
 #include <vector>
 
 #include "devhal/detail/interpreter.h"
@@ -12,37 +13,26 @@
 
 namespace devhal::detail {
 
-/// The device and streams that one thread or task has selected, with the scopes that it is in.
-class DEVHAL_API Selection {
+/// A `synchronize` in two halves, for an event loop. It is for the work queued when it is made.
+class DEVHAL_API Completion {
  public:
-  /// `owner` tells the scope from others, since generators may leave theirs out of order.
-  void enter(const void* owner, Device device);
-  void enter(const void* owner, const Stream& stream);
-  /// Ends the owner's latest scope. Throws ValueError if it has none.
-  void leave(const void* owner);
-  /// Lasts until the end of the innermost scope that chose a stream of that device.
-  void set_stream(const Stream& stream);
+  explicit Completion(const Stream& stream);
+  explicit Completion(const Event& event);
+  ~Completion();
+  Completion(const Completion&) = delete;
+  Completion& operator=(const Completion&) = delete;
 
-  /// Each is null if there is no such choice.
-  const Device* device() const {
-    return choices_.empty() || choices_.back().owner == nullptr ? nullptr : &choices_.back().device;
-  }
-  const Stream* stream(Device device) const {
-    for (auto choice = choices_.rbegin(); choice != choices_.rend(); ++choice) {
-      if (choice->stream && choice->device == device) return &*choice->stream;
-    }
-    return nullptr;
-  }
+  bool ready() const;
+  /// Has a background thread call `wake` once the work is complete, unless `cancel` or the
+  /// destructor comes first. One thread serves the whole process, so `wake` must be brief.
+  void notify(std::function<void()> wake);
+  void cancel() noexcept;
+  /// Throws what `synchronize` would. Once the work is complete, it does not block.
+  void finish() const;
 
  private:
-  struct Choice {
-    const void* owner;
-    Device device;
-    std::optional<Stream> stream;
-  };
-
-  /// First the streams that were set outside any scope, with no owner; then the scopes, inwards.
-  std::vector<Choice> choices_;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 /// Says that a queued function keeps one reference to the block of each region, for at least the

@@ -8,9 +8,12 @@
 
 // For the language front ends that ship with the library. Not a stable interface.
 
-namespace devhal::detail {
+namespace devhal {
+class Device;
+class Stream;
+}  // namespace devhal
 
-class Selection;
+namespace devhal::detail {
 
 /// A running line and the lines that called it, outwards, as numbers from `add_site`; then zeros.
 using CallStack = std::array<std::uint32_t, 4>;
@@ -20,8 +23,9 @@ inline constexpr std::uint32_t kLibrarySite = 1;
 /// How the runtime lives with an interpreter. Any thread may call each of these, whether or not
 /// the interpreter knows it.
 struct Frontend {
-  /// The running task's selection, or null. A thread's own guards take precedence.
-  const Selection* (*selection)() noexcept;
+  /// What the running task has selected, or null. A thread's own guards take precedence.
+  const Device* (*selected_device)() noexcept;
+  const Stream* (*selected_stream)(const Device& device) noexcept;
   /// Releases the interpreter's lock. Returns null if this thread does not hold it.
   void* (*unlock)() noexcept;
   void (*relock)(void* token) noexcept;

@@ -1,5 +1,6 @@
 #include "drivers/cpu/driver.h"
 
+#include <climits>
 #include <chrono>
 
 #include "base/float_mode.h"
@@ -65,6 +66,7 @@ class CpuBackend final : public Backend {
   bool is_quick(const BuiltinOp& kernel) const override { return cpu::is_quick(kernel); }
   bool can_wait_for(const Backend& other) const override { return other.synchronous(); }
   MemorySource& memory() override { return *memory_; }
+  std::pair<int, int> priority_range() override { return {INT_MAX, INT_MIN}; }
   std::unique_ptr<Queue> create_queue(int priority) override {
     return std::make_unique<CpuQueue>(pool_, loops_, priority);
   }

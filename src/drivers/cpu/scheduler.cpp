@@ -12,6 +12,7 @@
 
 #include "base/affinity.h"
 #include "base/float_mode.h"
+#include "base/thread.h"
 #include "core/observer.h"
 
 namespace devhal::detail::cpu {
@@ -294,7 +295,7 @@ void Scheduler::start_worker() noexcept {
   pthread_sigmask(SIG_BLOCK, &all, &before);
   try {
     auto worker = std::make_unique<Worker>();
-    worker->thread = std::thread([this, &self = *worker] { work(self); });
+    worker->thread = start_thread([this, &self = *worker] { work(self); });
     const std::lock_guard lock(lock_);
     worker->next = workers_;
     workers_ = worker.release();

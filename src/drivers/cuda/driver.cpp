@@ -24,6 +24,12 @@ class CudaBackend final : public Backend {
   MemorySource& memory() override { return gpu_->memory; }
   MemorySource* pinned_memory() override { return &gpu_->pinned; }
 
+  std::pair<int, int> priority_range() override {
+    const CurrentBesideCapture cuda(gpu_->context);
+    std::pair<int, int> range;
+    cuda->cuCtxGetStreamPriorityRange(&range.first, &range.second);
+    return range;
+  }
   std::unique_ptr<Queue> create_queue(int priority) override {
     return cuda::create_queue(*gpu_, priority);
   }

@@ -86,6 +86,9 @@ class OpenclBackend final : public Backend, Planner {
   MemorySource& memory() override { return device_.memory; }
   MemorySource* pinned_memory() override { return &device_.pinned; }
 
+  std::pair<int, int> priority_range() override {
+    return info_.has_priorities ? std::pair(1, -1) : std::pair(0, 0);
+  }
   std::unique_ptr<Queue> create_queue(int priority) override {
     return opencl::create_queue(device_, priority);
   }

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <iterator>
 
+#include "base/address_space.h"
 #include "base/sanitizer.h"
 #include "drivers/cpu/memory/cgroup.h"
 #include "drivers/cpu/memory/system.h"
@@ -23,6 +24,8 @@ constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS;
 constexpr int kReserved = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr int kReservedInPlace = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
 constexpr int kKeepSource = 4;  // MREMAP_DONTUNMAP, which older C libraries lack.
+
+constinit std::atomic<std::size_t> reserved_addresses{0};
 
 void* pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
 
@@ -81,6 +84,8 @@ class HostMemory final : public MemorySource, private VirtualMemory {
   VirtualMemory* virtual_memory() override { return can_remap_ ? this : nullptr; }
 
   std::uintptr_t allocate(std::size_t bytes) override {
+    const Headroom headroom;
+    if (!headroom) return 0;
     if (from_heap(bytes)) {
       void* block = nullptr;
       return posix_memalign(&block, 256, bytes) == 0 ? reinterpret_cast<std::uintptr_t>(block) : 0;
@@ -102,16 +107,23 @@ class HostMemory final : public MemorySource, private VirtualMemory {
   /// The sanitizer guards only what comes from the heap.
   static bool from_heap(std::size_t bytes) { return bytes < kPage || under_address_sanitizer(); }
 
+  /// All devices together take a quarter of the addresses at most. Later ones use segments.
   std::uintptr_t reserve(std::size_t bytes) override {
-    return map_aligned(bytes, PROT_NONE, kReserved);
+    const Headroom headroom;
+    if (!headroom || reserved_addresses + bytes > address_space_size() / 4) return 0;
+    const std::uintptr_t base = map_aligned(bytes, PROT_NONE, kReserved);
+    if (base != 0) reserved_addresses += bytes;
+    return base;
   }
 
   void unreserve(std::uintptr_t base, std::size_t bytes) noexcept override {
     munmap(pointer(base), bytes);
+    reserved_addresses -= bytes;
   }
 
   bool map(std::uintptr_t address, std::size_t bytes) override {
-    if (mprotect(pointer(address), bytes, kReadWrite) != 0) return false;
+    const Headroom headroom;
+    if (!headroom || mprotect(pointer(address), bytes, kReadWrite) != 0) return false;
     madvise(pointer(address), bytes, MADV_HUGEPAGE);  // Small pages serve if this is refused.
     return true;
   }
