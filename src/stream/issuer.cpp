@@ -97,7 +97,7 @@ bool Issuer::skip(const char* name, WorkKind kind, Uses uses, std::uint64_t seq)
     if (kind == WorkKind::host_call && !progress_.is_of_this_stream(failure->origin)) {
       add_notice({&progress_, seq},
                  concat(name, " was skipped on ", progress_.label(),
-                        ": its input was never computed, because ", failure->message),
+                        " for lack of its input, because ", failure->message),
                  failure);
     }
   }

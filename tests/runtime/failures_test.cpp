@@ -28,6 +28,17 @@ TEST_F(Failures, AreThrownOnceWithWhatTheFunctionThrew) {
   EXPECT_THROW(stream.launch(nullptr), ValueError);
 }
 
+TEST_F(Failures, ComeFromAFunctionThatCanOnlyBeMovedToo) {
+  const Stream stream;
+  int seen = 0;
+  stream.launch([&seen, owned = std::make_unique<int>(7)]() mutable {
+    seen = *std::exchange(owned, nullptr);
+    throw std::runtime_error("boom");
+  });
+  EXPECT_THROW(stream.synchronize(), DeviceError);
+  EXPECT_EQ(seen, 7);
+}
+
 TEST_F(Failures, PoisonWhatShouldHaveBeenWrittenUntilItIsOverwritten) {
   const Tensor bad = zeros({4}, DType::float32, test_host());
   const Stream stream;
