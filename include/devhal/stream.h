@@ -67,8 +67,8 @@ class DEVHAL_API Stream {
     requires(!std::copy_constructible<Function>)
   void launch(Function function, const std::vector<Region>& reads = {},
               const std::vector<Region>& writes = {}) const {
-    launch([owned = std::make_shared<Function>(std::move(function))] { std::move (*owned)(); }, reads,
-           writes);
+    launch([owned = std::make_shared<Function>(std::move(function))] { std::move (*owned)(); },
+           reads, writes);
   }
 
   friend bool operator==(const Stream&, const Stream&) = default;

@@ -1,7 +1,17 @@
 """A device runtime: devices, asynchronous streams, events, a memory pool and tensors."""
 
 from devhal import _command  # noqa: F401, I001
-from devhal import _exit, _functions, _multiprocessing, _paths, context, device_context, hal, ops, runtime
+from devhal import (
+    _exit,
+    _functions,
+    _multiprocessing,
+    _paths,
+    context,
+    device_context,
+    hal,
+    ops,
+    runtime,
+)
 from devhal._core import (
     Context,
     DeviceError,

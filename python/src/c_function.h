@@ -18,7 +18,8 @@ struct CFunction {
   nb::object pointer;   ///< The ctypes function that it is or has.
   nb::object argtypes;  ///< May be None.
   nb::object restype;
-  std::string letters;  ///< Each parameter's `struct` letter: 'P' for any pointer, 0 for a structure.
+  std::string
+      letters;  ///< Each parameter's `struct` letter: 'P' for any pointer, 0 for a structure.
   std::string name;
 };
 

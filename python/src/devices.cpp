@@ -7,7 +7,6 @@
 #include "devhal/error.h"
 #include "devhal/memory.h"
 #include "interpreter.h"
-#include "interpreter.h"
 #include "selection.h"
 
 namespace devhal::python {
@@ -81,11 +80,13 @@ void bind_context(nb::module_& module) {
       .def(
           "empty_cache", [](Device self) { empty_cache(self); },
           "Return the device's freed memory to the system, as `devhal.empty_cache` does.")
-      .def("__enter__",
-           [](nb::handle_t<Device> self) {
-             enter_block(self, as_device("Context", self), nullptr);
-             return self;
-           }, "Select the device, for this thread or task.")
+      .def(
+          "__enter__",
+          [](nb::handle_t<Device> self) {
+            enter_block(self, as_device("Context", self), nullptr);
+            return self;
+          },
+          "Select the device, for this thread or task.")
       .def("__exit__", leave_block, "exception"_a, "End the choice. Any thread or task may.")
       .def(
           "__eq__", [](Device self, nb::handle other)->Returned<"bool"> {

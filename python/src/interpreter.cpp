@@ -79,9 +79,8 @@ nb::object invoke_with(nb::handle function, nb::handle arguments, nb::handle key
 }
 
 SharedObject share(nb::object object) {
-  return {object.release().ptr(), [](PyObject* pointer) {
-            with_gil([pointer] { Dereference()(pointer); });
-          }};
+  return {object.release().ptr(),
+          [](PyObject* pointer) { with_gil([pointer] { Dereference()(pointer); }); }};
 }
 
 }  // namespace devhal::python

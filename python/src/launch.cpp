@@ -142,7 +142,8 @@ void launch(const Stream& stream, Annotated<"collections.abc.Callable[..., objec
   const nb::tuple args = as_args(rest);
   std::function<void()> native = native_call(function, inputs, outputs, args);
   if (native) return stream.launch(std::move(native), read, written);
-  Pending call{Reference(function.inc_ref().ptr()), Reference(args.inc_ref().ptr()), std::move(inputs), std::move(outputs), nullptr};
+  Pending call{Reference(function.inc_ref().ptr()), Reference(args.inc_ref().ptr()),
+               std::move(inputs), std::move(outputs), nullptr};
   if (!read.empty() || !written.empty())
     call.holds = std::make_unique<detail::Holds>(read, written);
   stream.launch(PythonCall(std::move(call)), read, written);
@@ -160,21 +161,27 @@ struct AccessBlock {
 
 void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
   nb::class_<AccessBlock>(module, "Access", "What `Stream.access` returns, for use in `with`.")
-      .def("__enter__",
-           [](AccessBlock& self) {
-             if (self.open) throw ValueError("access: this block is already open");
-             self.open = std::make_shared<StreamAccess>(self.stream, self.reads, self.writes);
-             return self.open->handle();
-           }, "Wait for what the work needs, and return the native handle.")
-      .def("__exit__", [](AccessBlock& self, const nb::args& exception) {
-        const bool failed = !exception.empty() && !exception[0].is_none();
-        try {
-          if (const auto open = std::exchange(self.open, nullptr)) open->finish(failed);
-        } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): the next wait raises it.
-        }
-      }, "exception"_a, "Put the work in its place among other streams' uses.");
-  nb::module_::import_("os").attr("register_at_fork")(
-      "after_in_child"_a = nb::cpp_function(drop_pending_in_child));
+      .def(
+          "__enter__",
+          [](AccessBlock& self) {
+            if (self.open) throw ValueError("access: this block is already open");
+            self.open = std::make_shared<StreamAccess>(self.stream, self.reads, self.writes);
+            return self.open->handle();
+          },
+          "Wait for what the work needs, and return the native handle.")
+      .def(
+          "__exit__",
+          [](AccessBlock& self, const nb::args& exception) {
+            const bool failed = !exception.empty() && !exception[0].is_none();
+            try {
+              if (const auto open = std::exchange(self.open, nullptr)) open->finish(failed);
+            } catch (
+                const DeviceError&) {  // NOLINT(bugprone-empty-catch): the next wait raises it.
+            }
+          },
+          "exception"_a, "Put the work in its place among other streams' uses.");
+  nb::module_::import_("os").attr("register_at_fork")("after_in_child"_a =
+                                                          nb::cpp_function(drop_pending_in_child));
 
   stream
       .def("launch", launch, "fn"_a, "reads"_a = nb::tuple(), "writes"_a = nb::tuple(),

@@ -62,9 +62,10 @@ bool fits(const CFunction& function, std::size_t tensors, std::size_t args) {
 [[noreturn]] void refuse_parameters(const CFunction& function, std::size_t tensors,
                                     std::size_t args) {
   const nb::str rest =
-      args == 0 ? nb::str("up to as many 64-bit sizes (or the numbers in args)")
-                : nb::str("a number or a pointer for each of the {} args (up to {} of them floating)")
-                      .format(args, kMostReals);
+      args == 0
+          ? nb::str("up to as many 64-bit sizes (or the numbers in args)")
+          : nb::str("a number or a pointer for each of the {} args (up to {} of them floating)")
+                .format(args, kMostReals);
   throw TypeError(nb::str("launch: a C function takes a pointer for each of the {} tensors, then "
                           "{}, {} arguments at most; its argtypes are {}")
                       .format(tensors, rest, kMostArguments, function.argtypes)
@@ -160,7 +161,8 @@ std::function<void()> native_call(nb::handle callable, const std::vector<Tensor>
     if (letter == 'f' || letter == 'd') {
       call.reals[reals++] = std::bit_cast<double>(argument.as_real(letter));
     } else {
-      call.words[words++] = letter == 'P' ? argument.as_pointer(pointees) : argument.as_integer(letter);
+      call.words[words++] =
+          letter == 'P' ? argument.as_pointer(pointees) : argument.as_integer(letter);
     }
   }
   if (pointees) call.pointees = share(std::move(pointees));

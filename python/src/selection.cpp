@@ -126,7 +126,8 @@ OpenBlocks& open_blocks() {
 
 const void* running_context() { return PyThreadState_Get()->context; }
 
-/// What tells one owner's blocks apart: a generator's frame, which moves between tasks, or the task.
+/// What tells one owner's blocks apart: a generator's frame, which moves between tasks, or the
+/// task.
 std::uintptr_t running_place() {
   const Interlude collector_may_run;
   const void* place = running_context();

@@ -65,7 +65,7 @@ template <class T>
 void bind_protocols(nb::class_<T>& type) {
   type.def(
           "__await__",
-          [](const T& self) -> Returned<"collections.abc.Generator[object, None, None]"> {
+          [](const T& self)->Returned<"collections.abc.Generator[object, None, None]"> {
             const nb::object completion =
                 nb::cast(new detail::Completion(self), nb::rv_policy::take_ownership);
             return invoke(nb::module_::import_("devhal._await").attr("wait"), completion);
@@ -194,8 +194,7 @@ void bind_native(nb::class_<Stream>& stream) {
                    "The vendor's handle, once it has been given all queued work. 0 on CPU.")
       .def("stream_ptr", &Stream::native_handle, "MindSpore's name for `native_handle`.")
       .def(
-          "device_stream",
-          [](const Stream& self) -> Returned<"object"> {
+          "device_stream", [](const Stream& self)->Returned<"object"> {
             void* const handle = reinterpret_cast<void*>(self.native_handle());
             return handle != nullptr ? nb::object(nb::capsule(handle)) : nb::none();
           },
@@ -243,12 +242,14 @@ void bind_ordering(nb::class_<Stream>& stream) {
             self.wait_stream(as<Stream>("wait_stream", "stream", "a Stream", other));
           },
           "stream"_a, "Make later work run after all that is queued on another stream so far.")
-      .def("__enter__",
-           [](nb::handle_t<Stream> self) {
-             const Stream& chosen = as<Stream>("with", "self", "a Stream", self);
-             enter_block(self, chosen.device(), &chosen);
-             return self;
-           }, "Select the stream and its device, for this thread or task.")
+      .def(
+          "__enter__",
+          [](nb::handle_t<Stream> self) {
+            const Stream& chosen = as<Stream>("with", "self", "a Stream", self);
+            enter_block(self, chosen.device(), &chosen);
+            return self;
+          },
+          "Select the stream and its device, for this thread or task.")
       .def("__exit__", leave_block, "exception"_a, "End the choice. Any thread or task may.");
 }
 
@@ -267,9 +268,8 @@ void bind_streams(nb::module_& module) {
   bind_protocols(stream);
   stream.def(
       "__init__",
-      [](Stream* self, IntArg priority, DeviceArg device, TextArg name, IntArg id, StreamArg other) {
-        new (self) Stream(construct(priority, device, name, id, other));
-      },
+      [](Stream* self, IntArg priority, DeviceArg device, TextArg name, IntArg id,
+         StreamArg other) { new (self) Stream(construct(priority, device, name, id, other)); },
       "priority"_a = 0, nb::kw_only(), "device"_a = nb::none(), "name"_a = nb::none(),
       "stream_id"_a = nb::none(), "stream"_a = nb::none(),
       "A lower priority number is more urgent. `stream_id` or `stream` wraps an existing one.");

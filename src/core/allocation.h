@@ -26,8 +26,9 @@ class Owner {
 
 /// A live block of memory, as the layers above the pool see it.
 ///
-/// The pool recycles these records, and deletes none while there is queued work, poison or an active
-/// observer. So those may keep a pointer to a freed one, and tell by `generation` that it is gone.
+/// The pool recycles these records, and deletes none while there is queued work, poison or an
+/// active observer. So those may keep a pointer to a freed one, and tell by `generation` that it is
+/// gone.
 struct Allocation {
   // Set by the pool.
   Address address;

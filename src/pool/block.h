@@ -82,7 +82,8 @@ class BlockStore {
   /// If there are many spare records, deletes the chunks that have no others, and returns true.
   bool drop_spare() {
     std::size_t count = 0;
-    for (const Block* block = spare_; block != nullptr && count < kMany; block = block->next) ++count;
+    for (const Block* block = spare_; block != nullptr && count < kMany; block = block->next)
+      ++count;
     if (count < kMany) return false;
     const auto is_spare = [](const Block& block) { return block.state == BlockState::spare; };
     chunks_.remove_if([&](const Chunk& chunk) { return std::ranges::all_of(chunk, is_spare); });

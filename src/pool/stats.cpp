@@ -97,8 +97,7 @@ std::vector<Span> PoolStats::spans() const {
 
 std::vector<MemorySegment> PoolStats::segments() const {
   std::vector<MemorySegment> segments;
-  for (const Span& each : spans())
-    segments.push_back({each.address.flat(), each.bytes});
+  for (const Span& each : spans()) segments.push_back({each.address.flat(), each.bytes});
   return segments;
 }
 

@@ -127,7 +127,9 @@ void set_current_stream(const Stream& stream) { own_selection().set_stream(strea
 DeviceGuard::DeviceGuard(Device device) { own_selection().enter(this, device); }
 DeviceGuard::~DeviceGuard() { own_selection().leave(this); }
 
-StreamGuard::StreamGuard(const Stream& stream) { own_selection().enter(this, stream.device(), stream); }
+StreamGuard::StreamGuard(const Stream& stream) {
+  own_selection().enter(this, stream.device(), stream);
+}
 StreamGuard::~StreamGuard() { own_selection().leave(this); }
 
 }  // namespace devhal

@@ -175,7 +175,8 @@ struct detail::StreamAccessState {
 };
 
 StreamAccess::StreamAccess(Stream stream, std::vector<Region> reads, std::vector<Region> writes)
-    : state_(std::make_unique<StreamAccessState>(std::move(stream), std::move(reads), std::move(writes))) {
+    : state_(std::make_unique<StreamAccessState>(std::move(stream), std::move(reads),
+                                                 std::move(writes))) {
   StreamState& state = Internals::state(state_->stream);
   const UseList uses = uses_of(state_->reads, state_->writes);
   for (const Use& use : uses) {

@@ -5,7 +5,8 @@ namespace devhal::detail {
 StreamState::StreamState(DeviceState& device, std::function<void(StreamState&)> retired)
     : Progress(device), retired_(std::move(retired)) {}
 
-void StreamState::open(std::unique_ptr<Queue> queue, std::string label, std::string name, bool borrowed) {
+void StreamState::open(std::unique_ptr<Queue> queue, std::string label, std::string name,
+                       bool borrowed) {
   begin_stream(std::move(label));
   const std::lock_guard lock(lock_);
   issuer_.attach(std::move(queue), borrowed);

@@ -47,7 +47,8 @@ class StreamState final : public Progress {
 
   /// A point after all work so far, including any that users queued on the native handle.
   Point frontier() noexcept {
-    return blockers().exposed.load(std::memory_order_relaxed) ? point_for_native_work() : latest(*this);
+    return blockers().exposed.load(std::memory_order_relaxed) ? point_for_native_work()
+                                                              : latest(*this);
   }
   /// The same, except on a borrowed stream, where it leaves out the owner's work.
   Point own_frontier() noexcept { return borrowed() ? latest(*this) : frontier(); }

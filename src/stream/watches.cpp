@@ -43,7 +43,8 @@ std::vector<Point> first_of_each_timeline() {
 std::function<void()> take_complete(Timeline* timeline) {
   const std::lock_guard lock(mutex);
   const auto first = watches->lower_bound({timeline, 0, 0});
-  if (first == watches->end() || first->first > std::tuple(timeline, timeline->completed(), UINT64_MAX))
+  if (first == watches->end() ||
+      first->first > std::tuple(timeline, timeline->completed(), UINT64_MAX))
     return nullptr;
   return std::move(watches->extract(first).mapped());
 }

@@ -1,7 +1,7 @@
 #include "drivers/cpu/driver.h"
 
-#include <climits>
 #include <chrono>
+#include <climits>
 
 #include "base/float_mode.h"
 #include "drivers/cpu/compute_pool.h"

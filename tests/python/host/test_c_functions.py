@@ -19,7 +19,14 @@ def launch_c(argtypes, args):
 
 def test_a_c_function_takes_pointers_in_args():
     number, numbers = ctypes.c_int(5), (ctypes.c_int * 2)(6, 7)
-    pointers = [None, 12345, ctypes.c_void_p(9), ctypes.byref(number), ctypes.pointer(number), numbers]
+    pointers = [
+        None,
+        12345,
+        ctypes.c_void_p(9),
+        ctypes.byref(number),
+        ctypes.pointer(number),
+        numbers,
+    ]
     address = ctypes.addressof
     expected = [None, 12345, 9, address(number), address(number), address(numbers)]
     assert launch_c([ctypes.c_void_p] * 6, pointers) == expected
