@@ -80,7 +80,8 @@ std::optional<DType> from_numpy_dtype(nb::handle dtype) {
 
 void bind_dtypes(nb::module_& module) {
   nb::class_<DTypeObject>(module, "DType", nb::is_weak_referenceable(),
-                          "An element type. It equals NumPy's of the same name.")
+                          "DType()\n--\n\nAn element type, such as `devhal.float32`. It equals "
+                          "NumPy's of the same name.")
       .def_prop_ro(
           "name", [](DTypeObject self) { return name(self.value); }, "NumPy's name for it.")
       .def_prop_ro(

@@ -49,8 +49,11 @@ nb::object to_python(const std::exception_ptr& error) {
 
 PyObject* add_exception(nb::module_& module, const char* name, const char* doc, nb::handle bases) {
   const std::string qualified = std::string("devhal.") + name;
-  PyObject* type = PyErr_NewExceptionWithDoc(qualified.c_str(), doc, bases.ptr(), nullptr);
+  const std::string with_signature = std::string(name) + "(*args)\n--\n\n" + doc;
+  PyObject* type =
+      PyErr_NewExceptionWithDoc(qualified.c_str(), with_signature.c_str(), bases.ptr(), nullptr);
   if (type == nullptr) throw nb::python_error();
+  nb::handle(type).attr("__doc__") = doc;
   module.attr(name) = nb::handle(type);
   return type;
 }

@@ -32,7 +32,7 @@ def trace_block(folder):
         try:
             with devhal.trace(folder / "probe.json"):
                 return False
-        except ValueError:
+        except devhal.DeviceError:
             return True
 
     return devhal.trace(folder / "trace.json"), tracing

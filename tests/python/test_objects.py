@@ -40,9 +40,9 @@ def test_every_public_name_has_a_signature_and_help_and_can_be_copied():
         assert copy.copy(value) is copy.deepcopy(value) is pickled(value) is value, name
         text = pydoc.render_doc(value, renderer=pydoc.plaintext)
         assert inspect.getdoc(value), name
-        assert "nb_func" not in text, name
-        if not (inspect.isclass(value) and issubclass(value, BaseException)):
-            assert "arg0" not in inspect.signature(value).parameters, name
+        parameters = inspect.signature(value).parameters
+        assert "arg0" not in parameters, name
+        assert all(each in text for each in parameters if each != "args"), name
 
 
 def test_a_signature_binds_as_the_call_does():

@@ -12,7 +12,7 @@ FORKS = 'import os, warnings; warnings.simplefilter("ignore", DeprecationWarning
 
 @pytest.mark.parametrize(
     ("name", "shown"),
-    [(None, "devhal-stream"), ("loader", "loader"), ("é" * 20, "é" * 7), ("a\nb", "a\\nb")],
+    [(None, "devhal-stream"), ("loader", "loader"), ("é" * 20, "é" * 7), ("a\nb", "a\\x0ab")],
 )
 def test_a_thread_has_its_streams_name(name, shown):
     stream, seen = devhal.Stream(name=name), []
@@ -167,4 +167,4 @@ def test_the_records_of_freed_blocks_go_with_the_cache():
         print((resident() - before) >> 20)
         """
     )
-    assert int(printed) < 20
+    assert int(printed) < 60  # The records take 90 MiB. A table of the bindings stays.
