@@ -14,7 +14,7 @@
 #include "dtypes.h"
 #include "exchange.h"
 #include "interpreter.h"
-#include "operands.h"
+#include "values.h"
 
 namespace devhal::python {
 

@@ -64,7 +64,7 @@ bool fits(const CFunction& function, std::size_t tensors, std::size_t args) {
   const nb::str rest =
       args == 0
           ? nb::str("up to as many 64-bit sizes (or the numbers in args)")
-          : nb::str("a number or a pointer for each of the {} args (up to {} of them floating)")
+          : nb::str("a pointer or a number for each of the {} args (up to {} of them floating)")
                 .format(args, kMostReals);
   throw TypeError(nb::str("launch: a C function takes a pointer for each of the {} tensors, then "
                           "{}, {} arguments at most; its argtypes are {}")
