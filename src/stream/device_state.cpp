@@ -90,11 +90,13 @@ bool DeviceState::reclaim(Shortage& shortage) {
   // Other threads may take what is freed and queue more, and a request that can never fit must end.
   constexpr std::size_t kExtraRounds = 256;
   constexpr double kMomentSeconds = 0.1;
-  if (shortage.rounds++ == 0) {
-    shortage.most_rounds = backlog_items() + kExtraRounds;
-  } else if (shortage.rounds < shortage.most_rounds &&
-             await_backlog("an allocation", shortage.progress,
-                           shortage.collected ? Timeout() : kMomentSeconds)) {
+  const bool first = shortage.rounds++ == 0;
+  if (first) shortage.most_rounds = backlog_items() + kExtraRounds;
+  // What ended before the first round is not known, so with a backlog that round only tries again.
+  if (first ? backlog_items() != 0
+            : shortage.rounds < shortage.most_rounds &&
+                  await_backlog("an allocation", shortage.progress,
+                                shortage.collected ? Timeout() : kMomentSeconds)) {
     shortage.collected = false;
   } else if (std::exchange(shortage.collected, true)) {
     return false;
