@@ -34,10 +34,10 @@ inline constexpr int kLeastBlocks = kOp == Op::sum ? 4 : 0;
 #endif
 
 /// Defines the kernel devhal_OP_OUT_IN.
-#define DEVHAL_KERNEL(op, out, in)                                                   \
-  namespace devhal::detail::cuda::kernels {                                          \
-  extern "C" __global__ void __launch_bounds__(kThreads, kLeastBlocks<Op::op>) devhal_##op##_##out##_##in( \
-      const DEVHAL_IN_PLACE ArgumentsOf<Op::op>::type args) {                        \
-    run<Op::op, Type::out, Type::in>(args);                                          \
-  }                                                                                  \
+#define DEVHAL_KERNEL(op, out, in)                                                       \
+  namespace devhal::detail::cuda::kernels {                                              \
+  extern "C" __global__ void __launch_bounds__(kThreads, kLeastBlocks<Op::op>)           \
+      devhal_##op##_##out##_##in(const DEVHAL_IN_PLACE ArgumentsOf<Op::op>::type args) { \
+    run<Op::op, Type::out, Type::in>(args);                                              \
+  }                                                                                      \
   }
