@@ -35,10 +35,10 @@ def _chain(first: BaseException | None) -> Iterator[BaseException]:
 class Frames:
     """Lives until its exception is reported."""
 
-    kept: "weakref.WeakSet[Frames]" = weakref.WeakSet()
+    kept: ClassVar["weakref.WeakSet[Frames]"] = weakref.WeakSet()
     kept_bytes = 0
     # Those that have been cleared and may still hold their arguments, oldest first.
-    cleared: "ClassVar[list[weakref.ref[Frames]]]" = []
+    cleared: ClassVar[list["weakref.ref[Frames]"]] = []
 
     def __init__(self, exception: BaseException, views: Sequence[object], nbytes: int) -> None:
         self.exception: BaseException | None = exception

@@ -1,4 +1,4 @@
-"""Makes compiled functions work with `help`, `inspect.signature`, `copy` and `pickle`."""
+"""Makes compiled functions and classes work with `help`, `inspect.signature`, `copy` and `pickle`."""
 
 from __future__ import annotations
 
@@ -58,6 +58,11 @@ def _bound_signature(method: Any) -> Signature:
 
 
 def install() -> None:
+    # cloudpickle stores a subclass by value, and its metaclass by name.
+    metaclass = type(_core.Tensor)
+    _core.extend_type(metaclass, {"__module__": _core.__name__})
+    setattr(_core, metaclass.__qualname__, metaclass)
+
     function, method = type(_core.ones), type(_core.Event.query)
     bound = type(_core.Event().query)
     # `help` takes whatever has a `__get__` for a function.

@@ -25,6 +25,8 @@ class Dump(TypedDict, total=False):
 def _as_text(call: str, key: str, value: object, kinds: tuple[type, ...]) -> str:
     if value is None:
         return "default"
+    if (type(value).__module__, type(value).__name__) == ("numpy", "bool"):
+        value = bool(value)
     if Real in kinds and isinstance(value, Decimal):
         return str(value)
     if Real in kinds and isinstance(value, Real) and not isinstance(value, Integral):

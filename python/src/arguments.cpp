@@ -1,5 +1,6 @@
 #include "arguments.h"
 
+#include <string_view>
 #include <utility>
 
 #include "devhal/error.h"
@@ -34,8 +35,11 @@ int as_int(const char* call, const char* argument, nb::handle value) {
 }
 
 bool as_bool(const char* call, const char* argument, nb::handle value) {
-  if (!PyBool_Check(value.ptr())) wrong_type(call, argument, "a bool", value);
-  return value.ptr() == Py_True;
+  if (PyBool_Check(value.ptr())) return value.ptr() == Py_True;
+  if (Py_TYPE(value.ptr())->tp_name != std::string_view("numpy.bool")) {
+    wrong_type(call, argument, "a bool", value);
+  }
+  return PyObject_IsTrue(value.ptr()) == 1;
 }
 
 std::string as_text(const char* call, const char* argument, nb::handle value) {

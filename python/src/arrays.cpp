@@ -67,7 +67,14 @@ nb::handle first_item(nb::handle data) {
 bool is_plain_python(nb::handle data) {
   PyObject* const first = first_item(data).ptr();
   return first == nullptr || PyFloat_CheckExact(first) || PyLong_Check(first) ||
-         PyComplex_CheckExact(first);
+         PyComplex_CheckExact(first) || PyRange_Check(first);
+}
+
+/// Whether NumPy reads it number by number, as it does a scalar or a deque, and not as an array.
+bool is_numbers_one_by_one(nb::handle data) {
+  if (nb::isinstance(data, numpy().attr("generic"))) return true;
+  return PyObject_CheckBuffer(data.ptr()) == 0 && !nb::hasattr(data, "__array__") &&
+         !nb::hasattr(data, "__array_interface__") && !nb::hasattr(data, "__array_struct__");
 }
 
 bool is_integer(DType dtype) {
@@ -181,7 +188,7 @@ Values from_array(const char* call, nb::handle data, nb::object array, std::opti
     if (is_plain_python(data) && is_floating(*found) && itemsize(dtype) == 8) {
       return by_numpy(data, dtype);
     }
-    if (is_plain_python(data) || nb::isinstance(first_item(data), numpy().attr("generic"))) {
+    if (is_plain_python(data) || is_numbers_one_by_one(first_item(data))) {
       return by_numpy(array.attr("tolist")(), dtype);
     }
   }

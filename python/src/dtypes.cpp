@@ -59,6 +59,16 @@ DType as_dtype(const char* call, nb::handle value) {
                   " is not a supported dtype; use one of " + names);
 }
 
+DType as_native_dtype(const char* call, nb::handle value) {
+  const DType dtype = as_dtype(call, value);
+  if (!nb::isinstance<DTypeObject>(value) && numpy_has(dtype) &&
+      !nb::bool_(numpy().attr("dtype")(value).attr("isnative"))) {
+    throw TypeError(std::string(call) + ": a tensor's bytes are in this machine's order, which " +
+                    nb::repr(value).c_str() + " is not; view t.asnumpy() instead");
+  }
+  return dtype;
+}
+
 nb::handle dtype_object(DType dtype) { return objects[static_cast<std::size_t>(dtype)]; }
 
 nb::handle storage_dtype(DType dtype) {

@@ -12,6 +12,8 @@ nb::handle numpy();
 
 /// Ours, or anything that `numpy.dtype` reads as one of ours. Throws TypeError.
 DType as_dtype(const char* call, nb::handle value);
+/// The same, where bytes are taken as they are, so that another byte order is refused.
+DType as_native_dtype(const char* call, nb::handle value);
 /// The package's one object for a dtype.
 nb::handle dtype_object(DType dtype);
 

@@ -72,6 +72,14 @@ bool fits(const CFunction& function, std::size_t tensors, std::size_t args) {
                       .c_str());
 }
 
+/// What a ctypes object keeps alive now. It forgets that when it is pointed elsewhere.
+nb::object targets_of(nb::handle value) {
+  nb::object root = nb::getattr(value, "_as_parameter_", value);
+  for (nb::object base; !(base = nb::getattr(root, "_b_base_", nb::none())).is_none();) root = base;
+  const nb::object kept = nb::getattr(root, "_objects", nb::none());
+  return PyDict_Check(kept.ptr()) ? kept.attr("copy")() : kept;
+}
+
 /// One of `args`, on its way into a register.
 struct Argument {
   nb::object type() const { return function.argtypes[parameter]; }
@@ -84,8 +92,14 @@ struct Argument {
                       .c_str());
   }
 
+  /// The number itself, if it came as one of ctypes'.
+  nb::object number() const {
+    const bool wrapped = PyNumber_Check(value.ptr()) == 0 && nb::isinstance(value, type());
+    return wrapped ? nb::object(value.attr("value")) : nb::borrow(value);
+  }
+
   Word as_real(char letter) const {
-    const double real = PyFloat_AsDouble(value.ptr());
+    const double real = PyFloat_AsDouble(number().ptr());
     if (PyErr_Occurred() != nullptr) refuse<TypeError>("does not convert to");
     return letter == 'd' ? std::bit_cast<Word>(real)
                          : std::bit_cast<std::uint32_t>(static_cast<float>(real));
@@ -93,7 +107,7 @@ struct Argument {
 
   /// ctypes would drop the high bits without a word.
   Word as_integer(char letter) const {
-    const nb::object integer = nb::steal(PyNumber_Index(value.ptr()));
+    const nb::object integer = nb::steal(PyNumber_Index(number().ptr()));
     if (!integer) refuse<TypeError>("does not convert to");
     const int bits = letter == '?'         ? 1
                      : among(letter, "bB") ? 8
@@ -123,7 +137,8 @@ struct Argument {
     }
     try {
       const nb::object converted = invoke(type().attr("from_param"), value);
-      pointees = nb::make_tuple(value, converted, pointees ? pointees : nb::none());
+      pointees =
+          nb::make_tuple(value, converted, targets_of(value), pointees ? pointees : nb::none());
       return nb::cast<Word>(invoke(echo, converted));
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;

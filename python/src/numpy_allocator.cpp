@@ -116,8 +116,12 @@ void* contents(nb::handle capsule, const char* name) {
 }
 
 void** numpy_api() {
-  const nb::object table = nb::module_::import_("numpy._core._multiarray_umath").attr("_ARRAY_API");
-  return static_cast<void**>(contents(table, nullptr));
+  static void** api = nullptr;  // A block may end when Python can import no more.
+  if (api == nullptr) {
+    const nb::object module = nb::module_::import_("numpy._core._multiarray_umath");
+    api = static_cast<void**>(contents(module.attr("_ARRAY_API"), nullptr));
+  }
+  return api;
 }
 
 /// The capsule that serves every thread and task which has chosen no handler.

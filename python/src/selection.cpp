@@ -1,5 +1,8 @@
 #include "selection.h"
 
+#include <frameobject.h>
+#include <opcode.h>
+
 #include <atomic>
 #include <map>
 #include <memory>
@@ -116,7 +119,8 @@ Selection::Pointer replace(const Selection* old, Selection::Pointer base) {
   return base;
 }
 
-/// The blocks that have not been left: by their owner, the place that entered them, and their age.
+/// The blocks that have not been left: by their owner, the frame or else the task that entered
+/// them, and their age.
 using OpenBlocks =
     std::map<std::tuple<std::uintptr_t, std::uintptr_t, std::uint64_t>, std::shared_ptr<Block>>;
 OpenBlocks& open_blocks() {
@@ -126,32 +130,54 @@ OpenBlocks& open_blocks() {
 
 const void* running_context() { return PyThreadState_Get()->context; }
 
-/// What tells one owner's blocks apart: a generator's frame, which moves between tasks, or the
-/// task.
-std::uintptr_t running_place() {
+const void* running_frame() {
   const Interlude collector_may_run;
-  const void* place = running_context();
-  if (PyFrameObject* frame = PyEval_GetFrame()) {
-    PyCodeObject* const code = PyFrame_GetCode(frame);
-    if ((code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR)) != 0) place = frame;
-    Py_DECREF(code);
-  }
-  return reinterpret_cast<std::uintptr_t>(place);
+  return PyEval_GetFrame();
 }
+
+/// Whether the running frame will leave the block that it is entering: it is a `with` statement's,
+/// or a generator's. Such a frame outlives the block, and may move between tasks.
+bool frame_will_leave() {
+  const Interlude collector_may_run;
+  PyFrameObject* const frame = PyEval_GetFrame();
+  if (frame == nullptr) return false;
+  const nb::object owner = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+  auto* const code = reinterpret_cast<PyCodeObject*>(owner.ptr());
+  if ((code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR)) != 0) return true;
+#if PY_VERSION_HEX < 0x030B0000
+  return PyBytes_AS_STRING(code->co_code)[2 * frame->f_lasti] == static_cast<char>(SETUP_WITH);
+#else
+  const nb::object bytes = nb::steal(PyCode_GetCode(code));
+  if (!bytes) throw nb::python_error();
+  const char* const instruction = PyBytes_AS_STRING(bytes.ptr()) + PyFrame_GetLasti(frame);
+#if PY_VERSION_HEX < 0x030E0000
+  return instruction[0] == static_cast<char>(BEFORE_WITH);
+#else
+  return instruction[-2] == static_cast<char>(LOAD_SPECIAL);
+#endif
+#endif
+}
+
+std::uintptr_t number_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
 /// The owner's block that an `__exit__` from here ends, or null.
 std::shared_ptr<Block> take_open_block(std::uintptr_t owner) {
-  const std::uintptr_t place = running_place();
   OpenBlocks& blocks = open_blocks();
-  auto best = blocks.upper_bound({owner, place, UINT64_MAX});
-  if (best != blocks.lower_bound({owner, place, 0})) return blocks.extract(--best).mapped();
+  for (const void* place : {running_frame(), running_context()}) {
+    auto latest = blocks.upper_bound({owner, number_of(place), UINT64_MAX});
+    if (latest != blocks.lower_bound({owner, number_of(place), 0})) {
+      return blocks.extract(--latest).mapped();
+    }
+  }
   // It was entered by hand or by an ExitStack, somewhere else.
   const auto rank = [](const OpenBlocks::value_type& entry) {
-    const bool own = entry.second->context == running_context();
-    return std::tuple(own, find_block(*entry.second) != nullptr, std::get<2>(entry.first));
+    const auto& [key, block] = entry;
+    const bool by_hand = std::get<1>(key) == number_of(block->context);
+    return std::tuple(by_hand, block->context == running_context(), find_block(*block) != nullptr,
+                      std::get<2>(key));
   };
   const auto last = blocks.lower_bound({owner + 1, 0, 0});
-  best = std::ranges::max_element(blocks.lower_bound({owner, 0, 0}), last, {}, rank);
+  const auto best = std::ranges::max_element(blocks.lower_bound({owner, 0, 0}), last, {}, rank);
   return best != last ? blocks.extract(best).mapped() : nullptr;
 }
 
@@ -187,13 +213,12 @@ void enter_block(nb::handle owner, Device device, const Stream* stream) {
   const bool stale = current() && current()->pruned_at != endings && !Interlude::is_on();
   set_current(std::make_shared<Selection>(stale ? replace(nullptr, nullptr) : current(), choice));
   choice.block->context = running_context();
-  const auto key = reinterpret_cast<std::uintptr_t>(owner.ptr());
-  const std::uintptr_t place = running_place();
-  open_blocks().try_emplace({key, place, ++entries}, choice.block);
+  const void* const place = frame_will_leave() ? running_frame() : running_context();
+  open_blocks().try_emplace({number_of(owner.ptr()), number_of(place), ++entries}, choice.block);
 }
 
 void leave_block(nb::handle owner, const nb::args& /*exception*/) {
-  const auto block = take_open_block(reinterpret_cast<std::uintptr_t>(owner.ptr()));
+  const auto block = take_open_block(number_of(owner.ptr()));
   if (!block) return;
   const bool in_own_task = block->context == running_context() && !Interlude::is_on();
   if (const Selection* own = in_own_task ? find_block(*block) : nullptr) {

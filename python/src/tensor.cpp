@@ -190,7 +190,9 @@ void bind_views(nb::class_<Tensor>& tensor) {
           "shape"_a, "A view with another shape, which shares memory. One extent may be -1.")
       .def(
           "view",
-          [](const Tensor& self, DTypeArg dtype) { return self.view(as_dtype("view", dtype)); },
+          [](const Tensor& self, DTypeArg dtype) {
+            return self.view(as_native_dtype("view", dtype));
+          },
           "dtype"_a.none(), nb::sig("def view(self, dtype: DType | DTypeLike) -> Tensor"),
           "A view of the same bytes as another dtype, which shares memory. The last axis scales.")
       .def(

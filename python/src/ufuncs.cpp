@@ -52,9 +52,13 @@ class Targets {
     return array;
   }
 
-  /// Writes back the arrays that do not share their tensor's memory.
+  /// Writes back the arrays that do not share their tensor's memory. A later write to one, as in
+  /// the last step of `np.mean`, would be lost, so it raises.
   void store() const {
-    for (const auto& [tensor, array] : copies_) overwrite(tensor, array);
+    for (const auto& [tensor, array] : copies_) {
+      overwrite(tensor, array);
+      array.attr("setflags")("write"_a = false);
+    }
   }
 
  private:

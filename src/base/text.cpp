@@ -1,21 +1,21 @@
 #include "base/text.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdio>
 
+#include "base/unicode.h"
+
 namespace devhal::detail {
+
 std::string Quoted::operator()(std::string_view text) const {
   constexpr std::size_t kLongest = 80;
-  std::string result = "'";
-  for (const char c : text.substr(0, kLongest)) {
-    std::array<char, 8> escaped{c};
-    if (c < ' ' || c > '~') {
-      std::snprintf(escaped.data(), escaped.size(), "\\x%02x", static_cast<unsigned char>(c));
-    }
-    result += escaped.data();
+  std::size_t shown = 0;
+  while (shown < std::min(text.size(), kLongest)) {
+    shown += std::max<std::size_t>(character_length(text.substr(shown)), 1);
   }
-  return result + (text.size() > kLongest ? "...'" : "'");
+  return "'" + printable(text.substr(0, shown)) + (text.size() > shown ? "...'" : "'");
 }
 
 std::string format_bytes(std::size_t bytes) {

@@ -46,10 +46,11 @@ void add_follower(const FailurePtr& failure, Point point) {
   point.timeline->count_failures(1);
 }
 
-void list_unreported(const FailurePtr& failure) {
+void list_unreported(const FailurePtr& failure, Point origin) {
+  failure->origin = origin;
   const std::lock_guard lock(unreported().mutex);
   failure->number = ++unreported().count;
-  add_follower(failure, failure->origin);
+  add_follower(failure, origin);
 }
 
 /// Removes the failures that `point` runs after. The caller holds the mutex.
@@ -66,6 +67,7 @@ void take_through(Point point, std::vector<FailurePtr>& taken) {
       follower.timeline->count_failures(-1);
     }
     failure->followers.clear();
+    failure->queued_unaware = failure->origin.timeline->submitted();
   }
 }
 
@@ -127,24 +129,24 @@ std::string describe(const std::exception_ptr& error) {
   }
 }
 
-FailurePtr silent_failure(std::string message, Point origin) {
+FailurePtr silent_failure(std::string message) {
   auto failure = std::make_shared<Failure>();
   failure->message = std::move(message);
-  failure->origin = origin;
   return failure;
 }
 
 FailurePtr add_failure(Point point, std::string message, std::exception_ptr cause) {
-  FailurePtr failure = silent_failure(std::move(message), point);
+  FailurePtr failure = silent_failure(std::move(message));
   failure->cause = std::move(cause);
-  list_unreported(failure);
+  list_unreported(failure, point);
   return failure;
 }
 
 void add_notice(Point point, std::string message, FailurePtr reason) {
-  const FailurePtr notice = silent_failure(std::move(message), point);
+  if (reason->origin.timeline == point.timeline && point.seq <= reason->queued_unaware) return;
+  const FailurePtr notice = silent_failure(std::move(message));
   notice->reason = std::move(reason);
-  list_unreported(notice);
+  list_unreported(notice, point);
 }
 
 void follow_failure(const FailurePtr& failure, Point point) {

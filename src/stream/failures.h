@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -15,6 +16,8 @@ struct Failure {
   std::string message;
   std::uint64_t number = 0;  ///< In the order of their happening.
   Point origin{nullptr, 0};  ///< The work that failed, if one piece did.
+  /// The last work of that stream that was queued before the user was told.
+  std::atomic<std::uint64_t> queued_unaware{UINT64_MAX};
   /// Set for a *notice*: the word to one stream that it skipped a function because of this failure.
   std::shared_ptr<Failure> reason;
 
@@ -32,9 +35,10 @@ std::string describe(const std::exception_ptr& error);
 /// Notes that the work at `point` failed. Call it before the point completes.
 FailurePtr add_failure(Point point, std::string message, std::exception_ptr cause);
 /// A failure that no wait reports, only the poison that it leaves.
-FailurePtr silent_failure(std::string message, Point origin = {nullptr, 0});
+FailurePtr silent_failure(std::string message);
 /// Notes that the user's function at `point` was skipped. The next wait on that stream says so,
-/// whatever other waits have reported; streams that wait for it do not take it on.
+/// whatever other waits have reported; streams that wait for it do not take it on. The stream that
+/// failed needs no notice for what it had queued before its failure was raised.
 void add_notice(Point point, std::string message, FailurePtr reason);
 
 /// Notes that `point`, which is not yet complete, runs after the failure.

@@ -94,7 +94,7 @@ bool Issuer::skip(const char* name, WorkKind kind, Uses uses, std::uint64_t seq)
     failure = find_poison(uses);
     if (!failure) return false;
     // Poison speaks for skipped ops, but a function may have had other effects than its writes.
-    if (kind == WorkKind::host_call && !progress_.is_of_this_stream(failure->origin)) {
+    if (kind == WorkKind::host_call) {
       add_notice({&progress_, seq},
                  concat(name, " was skipped on ", progress_.label(),
                         " for lack of its input, because ", failure->message),

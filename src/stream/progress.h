@@ -27,9 +27,6 @@ class Progress : public Timeline {
   /// The stream that has the timeline now: its name in messages, and the number of its first work.
   std::string label() const;
   std::uint64_t first_seq() const { return first_seq_.load(std::memory_order_relaxed); }
-  bool is_of_this_stream(Point point) const {
-    return point.timeline == this && point.seq >= first_seq();
-  }
   std::uint64_t issued() const { return issued_.load(std::memory_order_acquire); }
   MarkerLog& markers() { return markers_; }
   Blockers& blockers() { return blockers_; }

@@ -202,8 +202,7 @@ void end_access(StreamState& stream, const char* op, Uses uses, Actor actor, Tic
 }
 
 void fail_access(StreamState& stream, const char* op, Uses uses) {
-  FailurePtr failure =
-      silent_failure(concat(op, " on ", stream.label(), " ended in an exception"), latest(stream));
+  FailurePtr failure = silent_failure(concat(op, " on ", stream.label(), " ended in an exception"));
   stream.submit(Command{op, uses, SetPoison{{uses.begin(), uses.end()}, std::move(failure)},
                         Dispatch::direct_if_idle, Actor::runtime});
 }

@@ -13,7 +13,7 @@ import pytest
 
 import devhal
 from devhal import Stream, StreamCtx, cpu, current_context, current_stream
-from support import DEVICE
+from support import DEVICE, run_python
 
 
 def stream_block(wrap):
@@ -130,6 +130,30 @@ def test_a_generator_ends_its_own_entry_of_a_block_that_others_are_in():
         assert current_stream() == stream
         assert elsewhere.run(current_stream) != stream
     assert current_stream() != stream
+
+
+def test_a_stack_that_is_closed_elsewhere_ends_no_with_statement():
+    stream, stack, entering = Stream(), contextlib.ExitStack(), contextvars.copy_context()
+    for close in (stack.close, lambda: in_a_thread(stack.close)):
+        entering.run(stack.enter_context, stream)
+        with stream:
+            close()
+            assert current_stream() == stream
+            assert entering.run(current_stream) != stream
+
+
+def test_a_generator_that_is_abandoned_at_exit_leaves_quietly(tmp_path):
+    run_python(
+        f"""
+        def suspended():
+            with devhal.cpu(1), devhal.Stream() as s, devhal.StreamCtx(s), s.access():
+                with devhal.trace({str(tmp_path / "t.json")!r}), devhal.trace_range("a"):
+                    with devhal.numpy_allocator():
+                        yield
+        generator = suspended()
+        next(generator)
+        """
+    )
 
 
 def test_threads_share_one_block():

@@ -6,11 +6,12 @@ import pickle
 import pydoc
 import weakref
 
+import cloudpickle
 import pytest
 
 import devhal
 from devhal import Event, Stream, StreamCtx
-from support import DEVICE, ON_CPU, OTHER, Gate
+from support import DEVICE, ON_CPU, OTHER, Gate, run_python
 
 
 def pickled(value):
@@ -94,6 +95,22 @@ def test_a_copy_of_a_stream_or_an_event_is_the_same_one(base, subclassed, clone)
     assert weakref.ref(twin)() is twin
     with pytest.raises(TypeError, match="only in its own process"):
         pickle.dumps(original)
+
+
+@pytest.mark.parametrize("base", [devhal.Tensor, devhal.Context, Stream, Event])
+def test_a_subclass_reaches_another_process_through_cloudpickle(base):
+    class Labelled(base):
+        label = "kept"
+
+    sent = Labelled([1]) if base is devhal.Tensor else Labelled
+    printed = run_python(f"import pickle; print(pickle.loads({cloudpickle.dumps(sent)}).label)")
+    assert printed == "kept"
+
+
+def test_a_streams_name_keeps_its_letters_in_messages():
+    stream = Stream(name="加载 é\x1b")
+    with Gate(stream), pytest.raises(TimeoutError, match=r"'加载 é\\x1b'"):
+        stream.synchronize(0)
 
 
 def test_streams_have_mindspores_and_pytorchs_names():

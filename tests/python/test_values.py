@@ -1,6 +1,7 @@
 """A value means the same by every route, on every thread."""
 
 import operator
+from collections import deque
 
 import numpy as np
 import pytest
@@ -162,3 +163,28 @@ def test_a_threads_floating_point_mode_changes_no_result():
 def test_none_is_refused_in_one_line_that_names_it(call):
     with pytest.raises(TypeError, match=r"\A\w+: [^\n]*None[^\n]*\Z"):
         call(devhal.ones(2))
+
+
+@pytest.mark.parametrize("data", [range(300, 301), [range(300, 301)], deque([300])], ids=repr)
+def test_integers_in_any_sequence_must_fit(data):
+    with pytest.raises(OverflowError):
+        devhal.Tensor(data, devhal.int8)
+    with pytest.raises(OverflowError):
+        devhal.empty((1, 1), devhal.int8).copy_(data)
+
+
+def test_a_view_in_another_byte_order_is_refused():
+    raw = devhal.Tensor([0, 0, 0, 1], devhal.uint8)
+    assert raw.view("<i4").item() == 1 << 24
+    with pytest.raises(TypeError, match="this machine's order"):
+        raw.view(">i4")
+
+
+def test_numpys_booleans_are_booleans():
+    assert devhal.ops.sum(devhal.ones(2), keepdims=np.True_).shape == (1,)
+    devhal.configure(launch_blocking=np.False_)
+
+
+def test_a_function_that_writes_a_bfloat16_output_twice_raises():
+    with pytest.raises(ValueError, match="read-only"):
+        np.mean(np.ones((2, 4)), 0, out=devhal.zeros(4, devhal.bfloat16, device="cpu"))

@@ -62,11 +62,23 @@ def test_word_of_a_skip_goes_to_no_other_stream():
     loader.launch(fail, writes=[bad])
     with pytest.raises(DeviceError):
         loader.synchronize()
-    loader.launch(print, reads=[bad])  # It has had its own failure.
-    loader.synchronize()
     stream.launch(print, reads=[bad])
     later.wait_stream(stream)
     later.synchronize()
+    with pytest.raises(DeviceError, match="was skipped"):
+        stream.synchronize()
+
+
+def test_the_stream_that_failed_reports_only_skips_of_what_it_is_given_afterwards():
+    bad, stream = devhal.empty(4, device=HOST), Stream()
+    stream.launch(fail, writes=[bad])
+    failed = stream.record_event()
+    with Gate(stream):
+        stream.launch(print, reads=[bad])
+        with pytest.raises(DeviceError, match="boom"):
+            failed.synchronize()
+    stream.synchronize()
+    stream.launch(print, reads=[bad])
     with pytest.raises(DeviceError, match="was skipped"):
         stream.synchronize()
 

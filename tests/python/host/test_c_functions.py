@@ -55,6 +55,25 @@ def test_what_a_pointer_points_to_lives_until_the_c_function_has_run():
         stream.launch(copy, writes=[out], args=[0, 256])
 
 
+def test_a_pointer_may_be_pointed_elsewhere_after_the_launch():
+    stream, gate, seen = devhal.Stream(), threading.Event(), []
+    kinds = [ctypes.c_char_p, ctypes.POINTER(ctypes.c_int64)]
+    function = ctypes.CFUNCTYPE(None, *kinds)(lambda text, number: seen.append((text, number[0])))
+    text, number = (kind() for kind in kinds)
+    stream.launch(gate.wait)
+    for step in range(1, 5):
+        text.value, number.contents = bytes([step]) * 100, ctypes.c_int64(step)
+        stream.launch(function, args=[text, number])
+    gate.set()
+    stream.synchronize()
+    assert seen == [(bytes([step]) * 100, step) for step in range(1, 5)]
+
+
+def test_numbers_may_come_as_ctypes_has_them():
+    kinds = [ctypes.c_uint, ctypes.c_double]
+    assert launch_c(kinds, [ctypes.c_uint(1), ctypes.c_double(2.5)]) == [1, 2.5]
+
+
 @pytest.mark.parametrize("bits", [8, 16, 32, 64])
 @pytest.mark.parametrize("signed", [True, False])
 def test_a_c_function_takes_every_integer_that_fits(bits, signed):
