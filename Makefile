@@ -205,6 +205,10 @@ bench-tasks: $(VENV)/.has-build ## Compare TASKS=100000 dependent tasks with Ope
 	cmake --build --preset bench --target tasks_benchmark
 	STARPU_HOME=$(CURDIR)/build/bench STARPU_SILENT=1 build/bench/bin/tasks_benchmark "$$BENCH_TASKS"
 
+.PHONY: bench-python
+bench-python: install ## Time await, and the launch of a C function beside a Python function's
+	$(BIN)/python benchmarks/python_streams.py
+
 bench-shared: install ## Compare passing tensors between processes with PyTorch and the stdlib
 	$(BIN)/python benchmarks/shared.py --peers $(PEERS)
 

@@ -213,11 +213,6 @@ Values read_data(const char* call, nb::handle data, std::optional<DType> asked) 
 
 }  // namespace
 
-bool is_numpy(nb::handle value) {
-  return nb::isinstance(value, numpy().attr("ndarray")) ||
-         nb::isinstance(value, numpy().attr("generic"));
-}
-
 Tensor from_data(const char* call, nb::handle data, std::optional<DType> asked, Device device) {
   const Values values = read_data(call, data, asked);
   const ArrayBytes bytes(values.array);

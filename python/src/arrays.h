@@ -10,9 +10,6 @@
 
 namespace devhal::python {
 
-/// True for NumPy's arrays and scalars.
-bool is_numpy(nb::handle value);
-
 /// Copies an array, a number or nested sequences. Python's floats become float32 by default.
 /// An array is converted as `ops::cast` would; a number that an integer dtype cannot hold throws.
 Tensor from_data(const char* call, nb::handle data, std::optional<DType> dtype, Device device);

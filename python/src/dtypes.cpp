@@ -50,6 +50,11 @@ nb::handle numpy() {
   return numpy_module;
 }
 
+bool is_numpy(nb::handle value) {
+  return nb::isinstance(value, numpy().attr("ndarray")) ||
+         nb::isinstance(value, numpy().attr("generic"));
+}
+
 DType as_dtype(const char* call, nb::handle value) {
   if (const std::optional<DType> dtype = read_dtype(value)) return *dtype;
   std::string names;

@@ -9,6 +9,8 @@ namespace devhal::python {
 
 /// NumPy, imported at first use.
 nb::handle numpy();
+/// True for NumPy's arrays and scalars.
+bool is_numpy(nb::handle value);
 
 /// Ours, or anything that `numpy.dtype` reads as one of ours. Throws TypeError.
 DType as_dtype(const char* call, nb::handle value);

@@ -5,6 +5,7 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "devhal/error.h"
+#include "dtypes.h"
 #include "errors.h"
 
 namespace devhal::python {

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "devhal/error.h"
+#include "dtypes.h"
 
 namespace devhal::python {
 

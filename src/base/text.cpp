@@ -15,7 +15,7 @@ std::string Quoted::operator()(std::string_view text) const {
   while (shown < std::min(text.size(), kLongest)) {
     shown += std::max<std::size_t>(character_length(text.substr(shown)), 1);
   }
-  return "'" + printable(text.substr(0, shown)) + (text.size() > shown ? "...'" : "'");
+  return concat("'", printable(text.substr(0, shown)), text.size() > shown ? "...'" : "'");
 }
 
 std::string format_bytes(std::size_t bytes) {

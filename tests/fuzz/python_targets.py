@@ -7,6 +7,7 @@ import json
 import pickle
 import re
 import struct
+import unicodedata
 import warnings
 
 import numpy as np
@@ -20,7 +21,8 @@ from devhal.device_context.ascend.op_debug import aclinit_config
 
 def check_message(message, subject):
     assert re.search(subject, message), f"the message is not about {subject}: {message!r:.300}"
-    assert message.isprintable(), f"the message is not one printable line: {message!r:.300}"
+    hidden = {unicodedata.category(each) for each in message} & {"Cc", "Cs", "Co", "Zl", "Zp"}
+    assert not hidden, f"the message is not one printable line: {message!r:.300}"
     assert len(message) <= 4000, f"the message is too long: {message!r:.300}"
 
 

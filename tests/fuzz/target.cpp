@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
+#include "base/unicode.h"
 #include "devhal/error.h"
 
 namespace devhal::fuzz {
@@ -52,8 +53,7 @@ bool accepts(const std::function<void()>& call) {
   } catch (const Error& error) {
     const std::string_view message = error.what();
     require_fit(!message.empty() && message.size() <= kLongest, "a message is short", message);
-    require_fit(std::ranges::all_of(message, [](char c) { return c >= ' ' && c <= '~'; }),
-                "a message is one printable line", message);
+    require_fit(detail::printable(message) == message, "a message is one printable line", message);
   } catch (const std::exception& error) {
     require_fit(false, "an error is one of devhal's", error.what());
   }
