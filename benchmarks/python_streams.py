@@ -38,18 +38,18 @@ async def lateness(slow_requests: int) -> list[float]:
     return late
 
 
-def launch_time(function: Callable[..., object], args: Sequence[object]) -> float:
-    """Nanoseconds to queue the function on two tensors, behind a gate."""
+def launch_time(function: Callable[..., object], args: Sequence[object]) -> tuple[float, float]:
+    """Nanoseconds to queue the function on two tensors behind a gate, and to queue and run it."""
     stream, gate = devhal.Stream(), threading.Event()
     reads, writes = [devhal.zeros(4)], [devhal.zeros(4)]
     stream.launch(gate.wait)
     start = time.perf_counter()
     for _ in range(LAUNCHES):
         stream.launch(function, reads, writes, args=args)
-    elapsed = time.perf_counter() - start
+    queued = time.perf_counter() - start
     gate.set()
     stream.synchronize()
-    return elapsed / LAUNCHES * 1e9
+    return queued / LAUNCHES * 1e9, (time.perf_counter() - start) / LAUNCHES * 1e9
 
 
 def in_c(*rest: type) -> Callable[..., object]:
@@ -70,13 +70,15 @@ def main() -> None:
         "An address": (in_c(ctypes.c_void_p), (4096,)),
         "`byref(x)`": (in_c(ctypes.c_void_p), (ctypes.byref(ctypes.c_int()),)),
     }
-    print("| `args` | C function | Python function | Ratio (target 1x) |\n|---|---|---|---|")
+    print("| `args` | Queued: C, Python, ratio | Queued and run (target 1x) |\n|---|---|---|")
     for name, (function, args) in cases.items():
         turns = [
-            (launch_time(function, args), launch_time(lambda *_: None, args)) for _ in range(TURNS)
+            launch_time(function, args) + launch_time(lambda *_: None, args) for _ in range(TURNS)
         ]
-        c, python = (statistics.median(times) for times in zip(*turns, strict=True))
-        print(f"| {name} | {c:.0f} ns | {python:.0f} ns | {c / python:.2f}x |")
+        times = [statistics.median(each) for each in zip(*turns, strict=True)]
+        pairs = zip(times[:2], times[2:], strict=True)
+        cells = [f"{c:.0f} ns, {python:.0f} ns, {c / python:.2f}x" for c, python in pairs]
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,10 @@ using TensorsArg = Annotated<"Tensor | collections.abc.Iterable[Tensor]">;
 
 std::vector<Tensor> as_tensors(const char* call, const char* argument, nb::handle value) {
   if (const Tensor* only = tensor_in(value)) return {*only};
-  if (!nb::isinstance<nb::iterable>(value)) wrong_type(call, argument, "a list of Tensors", value);
+  const bool is_list = PyList_CheckExact(value.ptr()) || PyTuple_CheckExact(value.ptr());
+  if (!is_list && !nb::isinstance<nb::iterable>(value)) {
+    wrong_type(call, argument, "a list of Tensors", value);
+  }
   std::vector<Tensor> tensors;
   for (const nb::handle item : value) {
     const Tensor* tensor = tensor_in(item);

@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <string>
-#include <string_view>
 #include <tuple>
 
 #include "c_function.h"
@@ -43,15 +42,25 @@ struct NativeCall {
   std::array<double, kMostReals> reals{};
 };
 
-bool among(char letter, std::string_view letters) {
-  return letters.find(letter) != std::string_view::npos;
-}
+/// A set of `struct` letters, which all lie within 64 of '?'.
+class Letters {
+ public:
+  consteval Letters(const char* text) {
+    for (; *text != 0; ++text) bits_ |= std::uint64_t{1} << (*text - '?');
+  }
+  bool has(char letter) const { return letter >= '?' && (bits_ >> (letter - '?') & 1) != 0; }
+
+ private:
+  std::uint64_t bits_ = 0;
+};
+
+bool among(char letter, Letters letters) { return letters.has(letter); }
 
 bool fits(const CFunction& function, std::size_t tensors, std::size_t args) {
+  const Letters rest = args == 0 ? Letters("lLqQ") : Letters("?bBhHiIlLqQfdP");
   std::size_t count = 0, reals = 0;
   for (const char letter : function.letters) {
-    if (!among(letter, count++ < tensors ? "P" : args == 0 ? "lLqQ" : "?bBhHiIlLqQfdP"))
-      return false;
+    if (!among(letter, count++ < tensors ? Letters("P") : rest)) return false;
     reals += letter == 'f' || letter == 'd' ? 1 : 0;
   }
   return !function.argtypes.is_none() && tensors + args <= count &&
@@ -94,7 +103,8 @@ struct Argument {
 
   /// The number itself, if it came as one of ctypes'.
   nb::object number() const {
-    const bool wrapped = PyNumber_Check(value.ptr()) == 0 && nb::isinstance(value, type());
+    const bool plain = PyLong_CheckExact(value.ptr()) || PyFloat_CheckExact(value.ptr());
+    const bool wrapped = !plain && nb::isinstance(value, type());
     return wrapped ? nb::object(value.attr("value")) : nb::borrow(value);
   }
 
