@@ -1,4 +1,4 @@
-"""Makes compiled functions and classes work with `help`, `inspect.signature`, `copy` and `pickle`."""
+"""Makes compiled functions and classes work with `help`, `inspect`, `copy` and `pickle`."""
 
 from __future__ import annotations
 

@@ -25,7 +25,8 @@ def test_a_subinterpreter_changes_nothing():
     run_python(
         """
         import sys
-        module = __import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+        name = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
+        module = __import__(name)
         module.destroy(module.create())
         with devhal.Stream() as stream:
             x = devhal.ones((1000, 1000))
@@ -44,7 +45,8 @@ def test_running_out_under_a_ulimit_raises_memory_error(limit, field):
         import resource
 
         def fill(room):
-            used = int(open("/proc/self/statm").read().split()[{field}]) * os.sysconf("SC_PAGE_SIZE")
+            pages = int(open("/proc/self/statm").read().split()[{field}])
+            used = pages * os.sysconf("SC_PAGE_SIZE")
             resource.setrlimit(resource.{limit}, (used + room, -1))
             square, kept = devhal.ones((600, 600)), []
             for size in (10 << 20, 100_000, 10):
