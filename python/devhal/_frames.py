@@ -29,7 +29,7 @@ def _chain(first: BaseException | None) -> Iterator[BaseException]:
             yield exception
             waiting += [exception.__cause__, exception.__context__]
             if isinstance(exception, _GROUP):
-                waiting += exception.exceptions  # type: ignore[attr-defined]
+                waiting += exception.exceptions
 
 
 class Frames:

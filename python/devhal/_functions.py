@@ -69,6 +69,6 @@ def install() -> None:
     _core.extend_type(function, {"__get__": lambda self, *_: self})
     for kind in (function, method):
         _core.extend_type(kind, {"__signature__": property(_signature)})
-        copyreg.pickle(kind, lambda each: each.__qualname__)  # type: ignore[attr-defined]
+        copyreg.pickle(kind, lambda each: each.__qualname__)
     _core.extend_type(bound, {"__signature__": property(_bound_signature)})
     copyreg.pickle(bound, lambda each: (getattr, (each.__self__, each.__name__)))  # type: ignore[attr-defined]

@@ -7,7 +7,7 @@
 #include "devhal/error.h"
 #include "dtypes.h"
 #include "interpreter.h"
-#include "operands.h"
+#include "values.h"
 
 namespace devhal::python {
 

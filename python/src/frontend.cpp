@@ -53,6 +53,7 @@ constexpr detail::Frontend kFrontend{
 }  // namespace
 
 void bind_interpreter(nb::module_& module) {
+  guard_shutdown();
   make_selection_variable();
   detail::install_frontend(&kFrontend);
   module.def("drain_for_exit", &detail::drain_for_exit);

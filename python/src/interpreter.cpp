@@ -1,7 +1,11 @@
 #include "interpreter.h"
 
+#include <pthread.h>
+
 #include <atomic>
+#include <chrono>
 #include <optional>
+#include <thread>
 
 namespace devhal::python {
 namespace {
@@ -11,13 +15,28 @@ std::atomic<int> threads_in_python{0};
 
 bool running() { return Py_IsInitialized() != 0; }
 
-/// Keeps a thread's Python state between calls, as making one costs more than most calls.
+/// Null or another thread's, unless this thread has the GIL.
+const PyThreadState* current_state() {
+#if PY_VERSION_HEX >= 0x030D0000
+  return PyThreadState_GetUnchecked();
+#else
+  return _PyThreadState_UncheckedGet();
+#endif
+}
+
+/// The threads that are being given a Python state. The interpreter must outlast that.
+std::atomic<int> threads_attaching{0};
+constinit thread_local bool is_attached = false;
+
+/// Gives a Python state to a thread that has none, unless Python has shut down. PyGILState_Ensure
+/// would crash if the interpreter were deleted between our test and its own work.
 class Attachment {
  public:
   Attachment() {
-    if (PyGILState_GetThisThreadState() != nullptr) return;
-    or_sleep(PyGILState_Ensure);
-    state_ = PyEval_SaveThread();
+    ++threads_attaching;
+    if (running()) state_ = or_sleep([] { return PyThreadState_New(PyInterpreterState_Main()); });
+    --threads_attaching;
+    is_attached = state_ != nullptr;
   }
   ~Attachment() {
     if (state_ == nullptr || !running()) return;
@@ -25,48 +44,64 @@ class Attachment {
       PyEval_RestoreThread(state_);
       PyGILState_Release(PyGILState_UNLOCKED);
     });
+    is_attached = false;
   }
   Attachment(const Attachment&) = delete;
   Attachment& operator=(const Attachment&) = delete;
 
-  bool is_ours() const { return state_ != nullptr; }
-
  private:
   PyThreadState* state_ = nullptr;
 };
+
+/// The wait is bounded, as an allocator's hook, such as tracemalloc's, may want the GIL for ever.
+void wait_for_attaching_threads(void* /*unused*/) noexcept {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+  while (threads_attaching > 0 && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::yield();
+  }
+}
 
 }  // namespace
 
 // PyGILState_Check always says yes in a process that has ever made a subinterpreter.
 bool holds_gil() {
   if (!running()) return false;
-#if PY_VERSION_HEX >= 0x030D0000
-  const PyThreadState* const state = PyThreadState_GetUnchecked();
-#else
-  const PyThreadState* const state = _PyThreadState_UncheckedGet();
-#endif
+  const PyThreadState* const state = current_state();
   return state != nullptr && state == PyGILState_GetThisThreadState();
 }
 
 bool stranded_threads() { return !running() && threads_in_python > 0; }
 
+void guard_shutdown() {
+  // Python clears this dictionary after `running` turns false, and before it deletes thread states.
+  const nb::handle kept = PyInterpreterState_GetDict(PyInterpreterState_Main());
+  kept["devhal"] = nb::capsule(&threads_attaching, wait_for_attaching_threads);
+  pthread_atfork(nullptr, nullptr, [] { threads_attaching = 0; });
+}
+
 bool with_gil(const std::function<void()>& body) {
   if (!running()) return false;
-  thread_local const Attachment attachment;
+  if (PyGILState_GetThisThreadState() == nullptr) {
+    thread_local const Attachment lasting;  // Making a state costs more than most calls.
+  }
+  std::optional<Attachment> passing;  // For a thread that is ending, and has lost the other.
+  if (PyGILState_GetThisThreadState() == nullptr) passing.emplace();
+  PyThreadState* const state = PyGILState_GetThisThreadState();
+  if (state == nullptr) return false;
   struct Held {
-    explicit Held(int count) : counted(count) {
+    explicit Held(PyThreadState* state) : taken(state != current_state()) {
       threads_in_python += counted;
-      before = or_sleep(PyGILState_Ensure);
+      if (taken) or_sleep([state] { PyEval_RestoreThread(state); });
     }
     ~Held() {
-      PyGILState_Release(before);
+      if (taken) PyEval_SaveThread();
       threads_in_python -= counted;
     }
-    int counted;
-    PyGILState_STATE before;
-  } const held(attachment.is_ours() ? 1 : 0);
+    int counted = is_attached ? 1 : 0;
+    bool taken;
+  } const held(state);
   std::optional<Interlude> interlude;
-  if (!attachment.is_ours()) interlude.emplace();
+  if (!is_attached) interlude.emplace();
   body();
   return true;
 }

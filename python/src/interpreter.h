@@ -26,6 +26,9 @@ auto or_sleep(Step step) noexcept {
   }
 }
 
+/// Lets threads call `with_gil` at any moment of Python's shutdown. Call it once, on import.
+void guard_shutdown();
+
 bool holds_gil();
 /// Whether Python has shut down while a launched function was running, which then never returns.
 bool stranded_threads();

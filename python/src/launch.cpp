@@ -178,8 +178,8 @@ void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
             const bool failed = !exception.empty() && !exception[0].is_none();
             try {
               if (const auto open = std::exchange(self.open, nullptr)) open->finish(failed);
-            } catch (
-                const DeviceError&) {  // NOLINT(bugprone-empty-catch): the next wait raises it.
+              // NOLINTNEXTLINE(bugprone-empty-catch): the next wait raises it.
+            } catch (const DeviceError&) {
             }
           },
           "exception"_a, "Put the work in its place among other streams' uses.");

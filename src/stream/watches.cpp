@@ -87,7 +87,7 @@ std::uint64_t watch(Point point, std::function<void()> done) {
     }
     watches = made.release();
   }
-  watches->try_emplace({point.timeline, point.seq, ++count}, std::move(done));
+  (*watches)[{point.timeline, point.seq, ++count}] = std::move(done);
   Signal::ring_bell();
   return count;
 }

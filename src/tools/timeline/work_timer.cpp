@@ -69,7 +69,7 @@ void WorkTimer::begin_running() noexcept {
 void WorkTimer::read_run_delay() noexcept {
   run_delay_ = -1;
   if (std::FILE* file = std::fopen("/proc/thread-self/schedstat", "re")) {
-    // NOLINTNEXTLINE(cert-err34-c): the kernel writes the numbers.
+    // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the kernel wrote them.
     if (std::fscanf(file, "%*s %" SCNd64, &run_delay_) != 1) run_delay_ = -1;
     std::fclose(file);
   }

@@ -20,7 +20,7 @@ template <std::signed_integral Integer, class Float>
 template <std::unsigned_integral Integer, class Float>
 [[gnu::always_inline]] inline Integer saturate(Float value) {
   constexpr Integer kMost = std::numeric_limits<Integer>::max();
-  constexpr Float kBeyond = 2 * static_cast<Float>(kMost / 2 + 1);
+  constexpr Float kBeyond = 2 * static_cast<Float>((kMost >> 1) + 1);
   const auto whole = static_cast<Integer>(value > 0 && value < kBeyond ? value : Float{0});
   return value >= kBeyond ? kMost : whole;
 }

@@ -142,7 +142,7 @@ __device__ __forceinline__ float narrow_to_odd(unsigned long long x) {
 template <class Unsigned, class Float>
 __device__ __forceinline__ Unsigned truncate_and_clamp_unsigned(Float x) {
   constexpr auto kMost = static_cast<Unsigned>(~0ULL);
-  constexpr Float kBeyond = 2 * static_cast<Float>(kMost / 2 + 1);
+  constexpr Float kBeyond = 2 * static_cast<Float>((kMost >> 1) + 1);
   if (x >= kBeyond) return kMost;
   return x > 0 ? static_cast<Unsigned>(x) : 0;
 }
