@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copyreg
 import re
+import sys
 from typing import TYPE_CHECKING, Any
 
 from devhal import _core
@@ -52,9 +53,17 @@ def _signature(function: Any) -> Signature:
     return Signature(parameters, return_annotation=hint(definition.returns))
 
 
-def _bound_signature(method: Any) -> Signature:
-    signature = _signature(method.__func__)
+def _without_self(function: Any) -> Signature:
+    signature = _signature(function)
     return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+
+def _class_signature(kind: type) -> object:
+    """None leaves it to `inspect`, as for a subclass."""
+    initialize = vars(kind).get("__init__")
+    if hasattr(initialize, "__nb_signature__"):
+        return _without_self(initialize)
+    return vars(kind).get("__signature__")
 
 
 def install() -> None:
@@ -62,6 +71,8 @@ def install() -> None:
     metaclass = type(_core.Tensor)
     _core.extend_type(metaclass, {"__module__": _core.__name__})
     setattr(_core, metaclass.__qualname__, metaclass)
+    if sys.version_info < (3, 12):  # There, a compiled `__new__` can hide `__init__`.
+        _core.extend_type(metaclass, {"__signature__": property(_class_signature)})
 
     function, method = type(_core.ones), type(_core.Event.query)
     bound = type(_core.Event().query)
@@ -70,5 +81,5 @@ def install() -> None:
     for kind in (function, method):
         _core.extend_type(kind, {"__signature__": property(_signature)})
         copyreg.pickle(kind, lambda each: each.__qualname__)
-    _core.extend_type(bound, {"__signature__": property(_bound_signature)})
+    _core.extend_type(bound, {"__signature__": property(lambda each: _without_self(each.__func__))})
     copyreg.pickle(bound, lambda each: (getattr, (each.__self__, each.__name__)))  # type: ignore[attr-defined]

@@ -6,7 +6,7 @@ import subprocess
 from support import finish, start_python
 
 # Holds another thread where Python allocates its state, as the scheduler might. The gate opens when
-# the process ends or, since a sound shutdown waits for that thread, after a while.
+# the process ends or, since a sound shutdown waits for that thread, a second after exit's grace.
 GATE = """
 #define _GNU_SOURCE
 #include <semaphore.h>
@@ -20,7 +20,7 @@ static void hold(void) {
   sem_post(&reached);
   struct timespec end;
   clock_gettime(CLOCK_REALTIME, &end);
-  ++end.tv_sec;
+  end.tv_sec += 3;
   sem_timedwait(&opened, &end);
 }
 static void* allocate(void* c, size_t n) { return hold(), malloc(n ? n : 1); }
