@@ -65,11 +65,15 @@ test-python: install $(VENV)/.has-test $(VENV)/.has-examples
 
 # Each gets its own build folder, at the same depth, so that ccache supplies all but the bindings.
 PYTHON_VERSIONS ?= 3.10 3.14
-.PHONY: test-python-versions
-test-python-versions: ## Run the Python tests on the CPU with Python 3.10 and 3.14, from conda-forge
-	scripts/need-packages ccache
+.PHONY: other-pythons test-python-versions
+other-pythons:
 	set -e; for version in $(PYTHON_VERSIONS); do \
 	  scripts/need-conda .conda/python-$$version python=$$version; \
+	done
+
+test-python-versions: other-pythons ## Run the Python tests on the CPU with Python 3.10 and 3.14, from conda-forge
+	scripts/need-packages ccache
+	set -e; for version in $(PYTHON_VERSIONS); do \
 	  $(MAKE) test-python PYTHON=.conda/python-$$version/bin/python VENV=.conda/venv-$$version \
 	    PACKAGE_BUILD=build/package-$$version; \
 	done

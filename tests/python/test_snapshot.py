@@ -140,7 +140,7 @@ def test_a_request_that_succeeds_on_a_second_try_writes_no_snapshot(tmp_path):
     program = """
         with devhal.numpy_allocator():
             array = np.ones(8 << 20, np.uint8)
-            array.resize((8 << 20) + 1)  # It first asks for a quarter more.
+            array.resize((8 << 20) + 1, refcheck=False)  # It first asks for a quarter more.
         """
     limits = {"DEVHAL_MEMORY_LIMIT": "17MiB", "DEVHAL_POOL": "none"}
     run_python(program, DEVHAL_OOM_SNAPSHOT=str(tmp_path / "oom.json"), **limits)

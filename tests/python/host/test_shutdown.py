@@ -16,7 +16,8 @@ GATE = """
 
 static sem_t reached, opened;
 static void hold(void) {
-  if (gettid() == getpid()) return;
+  static int held;
+  if (gettid() == getpid() || held++) return;
   sem_post(&reached);
   struct timespec end;
   clock_gettime(CLOCK_REALTIME, &end);
