@@ -4,6 +4,7 @@
 #include <atomic>
 #include <bit>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,6 +32,12 @@ enum class PoolChange : std::uint8_t {
   // The pool's arenas are locked for these.
   reserved,
   released,
+};
+
+/// Events that cost the runtime something to tell, which it saves if no active observer wants them.
+enum class Topic : std::uint8_t {
+  times,  ///< `issuing`, `host_blocked`, and the `began` of `issued`.
+  pools,  ///< `pool_changed`.
 };
 
 /// A tool. Declare one at namespace scope. Any thread may call, with no lock held unless a function
@@ -99,11 +106,16 @@ class Observer {
   bool active() const { return (active_set.load(std::memory_order_relaxed) & bit_) != 0; }
   void set_active(bool active) { active ? active_set |= bit_ : active_set &= ~bit_; }
 
-  static inline constinit std::atomic<unsigned> active_set{0};  ///< A bit for each of `all`.
+  static inline constinit std::atomic<unsigned> active_set{0};      ///< A bit for each of `all`.
+  static inline constinit std::array<unsigned, 2> ignoring_sets{};  ///< The same, by topic.
   static inline constinit std::array<Observer*, 8> all{};
 
  protected:
-  Observer() noexcept : bit_(1U << count_) { all[count_++] = this; }
+  Observer() noexcept : Observer(std::initializer_list<Topic>()) {}
+  explicit Observer(std::initializer_list<Topic> ignored) noexcept : bit_(1U << count_) {
+    all[count_++] = this;
+    for (const Topic topic : ignored) ignoring_sets[static_cast<std::size_t>(topic)] |= bit_;
+  }
   ~Observer() = default;
 
  private:
@@ -114,6 +126,10 @@ class Observer {
 
 /// This test is all that the tools cost while none is active.
 inline bool observed() { return Observer::active_set.load(std::memory_order_relaxed) != 0; }
+inline bool observed(Topic topic) {
+  const unsigned set = Observer::active_set.load(std::memory_order_relaxed);
+  return set != 0 && (set & ~Observer::ignoring_sets[static_cast<std::size_t>(topic)]) != 0;
+}
 
 /// Tells the active observers, as in `notify(&Observer::host_waited, moment)`.
 template <class Event, class... Arguments>

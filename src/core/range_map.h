@@ -46,12 +46,9 @@ class RangeMap {
   }
 
   /// A quick look for a cell that is exactly `range`. It may miss one, but seldom one that `update`
-  /// has met twice. Do not change the value to `Value{}`.
-  Value* lookup(ByteRange range) const {
-    if (shortcuts_.empty()) return nullptr;
-    const auto& [end, cell] = shortcuts_[place_of(range)];
-    return end == range.end && cell->second.begin == range.begin ? &cell->second.value : nullptr;
-  }
+  /// has met twice, and never the only one. Do not change the value to `Value{}`.
+  const Value* lookup(ByteRange range) const { return value_at(*this, range); }
+  Value* lookup(ByteRange range) { return value_at(*this, range); }
 
   /// The value of the first cell in `range`, or null.
   const Value* first_in(ByteRange range) const {
@@ -153,10 +150,27 @@ class RangeMap {
     return (number + (number >> std::countr_zero(shortcuts_.size()))) & (shortcuts_.size() - 1);
   }
 
+  const Shortcut* shortcut_to(ByteRange range) const {
+    if (shortcuts_.empty()) return nullptr;
+    const Shortcut& found = shortcuts_[place_of(range)];
+    return found.end == range.end && found.cell->second.begin == range.begin ? &found : nullptr;
+  }
+
+  template <class Self>
+  static auto value_at(Self& self, ByteRange range)
+      -> decltype(&self.cells_.begin()->second.value) {
+    if (self.size() == 1) {
+      auto& [end, cell] = *self.cells_.begin();
+      return range == ByteRange{cell.begin, end} ? &cell.value : nullptr;
+    }
+    const Shortcut* shortcut = self.shortcut_to(range);
+    return shortcut != nullptr ? &shortcut->cell->second.value : nullptr;
+  }
+
   /// The first cell to end after the range begins.
   template <class Self>
   static auto search(Self& self, ByteRange range) -> decltype(self.cells_.end()) {
-    if (self.lookup(range) != nullptr) return self.shortcuts_[self.place_of(range)].cell;
+    if (const Shortcut* shortcut = self.shortcut_to(range)) return shortcut->cell;
     if (self.empty() || self.cells_.rbegin()->first <= range.begin) return self.cells_.end();
     return self.cells_.upper_bound(range.begin);
   }

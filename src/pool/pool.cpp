@@ -419,13 +419,13 @@ Pool::~Pool() = default;
 Allocation* Pool::allocate(std::size_t bytes, Timeline* stream, Readiness readiness) {
   const bool in_order = readiness == Readiness::in_order;
   if (!in_order) stream = nullptr;
-  if (observed()) [[unlikely]]
+  if (observed(Topic::pools)) [[unlikely]]
     return state_->allocate_observed(bytes, stream, in_order);
   return state_->allocate(bytes, stream, in_order);
 }
 
 void Pool::free(Allocation* block) noexcept {
-  if (observed()) [[unlikely]]
+  if (observed(Topic::pools)) [[unlikely]]
     return state_->free_observed(static_cast<Block*>(block));
   state_->free(static_cast<Block*>(block));
 }

@@ -45,7 +45,7 @@ struct PoolHooks {
   std::function<bool()> may_wait = {};
   /// The bytes that only queued work holds, apart from the pools' pending blocks.
   std::size_t (*backlog)() = nullptr;
-  /// Called while anything is `observed()`.
+  /// Called while `observed(Topic::pools)`.
   PoolListener changed = {};
   /// May add to the message of an out-of-memory error.
   std::function<void(std::size_t bytes, std::string& message)> ran_out = {};

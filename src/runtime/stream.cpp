@@ -188,7 +188,7 @@ StreamAccess::StreamAccess(Stream stream, std::vector<Region> reads, std::vector
   }
   begin_access(state, "access", uses, Actor::stream);
   notify(&Observer::access_opened, this, state);
-  if (observed()) state_->began = ticks_now();
+  if (observed(Topic::times)) state_->began = ticks_now();
   handle_ = state.queue().native_handle();
 }
 

@@ -105,7 +105,7 @@ template <class Payload>
       Point point;
       const char* name;
       Ticks began;
-    } timed{{&progress_, seq}, name, observed() ? begin_observed(seq) : 0};
+    } timed{{&progress_, seq}, name, observed(Topic::times) ? begin_observed(seq) : 0};
     if constexpr (Payload::kKind == WorkKind::native_call) {
       if (payload.began != 0) timed.began = payload.began;
     }

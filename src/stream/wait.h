@@ -70,7 +70,7 @@ class Blocked {
   Blocked& operator=(const Blocked&) = delete;
 
   void begin() {
-    if (observed()) began_ = ticks_now();
+    if (observed(Topic::times)) began_ = ticks_now();
   }
   void set_cause(Point awaited) { cause_ = awaited; }
 

@@ -43,7 +43,7 @@ struct State {
     if (block.generation != use.generation) {
       block.generation = use.generation;
       block.trusted = false;
-      block.shadow.clear();
+      block.shadow.start_over(use.range);
     }
     return block;
   }
@@ -179,6 +179,8 @@ const VectorClock& clock_at(const Moment& moment) {
 }
 
 struct Checker final : Observer {
+  Checker() noexcept : Observer({Topic::times, Topic::pools}) {}
+
   void configured(std::optional<Device> device, const Settings& settings) override {
     std::unordered_map<const Allocation*, Watched> forgotten;
     const bool checks = settings.hazards == Hazards::check;

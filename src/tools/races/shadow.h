@@ -20,7 +20,7 @@ struct Touch {
   bool is_after(const Touch& other) const { return strand == other.strand && count >= other.count; }
   /// Which waits count depends on the thread.
   bool knows_all_of(const Touch& other) const { return is_after(other) && thread == other.thread; }
-  static bool obsolete() { return false; }
+  bool obsolete() const { return count == 0; }  ///< It is no access, and comes before all.
 
   friend bool operator==(const Touch&, const Touch&) = default;
 };
@@ -43,7 +43,11 @@ class Shadow {
   void forget(ByteRange range) {
     index_.update(range, [](auto& touches) { touches.clear(); });
   }
-  void clear() { index_.clear(); }
+  /// Forgets all. A block mostly comes back as a tensor of the same size, whose cell is then kept.
+  void start_over(ByteRange first_use) {
+    if (index_.size() != 1 || index_.record(Touch{.access = Access::write}, first_use))
+      index_.clear();
+  }
 
  private:
   UseIndex<Touch, 2> index_;

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <vector>
+
+#include "devhal/detail/small_vector.h"
 
 namespace devhal::detail::races {
 
@@ -14,12 +15,12 @@ class VectorClock {
   }
 
   void advance(std::uint32_t strand, std::uint64_t count) {
-    if (strand >= counts_.size()) counts_.resize(strand + 1);
+    while (strand >= counts_.size()) counts_.push_back(0);
     counts_[strand] = std::max(counts_[strand], count);
   }
 
   void merge(const VectorClock& other) {
-    if (other.counts_.size() > counts_.size()) counts_.resize(other.counts_.size());
+    while (other.counts_.size() > counts_.size()) counts_.push_back(0);
     for (std::size_t strand = 0; strand < other.counts_.size(); ++strand) {
       counts_[strand] = std::max(counts_[strand], other.counts_[strand]);
     }
@@ -33,7 +34,7 @@ class VectorClock {
   }
 
  private:
-  std::vector<std::uint64_t> counts_;
+  SmallVector<std::uint64_t, 4> counts_;
 };
 
 }  // namespace devhal::detail::races

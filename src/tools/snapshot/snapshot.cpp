@@ -74,6 +74,8 @@ std::string snapshot_out_of_memory(const std::string& path, const std::string& e
 }
 
 struct Snapshots final : Observer {
+  Snapshots() noexcept : Observer({Topic::times}) {}
+
   void configured(std::optional<Device> device, const Settings& settings) override {
     if (!device) return;
     if (find_watched(*device) == nullptr) watched = new Watched{*device, watched};
