@@ -146,25 +146,28 @@ void check(StreamState& stream, const char* op, Uses uses, Actor actor) {
     }
   }
   const std::uint64_t count = strand.clock[strand.index] + 1;
-  const auto touch = [&](const Use& use) {
-    return Touch{use.range, op, count, strand.index, call.host.id, stack, use.access};
+  struct Noted {
+    Shadow* shadow;
+    Touch touch;
   };
+  SmallVector<Noted, 4> noted;
   for (const Use& use : uses) {
     if (use.range.empty()) continue;
     Watched& block = state->block_of(use);
-    block.shadow.conflicts(touch(use), [&](const Touch& old) {
+    noted.push_back(
+        {&block.shadow, {use.range, op, count, strand.index, call.host.id, stack, use.access}});
+    const Touch& touch = noted.back().touch;
+    block.shadow.conflicts(touch, [&](const Touch& old) {
       if (old.strand == strand.index || call.comes_after(old)) [[likely]]
         return;
       if (block.trusted) return strand.clock.advance(old.strand, old.count);
       if (state->checked.contains(stream.device().device()))
-        throw_race(call, stream, old, touch(use), use);
+        throw_race(call, stream, old, touch, use);
     });
   }
   strand.clock.advance(strand.index, count);
   strand.note_access(call.host.id);
-  for (const Use& use : uses) {
-    if (!use.range.empty()) state->block_of(use).shadow.record(touch(use));
-  }
+  for (const auto& [shadow, touch] : noted) shadow->record(touch);
 }
 
 /// Adds to `clock` the accesses that conflict with a use. The checker is locked.

@@ -45,8 +45,8 @@ class Shadow {
   }
   /// Forgets all. A block mostly comes back as a tensor of the same size, whose cell is then kept.
   void start_over(ByteRange first_use) {
-    if (index_.size() != 1 || index_.record(Touch{.access = Access::write}, first_use))
-      index_.clear();
+    static constexpr Touch kNone{.access = Access::write};
+    if (index_.size() != 1 || index_.record(kNone, first_use)) index_.clear();
   }
 
  private:
