@@ -8,10 +8,9 @@ namespace {
 // The list changes only while the library loads.
 constinit Participant* first = nullptr;
 constinit Participant* last = nullptr;
-constinit unsigned depth = 0;
 
 [[gnu::constructor(101)]] void count_forks() {
-  pthread_atfork(nullptr, nullptr, [] { ++depth; });
+  pthread_atfork(nullptr, nullptr, [] { ++forks_above; });
 }
 
 }  // namespace
@@ -37,7 +36,5 @@ void Participant::resume(bool in_child) noexcept {
 void tell_participants_of_exit() noexcept {
   for (Participant* each = first; each != nullptr; each = each->later_) each->at_exit();
 }
-
-unsigned fork_depth() noexcept { return depth; }
 
 }  // namespace devhal::detail

@@ -68,7 +68,8 @@ class HeldAcrossFork : public Participant {
 
 void tell_participants_of_exit() noexcept;
 
+inline constinit unsigned forks_above = 0;  ///< Only a child's handler changes it.
 /// How many forks lie between the process that loaded this library and this one.
-unsigned fork_depth() noexcept;
+inline unsigned fork_depth() noexcept { return forks_above; }
 
 }  // namespace devhal::detail

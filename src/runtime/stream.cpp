@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/lifecycle.h"
 #include "base/text.h"
 #include "runtime/internals.h"
 #include "runtime/registry.h"
@@ -41,9 +42,10 @@ struct HostCall {
     // If the function forks and returns in the child, that has no stream to go on with.
     struct EndChild {
       ~EndChild() {
-        if (!on_stream_thread()) [[unlikely]]
+        if (fork_depth() != depth) [[unlikely]]
           _exit(std::uncaught_exceptions() == 0 ? 0 : 1);
       }
+      unsigned depth = fork_depth();
     } const end_child;
     function();
   }
