@@ -3,7 +3,6 @@
 import copy
 import pickle
 
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -12,6 +11,7 @@ from devhal import Stream, Tensor, ops
 from processes import handle_of
 from support import DEVICE, DTYPES, HOST, OTHER, assert_holds
 
+ml_dtypes = pytest.importorskip("ml_dtypes")
 INTEGERS = ["int16", "uint16", "uint32", "uint64"]
 UNCASTABLE = ["complex64", "complex128", "float8_e4m3fn", "float8_e5m2"]
 STORAGE = INTEGERS + UNCASTABLE
