@@ -132,6 +132,7 @@ def test_a_thousand_waiters_share_one_thread_and_end_in_any_order():
     async def main():
         streams = [Stream(device=device) for device in (DEVICE, OTHER) for _ in range(4)]
         gates = [Gate(stream) for stream in streams]
+        assert all(gate.reached.wait(PATIENCE) for gate in gates)  # Drivers have their threads now.
         before = set(os.listdir("/proc/self/task"))
         groups = [asyncio.gather(*(s.record_event() for _ in range(125))) for s in streams]
         await asyncio.sleep(0)
