@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import csv
 import io
-import math
 import re
 from array import array
 from typing import NamedTuple
 
-from devhal.cli._files import is_compressed
+from devhal.cli._files import decode, is_compressed
 
-# Any code page may be read as Latin-1, which keeps ASCII as it is and different ids different.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "latin_1"]
 _SEPARATORS = ",;\t| "
 _OPS = ("alloc", "free")
 _LARGEST_BLOCK = 1 << 47
@@ -21,21 +18,17 @@ _GROUPED = re.compile(
     r"[1-9][0-9]{0,2}([,.'_]) *(?:[0-9]{2,3} *\1 *)*[0-9]{3} *"
     r"|(?: +[0-9]+|[1-9][0-9]{0,2}(?= ))(?:(?: +[0-9]{2,3})* +[0-9]{3})? *"
 )
+_NO_BREAK_SPACE = re.compile(r"[\xa0\u202f]|\\xa0")  # The last is a code page's, escaped.
 _ZERO_FRACTION = re.compile(r"([^.]*)\.0*|([^,]*),0*")
 _SCIENTIFIC = re.compile(r"([0-9])[.,]([0-9]+)[eE]\+?([0-9]{1,3})")
 
 
 def parse_events(contents: bytes, path: str) -> bytes:
     """A file's events, each packed as a block's number and its bytes, which are 0 for a free."""
-    import charset_normalizer  # Here, so that the other subcommands start without it.
-
     if is_compressed(contents):
         raise ValueError(f"{path} is compressed or a workbook: unpack it, or save it as CSV")
-    # A table need not look like prose, so no text is refused for being untidy.
-    match = charset_normalizer.from_bytes(
-        contents, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    ).best()
-    text = str(match or "")
+    # Escapes keep a code page's different ids different. Editors add a lone LF byte to UTF-16.
+    text = decode(contents, errors="backslashreplace").removesuffix(r"\x0a")
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     reader = _Reader()
     try:
@@ -46,10 +39,7 @@ def parse_events(contents: bytes, path: str) -> bytes:
             first = _quoted(re.split("[\r\n]", text, maxsplit=1)[0])
             raise ValueError(f"expected the header 'op,id,bytes', here or below, but found {first}")
     except (ValueError, csv.Error) as error:
-        fault = str(error)
-        if match and match.encoding != "utf_8" and not match.bom and not fault.isascii():
-            fault += f" (read as {match.encoding}; if that is wrong, save it as UTF-8 with a BOM)"
-        raise ValueError(f"{path}, line {reader.number}: {fault}") from None
+        raise ValueError(f"{path}, line {reader.number}: {error}") from None
     if not reader.events:
         raise ValueError(f"{path} holds no allocations")
     return reader.events.tobytes()
@@ -66,7 +56,7 @@ def _cells(line: str, separator: str) -> list[str]:
     elif separator != "\t":
         line = line.replace('\t"', ' "')  # Before a quote, csv skips only spaces.
     row = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
-    return [cell.replace("\xa0", " ").replace("\u202f", " ").strip(" \t") for cell in row]
+    return [_NO_BREAK_SPACE.sub(" ", cell).strip(" \t") for cell in row]
 
 
 def _filled_cells(line: str, separator: str) -> list[str]:

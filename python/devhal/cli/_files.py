@@ -22,13 +22,14 @@ def is_compressed(contents: bytes) -> bool:
     return contents.startswith((b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"))
 
 
-def _decode(contents: bytes) -> str:
-    return contents.decode(json.detect_encoding(contents), errors="replace")
+def decode(contents: bytes, errors: str = "replace") -> str:
+    """The first bytes tell UTF-8 from UTF-16. A guess from the letters fails on short tables."""
+    return contents.decode(json.detect_encoding(contents), errors)
 
 
 def is_json_object(contents: bytes) -> bool:
     """Whether a file begins as one does."""
-    return re.match(r'\s*\{\s*("|\}|$)', _decode(contents[:4096])) is not None
+    return re.match(r'\s*\{\s*("|\}|$)', decode(contents[:4096])) is not None
 
 
 def _finite(text: str) -> float:
@@ -42,7 +43,7 @@ def parse_document(contents: bytes, path: object, kind: str, version: int) -> di
     """The object in a file whose format is `devhal-KIND`."""
     if is_compressed(contents):
         raise ValueError(f"{path} is compressed: unpack it first")
-    text = _decode(contents)
+    text = decode(contents)
     try:
         document = json.loads(text, parse_float=_finite, parse_constant=_finite)
     except (ValueError, RecursionError) as error:

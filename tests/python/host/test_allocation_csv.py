@@ -44,15 +44,21 @@ def test_a_file_of_one_event_is_read(read, encoding, text):
 
 @pytest.mark.parametrize("encoding", [*UNICODE, "latin-1"])
 @pytest.mark.parametrize("name", ["1", "é", "éé", "§¤", "Ø1"])
-@pytest.mark.parametrize("end", ["", "\n"])
-def test_a_tiny_file_beyond_ascii_is_read_or_its_encoding_is_blamed(read, encoding, name, end):
-    row = f"alloc,{name},8\xa0000{end}"
-    result = read(row.encode(encoding))
-    if encoding in ("utf-8-sig", "utf-16"):
-        assert result == 8000
-    else:  # A few bytes with no BOM may be too few to tell the encoding by.
-        assert result == 8000 or "save it as UTF-8 with a BOM" in result
-    assert read(("alloc,0,1\nfree,0\n" * 20 + row).encode(encoding)) == 8000
+@pytest.mark.parametrize("end", ["", "\n", "\r\n"])
+def test_a_tiny_file_beyond_ascii_is_read(read, encoding, name, end):
+    assert read(f"alloc,{name},8\xa0000{end}".encode(encoding)) == 8000
+
+
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1251"])
+@pytest.mark.parametrize("rows", [1, 2, 5, 30])
+def test_the_language_of_the_ids_does_not_choose_the_encoding(read, encoding, rows):
+    text = "".join(f"alloc,ж{row},8\xa0000\n" for row in range(rows))
+    assert read(text.encode(encoding)) == 8000 * rows
+
+
+def test_a_file_may_have_been_added_to_in_another_encoding(read):
+    assert read("alloc,é,1\u202f000\n".encode() + "alloc,è,2\xa0000\n".encode("latin-1")) == 3000
+    assert read("alloc,1,8\r\n".encode("utf-16") + b"\n") == 8
 
 
 @pytest.mark.parametrize(
@@ -109,11 +115,10 @@ def test_a_quote_counts_only_at_the_start_of_a_cell(read):
     assert read('alloc,8 "1,234"').startswith("line 1:")
 
 
-def test_a_file_that_was_read_as_a_code_page_says_so_if_that_may_be_the_fault(read):
-    rows = "alloc,0,1\nfree,0\n" * 20 + "# café\n"
-    assert "(read as latin_1; if" in read(f"{rows}alloc,1,8é".encode("latin-1"))
-    assert "read as" not in read(f"{rows}alloc,1,8x".encode("latin-1"))
-    assert "read as" not in read(f"{rows}alloc,1,8é")
+def test_a_complaint_shows_the_bytes_of_a_code_page_as_escapes(read):
+    assert read("op,id,bytes\nfree,café".encode("latin-1")).startswith(
+        r"line 2: block 'caf\xe9' is freed"
+    )
 
 
 def test_only_cr_and_lf_end_a_line(read):
