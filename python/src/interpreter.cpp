@@ -87,7 +87,8 @@ bool with_gil(const std::function<void()>& body) {
   std::optional<Attachment> passing;  // For a thread that is ending, and has lost the other.
   if (PyGILState_GetThisThreadState() == nullptr) passing.emplace();
   PyThreadState* const state = PyGILState_GetThisThreadState();
-  if (state == nullptr) return false;
+  // From 3.14, a shutdown stops only the threads that had a state when it began.
+  if (state == nullptr || !running()) return false;
   struct Held {
     explicit Held(PyThreadState* state) : taken(state != current_state()) {
       threads_in_python += counted;
