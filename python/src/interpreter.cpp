@@ -81,12 +81,13 @@ void guard_shutdown() {
 
 bool with_gil(const std::function<void()>& body) {
   if (!running()) return false;
-  if (PyGILState_GetThisThreadState() == nullptr) {
+  std::optional<Attachment> passing;  // For a thread that is ending, and has lost `lasting`.
+  PyThreadState* state = PyGILState_GetThisThreadState();
+  if (state == nullptr) {
     thread_local const Attachment lasting;  // Making a state costs more than most calls.
+    if (PyGILState_GetThisThreadState() == nullptr) passing.emplace();
+    state = PyGILState_GetThisThreadState();
   }
-  std::optional<Attachment> passing;  // For a thread that is ending, and has lost the other.
-  if (PyGILState_GetThisThreadState() == nullptr) passing.emplace();
-  PyThreadState* const state = PyGILState_GetThisThreadState();
   // From 3.14, a shutdown stops only the threads that had a state when it began.
   if (state == nullptr || !running()) return false;
   struct Held {
