@@ -111,8 +111,7 @@ class Observer {
   static inline constinit std::array<Observer*, 8> all{};
 
  protected:
-  Observer() noexcept : Observer(std::initializer_list<Topic>()) {}
-  explicit Observer(std::initializer_list<Topic> ignored) noexcept : bit_(1U << count_) {
+  explicit Observer(std::initializer_list<Topic> ignored = {}) noexcept : bit_(1U << count_) {
     all[count_++] = this;
     for (const Topic topic : ignored) ignoring_sets[static_cast<std::size_t>(topic)] |= bit_;
   }
