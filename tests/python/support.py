@@ -71,6 +71,12 @@ def assert_holds(tensor, expected):
     np.testing.assert_array_equal(actual, np.asarray(expected))
 
 
+def build_c_library(source, path):
+    command = [os.environ.get("CXX", "c++"), "-xc", "-shared", "-fPIC", "-o", path, "-"]
+    subprocess.run(command, input=source, text=True, check=True)
+    return path
+
+
 def start_python(code, imports="import devhal, numpy as np\n", **variables):
     """Starts a fresh interpreter on the test device, with `devhal` and `np` imported."""
     program = imports + textwrap.dedent(code)

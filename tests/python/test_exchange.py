@@ -4,8 +4,6 @@ import ctypes
 import gc
 import hashlib
 import io
-import os
-import subprocess
 import threading
 import weakref
 
@@ -13,7 +11,7 @@ import numpy as np
 import pytest
 
 import devhal
-from support import DEVICE, DTYPES, PATIENCE, Gate, assert_holds, fail, run_python
+from support import DEVICE, DTYPES, PATIENCE, Gate, assert_holds, build_c_library, fail, run_python
 
 NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != devhal.bfloat16]
 EXPORTS = [np.from_dlpack, np.asarray, lambda t: np.asarray(memoryview(t))]
@@ -350,10 +348,7 @@ int reaches(volatile int* calls, int n) {
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    path = tmp_path_factory.mktemp("native") / "native.so"
-    command = [os.environ.get("CXX", "c++"), "-xc", "-shared", "-fPIC", "-o", path, "-"]
-    subprocess.run(command, input=C_SOURCE, text=True, check=True)
-    return path
+    return build_c_library(C_SOURCE, tmp_path_factory.mktemp("native") / "native.so")
 
 
 def declared(library, name, restype, *argtypes):

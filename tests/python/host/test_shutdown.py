@@ -1,9 +1,6 @@
 """A stream's thread that enters Python just as the interpreter shuts down."""
 
-import os
-import subprocess
-
-from support import finish, start_python
+from support import build_c_library, finish, start_python
 
 # Holds another thread where Python allocates its state, as the scheduler might. The gate opens when
 # the process ends or, since a sound shutdown waits for that thread, a second after exit's grace.
@@ -43,9 +40,7 @@ __attribute__((destructor)) static void end(void) {
 
 
 def test_the_interpreter_outlasts_a_thread_that_is_entering_it(tmp_path):
-    library = tmp_path / "gate.so"
-    command = [os.environ.get("CXX", "c++"), "-xc", "-shared", "-fPIC", "-o", library, "-"]
-    subprocess.run(command, input=GATE, text=True, check=True)
+    library = build_c_library(GATE, tmp_path / "gate.so")
     code = f"""
         import ctypes
         gate = ctypes.CDLL({str(library)!r})
