@@ -46,7 +46,9 @@ def test_a_file_of_one_event_is_read(read, encoding, text):
 @pytest.mark.parametrize("name", ["1", "é", "éé", "§¤", "Ø1"])
 @pytest.mark.parametrize("end", ["", "\n", "\r\n"])
 def test_a_tiny_file_beyond_ascii_is_read(read, encoding, name, end):
-    assert read(f"alloc,{name},8\xa0000{end}".encode(encoding)) == 8000
+    row = f"alloc,{name},8\xa0000{end}"
+    assert read(row.encode(encoding)) == 8000
+    assert read(("alloc,0,1\nfree,0\n" * 20 + row).encode(encoding)) == 8000
 
 
 @pytest.mark.parametrize("encoding", [*UNICODE, "cp1251"])
