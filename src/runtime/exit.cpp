@@ -36,6 +36,13 @@ bool drain(Wait::Kind kind, Timeout timeout, bool accelerators_only = false) noe
   }
 }
 
+/// An action may be inside another library's deleter, which aborts if its interpreter goes first.
+void retire_backlog_thread() noexcept try {
+  stop_backlog_thread();
+  Wait(Wait::Kind::sleeping, kGraceSeconds, "exit").until([] { return !backlog_thread_is_busy(); });
+} catch (...) {  // NOLINT(bugprone-empty-catch): the exit goes on.
+}
+
 void drop_unstarted_work() {
   for (StreamState* stream : all_streams()) stream->drop_unstarted();
 }
@@ -110,6 +117,7 @@ bool prepare_exit(bool abrupt) noexcept {
     drop_unstarted_work();
     drain(Wait::Kind::sleeping, kGraceSeconds);
   }
+  retire_backlog_thread();
   print_unseen_failures();
   for (DeviceState* device : open_devices()) {
     if (device->take_unseen_fault()) print_unseen(device->fault()->message.c_str());

@@ -45,11 +45,13 @@ constinit std::atomic<std::size_t> total_bytes{0};
 constinit std::atomic<std::size_t> total_items{0};
 constinit std::atomic<std::uint64_t> progress{0};
 constinit std::atomic<bool> stopped{false};
+constinit std::atomic<bool> busy{false};
 constinit thread_local bool in_action = false;
 
 HeldAcrossFork held_across_fork(mutex, LockRank::leaf, [] {
   delete std::exchange(backlog, nullptr);
   total_bytes = total_items = 0;
+  busy = false;
 });
 
 /// Asks the drivers about the first and last point of each stream. That needs the lock released.
@@ -89,9 +91,11 @@ std::vector<Item> take_due() {
 void work() {
   for (auto pause = 200us;; pause = std::min<decltype(pause)>(2 * pause, 10ms)) {
     std::this_thread::sleep_for(pause);
-    if (stopped) return;
     const std::uint64_t before = progress;
-    collect_backlog();
+    busy = true;  // Before the test, so that whoever stops the thread sees it.
+    if (!stopped) collect_backlog();
+    busy = false;
+    if (stopped) return;
     if (progress != before) pause = 100us;
     const std::lock_guard lock(mutex);
     backlog->has_thread = backlog->actions != 0;
@@ -153,5 +157,6 @@ bool await_backlog(const char* action, std::uint64_t seen, Timeout timeout) {
 }
 
 void stop_backlog_thread() noexcept { stopped = true; }
+bool backlog_thread_is_busy() noexcept { return busy; }
 
 }  // namespace devhal::detail

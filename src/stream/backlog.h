@@ -35,5 +35,7 @@ bool await_backlog(const char* action, std::uint64_t seen, Timeout timeout = {})
 
 /// For the end of the process: no background thread will begin another action.
 void stop_backlog_thread() noexcept;
+/// Whether the background thread is running actions. If not, and it is stopped, it never will.
+bool backlog_thread_is_busy() noexcept;
 
 }  // namespace devhal::detail
