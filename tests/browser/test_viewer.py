@@ -2,6 +2,7 @@
 
 import io
 import os
+import pickle
 import re
 import signal
 
@@ -230,3 +231,27 @@ def test_a_peak_of_one_event_among_a_million_is_drawn_and_found(page):
     assert "2.00 MiB live" in page.text("#moment")
     page.press("#chart", Keys.END)
     assert page.area("#chart", FIRST_COLOUR) > 50
+
+
+def test_a_pytorch_snapshot_shows_its_segments_and_keeps_its_names_as_text(page):
+    frames = [{"filename": "<img src=x>.py", "line": 4, "name": "step"}]
+    trace = [
+        {"action": action, "addr": 1 << 40, "size": size * MIB, "time_us": size, "frames": frames}
+        for action, size in (("segment_alloc", 20), ("alloc", 15))
+    ]
+    (page.folder / "a.pickle").write_bytes(pickle.dumps({"segments": [], "device_traces": [trace]}))
+    page.open(page.folder / "a.pickle")
+    assert page.text("#origin") == "PyTorch memory snapshot"
+    assert page.text("#moment").endswith("after 2 events: 15.00 MiB live, 20.00 MiB reserved")
+    assert page.rows()[0][:2] == ["<img src=x>.py:4 in step", "15.00 MiB"]
+    assert page.area("#map", FIRST_COLOUR) / page.area("#map", IDLE) == pytest.approx(3, rel=0.05)
+
+
+def test_a_file_with_no_clock_or_segments_shows_no_times_addresses_or_reserved_bytes(page):
+    (page.folder / "a.csv").write_text("alloc,a,4096\nalloc,b,1024\nfree,a\n")
+    page.open(page.folder / "a.csv")
+    page.press("#map", Keys.HOME)
+    assert page.text("#moment") == "After 2 events: 5.00 KiB live"
+    assert "Allocated at event 1; freed at event 3" in page.text("#block")
+    assert re.findall("reserved.*|0x|Time|NaN", page.text("#main")) == ["reserved"]
+    assert "Not in the file" in page.text("#totals")

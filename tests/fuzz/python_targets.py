@@ -2,6 +2,7 @@
 that feeds its parser and says whether the input was taken."""
 
 import contextlib
+import gzip
 import io
 import json
 import pickle
@@ -178,4 +179,53 @@ def allocations(folder):
     return feed
 
 
-TARGETS = {target.__name__: target for target in (aclinit, allocations, pickles, dumps, snapshots)}
+def recordings(folder):
+    """The files of PyTorch, RMM and MindSpore."""
+    stack = [{"filename": "a.py", "line": 3, "name": "f"}]
+    entries = [
+        {"action": action, "addr": 1 << 40, "size": 2048, "time_us": 5, "frames": stack}
+        for action in ("free_completed", "segment_unmap", "segment_map", "alloc", "oom")
+    ]
+    blocks = [{"size": 2048, "requested_size": 9, "state": "active_allocated", "frames": stack}] * 2
+    segment = {"address": 1 << 40, "total_size": 4096, "segment_pool_id": (0, 1), "blocks": blocks}
+    snapshot = {"segments": [segment], "device_traces": [entries]}
+    call = {"Bytes": 512, "Addr": 64, "Device Type": 1, "Device Id": 0}
+    call |= {"Total Allocated": 1024, "Total Reserved": 4096}
+    span = {"ph": "X", "cat": "python_function", "name": "a.py(1): f", "tid": 1, "ts": 0, "dur": 9}
+    events = [
+        {"ph": "i", "name": "[memory]", "tid": 1, "ts": 1.5, "args": call},
+        {"ph": "i", "name": "[memory]", "tid": 1, "ts": 2, "args": {**call, "Bytes": -512}},
+        {**span, "args": {"CallFrom": "a.py:2"}},
+    ]
+    tables = [
+        b"Thread,Time,Action,Pointer,Size,Stream\n1,09:00:00.01,allocate,0x100,4096,0\n"
+        b"1,09:00:00.02,allocate failure,(nil),99,0\n1,09:00:00.03,free,0x200,512,0\n",
+        b"start_time_stamp,end_time_stamp,pool_type,size,actual_peak_memory,python_stack,\n"
+        b"1,9223372036854775807,A,512,512,File:a.py;Line:1;Function:f|,\n2,3,A,1024,2048,,\n",
+    ]
+    path = folder / "recording"
+
+    def feed(data):
+        choices = Choices(data)
+        flags = choices.one_of([[], ["--json"]])
+        match choices.below(3):
+            case 0:
+                contents = pickle.dumps(damaged(snapshot, choices), choices.one_of([4, 2]))
+            case 1:
+                contents = json.dumps(damaged({"traceEvents": events}, choices)).encode()
+                contents = choices.one_of([contents, gzip.compress(contents, mtime=0)])
+            case _:
+                contents = damaged_bytes(choices.one_of(tables), choices)
+        path.write_bytes(damaged_bytes(contents, choices) if choices.below(4) == 3 else contents)
+        viewed = command("view", path, *flags, subject=path.name)
+        replayed = command("replay", path, *flags, subject=f"{path.name}|of memory")
+        assert viewed or not replayed
+        return viewed
+
+    return feed
+
+
+TARGETS = {
+    target.__name__: target
+    for target in (aclinit, allocations, pickles, dumps, recordings, snapshots)
+}

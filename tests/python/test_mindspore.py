@@ -64,6 +64,21 @@ def test_tensor_copies_its_data():
     assert_holds(made, [[1, 1]])
 
 
+def test_memory_replay_plays_the_blocks_in_the_current_devices_pool(tmp_path):
+    path = tmp_path / "memory_block.csv"
+    header = "start_time_stamp,end_time_stamp,size,\n"
+    path.write_text(f"{header}1,{2**63 - 1},{2 * MiB},\n2,3,{4 * MiB},\n4,5,{6 * MiB},\n")
+    with ms.cpu(next(_ids)):
+        assert ms.runtime.memory_replay(str(path)) is None
+        assert (ms.runtime.max_memory_allocated(), ms.runtime.memory_allocated()) == (8 * MiB, 0)
+        ms.runtime.set_memory(max_size="7MB")
+        with pytest.raises(ms.OutOfMemoryError) as caught:
+            ms.runtime.memory_replay(path)
+        assert (ms.runtime.memory_allocated(), "6.00 MiB" in str(caught.value)) == (0, True)
+    with pytest.raises(TypeError, match="file_path must be a file's name"):
+        ms.runtime.memory_replay(0)
+
+
 def test_the_mode_reads_back_and_a_refused_call_leaves_it():
     assert ms.get_context("mode") == ms.PYNATIVE_MODE
     ms.set_context(mode=ms.GRAPH_MODE)

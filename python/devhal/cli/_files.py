@@ -2,19 +2,55 @@
 
 from __future__ import annotations
 
+import gzip
+import io
 import json
 import math
 import os
 import re
+import zlib
 from typing import Any
+
+from devhal.cli._terminal import size
+
+_GROWTH = 8  # Parsing takes about this many bytes of memory for each byte of a file.
+_MOST_PACKING = 200  # Ten times what gzip makes of a profiler's trace.
+
+
+def _room() -> int:
+    """The size of the largest file that the host has the memory to parse."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _GROWTH
+
+
+def _read_at_most(file: io.BufferedIOBase, most: int) -> bytes | None:
+    contents = io.BytesIO()
+    while contents.write(file.read(1 << 20)):
+        if contents.tell() > most:
+            return None
+    return contents.getvalue()
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
+    room = _room()
     try:
         with open(path, "rb") as file:
-            return file.read()
+            contents = _read_at_most(file, room) if os.stat(path).st_size <= room else None
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    if contents is None:
+        raise ValueError(f"{path} is too large: the host has the memory to read {size(room)}")
+    return contents
+
+
+def gunzip(contents: bytes, path: object) -> bytes:
+    most = min(_room(), max(_MOST_PACKING * len(contents), 64 << 20))
+    try:
+        unpacked = _read_at_most(gzip.GzipFile(fileobj=io.BytesIO(contents)), most)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ValueError(f"{path} is compressed, and damaged or cut short: {error}") from None
+    if unpacked is None:
+        raise ValueError(f"{path} is too large: it unpacks to more than {size(most)}")
+    return unpacked
 
 
 def is_compressed(contents: bytes) -> bool:

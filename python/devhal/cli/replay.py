@@ -1,4 +1,4 @@
-"""Replay a memory snapshot or a CSV of allocations through one kind of pool, or compare several."""
+"""Replay a recording of allocations through one kind of pool, or compare several."""
 
 from __future__ import annotations
 
@@ -9,50 +9,52 @@ import numpy as np
 
 import devhal
 from devhal import _core
-from devhal.cli._allocation_csv import parse_events
 from devhal.cli._device import label
-from devhal.cli._files import is_json_object, read_bytes
-from devhal.cli._snapshot_file import Device, Snapshot, parse_snapshot
+from devhal.cli._recordings import KINDS, load
+from devhal.cli._snapshot_file import Device, Snapshot
 from devhal.cli._terminal import Progress, add_json_flag, print_json, printable, size, table
 
-_KINDS = ("remap", "segment", "naive", "round", "none")
+_POOLS = ("remap", "segment", "naive", "round", "none")
 _EVENT_BYTES = 16  # A block's number and its bytes, as the library takes them.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", help="a snapshot, or a CSV file with the columns op, id, bytes"
-    )
+    parser.add_argument("file", metavar="FILE", help=KINDS)
     parser.add_argument(
         "--simulate",
-        action="store_true",
-        help="only count bytes; by default host memory is used, and every page is written",
+        action=argparse.BooleanOptionalAction,
+        help="only count bytes, instead of using host memory and writing every page. "
+        "By default only another allocator's recording is simulated",
     )
     parser.add_argument(
         "--pool",
-        default="remap",
         metavar="KIND",
-        help=f"{', '.join(_KINDS)}; to compare them, all, or several with commas between",
+        help=f"{', '.join(_POOLS)}; to compare them, all, or several with commas between. "
+        "By default remap, or all for another allocator's recording",
     )
     parser.add_argument("--memory-limit", default="default", metavar="SIZE", help="such as 2GiB")
     parser.add_argument("--cache-limit", default="default", metavar="SIZE", help="such as 256MiB")
-    parser.add_argument("--device", help="which of a snapshot's; by default the fullest")
+    parser.add_argument("--device", help="which of the file's; by default the fullest")
     add_json_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    named = [kind.strip() for kind in arguments.pool.split(",")]
-    kinds = _KINDS if named == ["all"] else named
+    named = [
+        kind.strip() for kind in ("all" if arguments.pool is None else arguments.pool).split(",")
+    ]
+    kinds = _POOLS if named == ["all"] else named
     limits = [(key, getattr(arguments, key)) for key in ("memory_limit", "cache_limit")]
     for kind in kinds:
         _core.check_settings([("pool", kind), *limits])
     with Progress() as progress:
         progress.show("reading")
         events, report = _load(arguments)
-        live = _core.peak_live(events)
-        report |= {"events": len(events) // _EVENT_BYTES, "peak_live": live}
+        live, foreign = report["peak_live"], report["allocator"] is not None
+        if arguments.pool is None and not foreign:
+            kinds = ["remap"]
         report["pools"] = [_replay(events, live, kind, limits, True, progress) for kind in kinds]
-        if not arguments.simulate:  # The simulation has told how much they will fill.
+        if not (foreign if arguments.simulate is None else arguments.simulate):
+            # The simulation has told how much they will fill.
             _require_room(max(pool["peak_reserved"] or live for pool in report["pools"]))
             report["pools"] = [
                 _replay(events, live, kind, limits, False, progress) for kind in kinds
@@ -76,49 +78,44 @@ def _require_room(peak: int) -> None:
 
 
 def _load(arguments: argparse.Namespace) -> tuple[bytes, dict[str, Any]]:
-    path: str = arguments.file
-    contents = read_bytes(path)
-    if not is_json_object(contents):
-        if arguments.device is not None:
-            raise ValueError(f"--device is for snapshots, and {path} is not one")
-        return parse_events(contents, path), {"device": None, "dropped": 0}
-    snapshot = parse_snapshot(contents, path)
-    device = _choose(snapshot, arguments.device, path)
+    snapshot = load(arguments.file)
+    device = _choose(snapshot, arguments.device, arguments.file)
+    calls = device.calls()
     retry = snapshot.ran_out_on(device) and arguments.memory_limit != "default"
-    retry = retry and len(device.failures["bytes"]) > 0
-    if len(device.blocks["bytes"]) == 0 and not retry:
-        raise ValueError(f"{path} holds no allocations")
-    return _packed_events(device, retry), {"device": device.name, "dropped": device.dropped}
+    if retry and len(device.failures["bytes"]) > 0:
+        calls = np.vstack([calls, [len(device.blocks["born"]), device.failures["bytes"][-1]]])
+    if len(calls) == 0:
+        raise ValueError(f"{arguments.file} holds no allocations")
+    events = calls.tobytes()
+    theirs = device.stats if snapshot.allocator else {}
+    return events, {
+        "device": device.name or None,
+        "dropped": device.dropped,
+        "events": len(calls),
+        "peak_live": _core.peak_live(events),
+        "allocator": snapshot.allocator,
+        "allocator_peak_reserved": theirs.get("peak_reserved"),
+        "allocator_first_reserved": theirs.get("first_reserved"),
+    }
 
 
 def _choose(snapshot: Snapshot, wanted: str | None, path: str) -> Device:
     device = snapshot.main_device()
     if wanted is not None:
-        name = label(_core.as_device("--device", wanted))
+        names = [device.name for device in snapshot.devices]
+        if names == [""]:
+            raise ValueError(f"--device is for snapshots, and {path} is not one")
+        name = wanted if wanted in names else label(_core.as_device("--device", wanted))
         device = next((device for device in snapshot.devices if device.name == name), None)
         if device is None:
-            others = ", ".join(device.name for device in snapshot.devices) or "none"
-            raise ValueError(f"{path} has no device {name}: it has {others}")
+            raise ValueError(f"{path} has no device {name}: it has {', '.join(names) or 'none'}")
     if device is None:
         raise ValueError(f"{path} holds no allocations")
     if not device.recorded:
         raise ValueError(
-            f"{path} has no events of {device.name}: record them with DEVHAL_MEMORY_HISTORY=1, "
-            "or with devhal run --snapshot"
+            f"{path} has no events of {device.name}: record them with {snapshot.how_to_record()}"
         )
     return device
-
-
-def _packed_events(device: Device, with_refused_request: bool) -> bytes:
-    blocks = device.blocks
-    freed = np.flatnonzero(blocks["died"] <= device.events)
-    ids = np.concatenate([np.arange(len(blocks["born"])), freed])
-    sizes = np.concatenate([blocks["bytes"], np.zeros_like(freed)])
-    order = np.argsort(np.concatenate([blocks["born"], blocks["died"][freed]]), kind="stable")
-    events = np.stack([ids[order], sizes[order]], axis=1)
-    if with_refused_request:
-        events = np.vstack([events, [len(blocks["born"]), device.failures["bytes"][-1]]])
-    return events.tobytes()
 
 
 def _replay(
@@ -144,6 +141,28 @@ def _replay(
     return {**result, "peak_reserved": reserved, "ratio": ratio, "seconds": seconds}
 
 
+def _comparison(report: dict[str, Any]) -> str:
+    """The pools beside the allocator that was recorded."""
+
+    def row(name: str, reserved: int | None) -> tuple[str, ...]:
+        if reserved is None:
+            return name, "out of memory", "", ""
+        saved = f"{(theirs - reserved) / 2**20:.1f} MiB {1 - reserved / theirs:7.1%}"
+        ratio = f"{reserved / report['peak_live']:.3f}"
+        return name, f"{reserved / 2**20:.1f} MiB", ratio, "" if name == allocator else saved
+
+    allocator, theirs = report["allocator"], report["allocator_peak_reserved"]
+    rows = [("pool", "peak reserved", "ratio", "saved"), row(allocator, theirs)]
+    rows += [row(pool["pool"], pool["peak_reserved"]) for pool in report["pools"]]
+    text = table(rows, "<>>>")
+    if report["allocator_first_reserved"] == theirs:
+        text += (
+            f"\n\n{allocator} had reserved that much before the first event, so the saving may be "
+            "overstated.\nRecord from the start of the program to be sure."
+        )
+    return text
+
+
 def _as_text(report: dict[str, Any]) -> str:
     def exactly(count: int) -> str:
         return f"{count / 2**20:.1f} MiB ({count} bytes)"
@@ -154,6 +173,8 @@ def _as_text(report: dict[str, Any]) -> str:
         f"events         {report['events']}{dropped}",
         f"peak live      {exactly(report['peak_live'])}",
     ]
+    if report["allocator_peak_reserved"]:
+        return "\n".join([*lines, "", _comparison(report)])
     if len(report["pools"]) == 1:
         (pool,) = report["pools"]
         lines += [

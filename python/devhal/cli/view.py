@@ -1,4 +1,4 @@
-"""Make a web page of a memory snapshot, and print the call sites that hold most at its peak."""
+"""Make a web page of a memory recording, and print the call sites that hold most at its peak."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import webbrowser
 from pathlib import Path
 from typing import Any
 
-from devhal.cli._files import read_bytes
-from devhal.cli._snapshot_file import Device, Snapshot, parse_snapshot
+from devhal.cli._recordings import KINDS, load
+from devhal.cli._snapshot_file import Device, Snapshot
 from devhal.cli._terminal import Progress, add_json_flag, print_json, printable, size, table
 from devhal.cli.viewer import is_page, make_page
 
@@ -16,24 +16,19 @@ _SITES_SHOWN = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", type=Path, help=KINDS)
     parser.add_argument(
-        "snapshot",
-        metavar="SNAPSHOT",
-        type=Path,
-        help="a file from memory_snapshot() or devhal run --snapshot",
-    )
-    parser.add_argument(
-        "-o", "--output", metavar="HTML", type=Path, help="by default, SNAPSHOT's name with .html"
+        "-o", "--output", metavar="HTML", type=Path, help="by default, FILE's name with .html"
     )
     parser.add_argument("--open", action="store_true", help="show the page in a browser")
     add_json_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    source: Path = arguments.snapshot
+    source: Path = arguments.file
     with Progress() as progress:
         progress.show("reading the snapshot")
-        snapshot = parse_snapshot(read_bytes(source), source)
+        snapshot = load(source)
         page = _destination(source, arguments.output)
         progress.show("writing the page")
         try:
@@ -44,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json({"page": str(page), "error": snapshot.error, "devices": devices})
     else:
-        parts = [snapshot.error, *map(_as_text, devices), f"wrote {page}"]
+        parts = [snapshot.error, *(_as_text(snapshot, each) for each in devices), f"wrote {page}"]
         print(printable("\n\n".join(filter(None, parts))))
     if arguments.open and not webbrowser.open(page.absolute().as_uri()):
         raise ValueError(f"no browser was found; open {page} yourself")
@@ -62,18 +57,18 @@ def _destination(source: Path, chosen: Path | None) -> Path:
 def _summarize(snapshot: Snapshot, device: Device) -> dict[str, Any]:
     shares = zip(*(device.peak_sites[k].tolist() for k in ("site", "bytes", "blocks")), strict=True)
     return {
-        "device": device.name,
+        "device": device.name or None,
         "recorded": device.recorded,
         "events": device.events,
         "dropped": device.dropped,
         "refused": len(device.failures["bytes"]),
         "live": device.stats["allocated"],
-        "reserved": device.stats["reserved"],
+        "reserved": device.stats.get("reserved"),
         "peak_live": device.peak_bytes if device.recorded else device.stats["peak_allocated"],
         "peak_sites": [
             {"site": snapshot.sites[site], "bytes": held, "blocks": blocks}
             for site, held, blocks in shares
-            if device.recorded
+            if device.recorded or snapshot.allocator
         ],
     }
 
@@ -86,10 +81,12 @@ def _name(site: dict[str, Any] | None) -> str:
     return f"{site['file']}{line}{function}".replace("\n", "\\n")
 
 
-def _as_text(device: dict[str, Any]) -> str:
+def _as_text(snapshot: Snapshot, device: dict[str, Any]) -> str:
+    name = f"{device['device']}: " if device["device"] else ""
+    reserved = "" if device["reserved"] is None else f" and {size(device['reserved'])} reserved"
     lines = [
-        f"{device['device']}: {size(device['peak_live'])} live at the peak; at the end "
-        f"{size(device['live'])} live and {size(device['reserved'])} reserved"
+        f"{name}{size(device['peak_live'])} live at the peak; at the end "
+        f"{size(device['live'])} live{reserved}"
     ]
     rows = [
         (f"  {size(share['bytes'])}", f"{share['blocks']} x", _name(share["site"]))
@@ -100,7 +97,9 @@ def _as_text(device: dict[str, Any]) -> str:
     if device["refused"]:
         lines.append(f"  Requests refused for lack of memory: {device['refused']}.")
     if not device["recorded"]:
-        lines.append("  Not recorded: set DEVHAL_MEMORY_HISTORY=1 for call sites and events.")
+        lines.append(
+            f"  Not recorded: for call sites and events, run with {snapshot.how_to_record()}."
+        )
     if device["dropped"]:
         lines.append(f"  The first {device['dropped']} events were dropped; raise memory_history.")
     return "\n".join(lines)

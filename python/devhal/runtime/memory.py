@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Literal
 
@@ -25,6 +26,7 @@ __all__ = [
     "max_memory_allocated",
     "max_memory_reserved",
     "memory_allocated",
+    "memory_replay",
     "memory_reserved",
     "memory_stats",
     "memory_summary",
@@ -84,3 +86,27 @@ def set_memory(
         too_large = 0 < total < (_core.parse_limit(limit) or 0)
         changes.append(("memory_limit", "default" if too_large else limit))
     _core.configure(changes, device)
+
+
+def memory_replay(file_path: str | os.PathLike[str]) -> None:
+    """Allocate and free on the current device as MindSpore's `memory_block.csv` lists.
+
+    Nothing is written to the blocks, and all are freed at the end. `max_memory_reserved()` then
+    tells what the pool needed. Any other file that `devhal replay` takes will do too.
+    """
+    from devhal.cli._recordings import load  # Few programs need the readers.
+
+    if not isinstance(file_path, (str, os.PathLike)):
+        raise TypeError(
+            f"memory_replay: file_path must be a file's name, not {type(file_path).__name__}"
+        )
+    device = load(file_path).main_device()
+    live = {}
+    try:
+        for block, size in device.calls().tolist() if device else ():
+            if size:
+                live[block] = _core.empty(size, "uint8")
+            else:
+                del live[block]
+    finally:
+        live.clear()  # An exception's traceback would keep the blocks.

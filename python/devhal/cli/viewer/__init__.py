@@ -77,6 +77,8 @@ def _pack(device: Device) -> dict[str, Any]:
         "name": printable(device.name),
         "stats": device.stats,
         "recorded": device.recorded,
+        "timed": device.timed,
+        "placed": device.placed,
         "dropped": device.dropped,
         "peak": {
             "bytes": device.peak_bytes,
@@ -99,6 +101,8 @@ def make_page(snapshot: Snapshot, title: str) -> str:
     main = snapshot.main_device()
     data = {
         "title": printable(title),
+        "kind": snapshot.kind,
+        "howToRecord": snapshot.how_to_record(),
         "time": snapshot.time,
         "pid": snapshot.pid,
         "error": printable(snapshot.error or ""),

@@ -99,23 +99,25 @@ class AddressMap {
   #describe(hovered) {
     const { memory } = this.state;
     const block = hovered < 0 ? this.chosen : hovered;
-    let text = `${plural(this.blocks.length, "live block")} in ${plural(this.segments.length, "segment")}. `;
+    let text = `${plural(this.blocks.length, "live block")}`;
+    text += memory.placed ? ` in ${plural(this.segments.length, "segment")}. ` : ", end to end, oldest first. ";
     text += "Point at a block, or choose one with the arrow keys.";
     if (block >= 0) {
       const [born, died] = [memory.blockBorn[block], memory.blockDied[block]];
       const site = (column) => formatSite(memory.sites[column[block]]);
       const address = memory.address(memory.blockRange[block], memory.blockOffset[block]);
-      text = `${formatBytes(memory.blockBytes[block])} at ${address}, from ${site(memory.blockSite)}\n`;
-      text += born === 0 ? "Live at the start" : `Allocated at ${formatTime(memory.times[born])}`;
+      text = `${formatBytes(memory.blockBytes[block])}${memory.placed ? ` at ${address}` : ""}, from ${site(memory.blockSite)}\n`;
+      text += born === 0 ? "Live at the start" : `Allocated at ${memory.when(memory.times[born])}`;
       text += died > memory.last
         ? "; still live at the end"
-        : `; freed at ${formatTime(memory.times[died])} by ${site(memory.blockFreedBy)}`;
+        : `; freed at ${memory.when(memory.times[died])} by ${site(memory.blockFreedBy)}`;
     }
     if (byId("block").textContent !== text) byId("block").textContent = text;
   }
 
   draw() {
     const { ROWS, GUTTER } = AddressMap;
+    const { placed } = this.state.memory;
     const surface = prepare(this.canvas);
     const { context, colour } = surface;
     const width = (this.width = Math.max(1, surface.width - GUTTER - 1));
@@ -144,7 +146,7 @@ class AddressMap {
     this.#drawBlocks(surface, pixel, pieces);
     context.fillStyle = colour("text");
     let marked = -Infinity;
-    for (const range of this.ranges.slice(1)) {
+    for (const range of placed ? this.ranges.slice(1) : []) {
       const at = pixel(this.starts[range]);
       if (at === 0 || at - marked < 8) continue;
       pieces(at, at + 1, (x, y, w, h) => fill(x, y - 2, w, h + 4));
@@ -159,7 +161,7 @@ class AddressMap {
         pieces(pixel(start), Math.max(last, pixel(start) + 1), (...box) => context.strokeRect(...box));
       }
     }
-    this.#drawAddresses(surface, pitch);
+    if (placed) this.#drawAddresses(surface, pitch);
     this.#describe(-1);
   }
 

@@ -143,6 +143,11 @@ class Memory {
     return segments;
   }
 
+  /** A time as text. In a file with no clock, times count events. */
+  when(time) {
+    return this.timed ? formatTime(time) : `event ${formatCount(time)}`;
+  }
+
   address(range, offset) {
     return `0x${(this.bases[range] + BigInt(Math.floor(offset / GRAIN) * GRAIN)).toString(16)}`;
   }

@@ -32,9 +32,10 @@ function draw() {
 
 function describeMoment() {
   const { memory, moment } = state;
-  const time = formatTime(memory.times[moment]);
-  let text = `${time}, after ${plural(memory.dropped + moment, "event")}: `;
-  text += `${formatBytes(memory.live[moment])} live, ${formatBytes(memory.reserved[moment])} reserved`;
+  const time = memory.when(memory.times[moment]);
+  let text = `${memory.timed ? `${time}, after` : "After"} ${plural(memory.dropped + moment, "event")}: `;
+  text += `${formatBytes(memory.live[moment])} live`;
+  if (memory.placed) text += `, ${formatBytes(memory.reserved[moment])} reserved`;
   const failure = memory.failureMoment.indexOf(moment);
   if (failure >= 0) text += `; ${describeFailure(memory, failure)}`;
   byId("moment").textContent = text;
@@ -55,13 +56,12 @@ function showNotices(memory) {
   const failures = memory?.failureMoment.length;
   if (failures) {
     note(`Out of memory ${failures === 1 ? "once" : `${formatCount(failures)} times`}. ` +
-      `At ${formatTime(memory.times[memory.failureMoment.at(-1)])}, ${describeFailure(memory, failures - 1)}.`);
+      `At ${memory.when(memory.times[memory.failureMoment.at(-1)])}, ${describeFailure(memory, failures - 1)}.`);
   }
   if (!memory) {
     note("The program had opened no device, so there is no memory to show.");
   } else if (!memory.recorded) {
-    note("This device was not recorded, so there are no call sites or events. " +
-      "Run with DEVHAL_MEMORY_HISTORY=1, or with devhal run --snapshot.");
+    note(`This device was not recorded. For call sites and events, run with ${snapshot.howToRecord}.`);
   } else if (memory.dropped > 0) {
     note(`The first ${plural(memory.dropped, "event")} did not fit; raise memory_history to keep more. ` +
       "What is live, and the call sites at the peak, are still exact." +
@@ -70,14 +70,16 @@ function showNotices(memory) {
   byId("notices").replaceChildren(...notices);
 }
 
-function showTotals({ stats, peak, recorded, last, dropped, reserved }) {
+function showTotals(memory) {
+  const { stats, peak, recorded, last, dropped, reserved } = memory;
   const peakLive = recorded ? peak.bytes : stats.peak_allocated;
   // The program may have reset the statistics' peaks, which leaves the recording as it is.
   const peakReserved = reserved.reduce((a, b) => Math.max(a, b), Math.max(stats.peak_reserved, peakLive));
   const totals = [
-    ["Peak live", formatBytes(peakLive), recorded ? `at ${formatTime(peak.time)}` : ""],
-    ["Peak reserved", formatBytes(peakReserved), `of ${formatBytes(stats.limit)}`],
-    ["Live at the end", formatBytes(stats.allocated), `${formatBytes(stats.reserved)} reserved`],
+    ["Peak live", formatBytes(peakLive), recorded ? `at ${memory.when(peak.time)}` : ""],
+    ["Peak reserved", "peak_reserved" in stats ? formatBytes(peakReserved) : "Not in the file",
+      "limit" in stats ? `of ${formatBytes(stats.limit)}` : ""],
+    ["Live at the end", formatBytes(stats.allocated), "reserved" in stats ? `${formatBytes(stats.reserved)} reserved` : ""],
     ["Events", formatCount(last), dropped ? `${formatCount(dropped)} dropped` : ""],
   ];
   byId("totals").replaceChildren(...totals.map(([name, value, remark]) =>
@@ -99,7 +101,10 @@ async function showDevice(index) {
   const ranOutAt = snapshot.error ? memory.failureMoment.at(-1) : undefined;
   Object.assign(state, { memory, moment: ranOutAt ?? memory.highest, site: -1 });
   drawnMoment = -1;
-  setAxis(!memory.comesInBursts());
+  setAxis(memory.timed && !memory.comesInBursts());
+  byId("by-time").parentNode.hidden = !memory.timed;
+  byId("map-name").textContent = memory.placed ? "Addresses" : "Blocks";
+  for (const part of document.querySelectorAll(".placed")) part.hidden = !memory.placed;
   addressMap.reset();
   siteTable.reset();
   showNotices(memory);
@@ -130,7 +135,7 @@ function setAxis(byTime) {
 function start() {
   document.title = byId("title").textContent = snapshot.title;
   const taken = new Date(snapshot.time * 1000).toLocaleString();
-  byId("origin").textContent = `devhal memory snapshot of process ${snapshot.pid}, ${taken}`;
+  byId("origin").textContent = snapshot.kind + (snapshot.time ? ` of process ${snapshot.pid}, ${taken}` : "");
 
   const prefersDark = matchMedia("(prefers-color-scheme: dark)");
   prefersDark.onchange = () => setDark(prefersDark.matches);
