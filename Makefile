@@ -147,13 +147,19 @@ test-julia: julia ## Test the Julia package, on the CUDA stand-in too if `make t
 	$(if $(wildcard build/release/standins/cuda),scripts/on-standin cuda build/release) \
 	  scripts/julia --threads=3 -O0 julia/DevHAL/test/runtests.jl
 
-# The same minor version of Python, so that it can load the package that `make install` built.
-test-peers: install ## Test exchange with PyTorch and Numba, which come from conda-forge
-	scripts/need-conda .conda/peers python=$$($(BIN)/python -V | grep -o '3\.[0-9]*') \
-	  'numpy>=2' pytorch-cpu numba pytest pytest-timeout
+# Lets another Python of the same minor version load the package that `make install` built.
+.PHONY: link-package peers
+WITH_PACKAGE = PYTHONPATH=$(CURDIR)/build/peers
+link-package: install
 	mkdir -p build/peers
 	ln -sfn "$$($(BIN)/python -c 'import devhal; print(*devhal.__path__)')" build/peers/devhal
-	PYTHONPATH=build/peers .conda/peers/bin/python -m pytest -q tests/peers
+
+peers: link-package
+	scripts/need-conda .conda/peers python=$$($(BIN)/python -V | grep -o '3\.[0-9]*') \
+	  'numpy>=2' pytorch-cpu numba pytest pytest-timeout
+
+test-peers: peers ## Test with PyTorch and Numba, which come from conda-forge
+	$(WITH_PACKAGE) .conda/peers/bin/python -m pytest -q tests/peers
 
 browser-packages: $(VENV)/.has-browser
 	scripts/need-packages chromium chromium-driver fonts-dejavu-core
@@ -174,8 +180,8 @@ bench-tools: install ## Time what the race checker and a trace add to a tiny op
 bench-viewer: browser-packages install ## Time recording, snapshots and the viewer with a million events
 	PYTHONPATH=scripts $(BIN)/python benchmarks/viewer.py
 
-pictures: browser-packages install ## Make the pictures in docs/ again
-	$(BIN)/python scripts/pictures
+pictures: browser-packages peers ## Make the pictures in docs/ again
+	$(WITH_PACKAGE) $(BIN)/python scripts/pictures .conda/peers/bin/python
 
 SOURCES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp' '*.cu' '*.cuh' '*.c')
 
@@ -250,8 +256,10 @@ ascend-check: ## Test on a real Ascend device; see docs/ascend.md
 	$(PYTHON) scripts/gpu-check --target Ascend --seconds 3600 --patience 300 \
 	  --report build/ascend-report.md $(CHECK_OPTIONS)
 
+MALLOCS = libtcmalloc-minimal4 libjemalloc2 libmimalloc-dev
+
 bench-pool: install ## Compare the pool with other allocators, on TRACES="a.csv b.csv" or made-up ones
-	scripts/need-packages libtbb-dev libjemalloc2 libmimalloc-dev
+	scripts/need-packages libtbb-dev $(MALLOCS)
 	cmake --preset bench --log-level=WARNING
 	cmake --build --preset bench --target pool_bench
 	$(BIN)/python benchmarks/pool/run.py build/bench/bin/pool_bench $(TRACES)
@@ -260,7 +268,14 @@ bench-opencl: opencl-packages install ## Compare speed with PyOpenCL and CLBlast
 	$(BIN)/python benchmarks/opencl.py
 
 bench-numpy: install ## Time NumPy programs with our pool under them
+	scripts/need-packages $(MALLOCS)
 	$(BIN)/python benchmarks/numpy_allocator.py
+
+.PHONY: bench-torch
+bench-torch: export BENCH_PYTHON := $(or $(value TORCH),.conda/peers/bin/python)
+bench-torch: $(if $(value TORCH),link-package,peers) ## Time PyTorch programs with our pool under them; TORCH=python picks the PyTorch
+	scripts/need-packages $(MALLOCS)
+	$(WITH_PACKAGE) $(BIN)/python benchmarks/torch_allocator.py --python "$$BENCH_PYTHON"
 
 clean: ## Remove the builds and the virtual environment
 	rm -rf build dist .conda julia/DevHAL/deps $(VENV)

@@ -25,8 +25,9 @@ struct Allocator {
   const char* library = nullptr;  ///< Preloaded in place of malloc.
 };
 
-constexpr std::array<Allocator, 6> kAllocators{{{"remap", PoolKind::remap},
+constexpr std::array<Allocator, 7> kAllocators{{{"remap", PoolKind::remap},
                                                 {"glibc", {}},
+                                                {"tcmalloc", {}, "libtcmalloc_minimal.so.4"},
                                                 {"jemalloc", {}, "libjemalloc.so.2"},
                                                 {"mimalloc", {}, "libmimalloc.so.2"},
                                                 {"naive", PoolKind::naive},
@@ -116,7 +117,7 @@ void print_resident(const std::vector<std::string>& workloads) {
       "Time with every page touched, and peak resident size over peak live: each allocator's best "
       "of three runs.\n\n| Trace |");
   for (const Allocator& allocator : kAllocators) std::printf(" %s |", allocator.name);
-  std::puts("\n|---|---|---|---|---|---|---|");
+  std::puts("\n|---|---|---|---|---|---|---|---|");
   for (const std::string& workload : workloads) {
     std::printf("| %s |", base_name(workload).c_str());
     for (const Allocator& allocator : kAllocators) print_cell(allocator, workload);

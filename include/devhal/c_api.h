@@ -220,6 +220,15 @@ DEVHAL_API devhal_status devhal_buffer_data(const devhal_buffer* buffer, void** 
 /* A uint8 tensor over all of it, which keeps the memory alive. */
 DEVHAL_API devhal_status devhal_buffer_view(const devhal_buffer* buffer, devhal_tensor** view);
 
+/* Plain pointers in stream order, as cudaMallocAsync gives them. The memory is the stream's
+ * device's, for work that is queued on that stream from now on. 0 bytes give null. */
+DEVHAL_API devhal_status devhal_allocate(size_t bytes, const devhal_stream* stream, void** pointer);
+/* Frees it after the work queued on the stream so far, and does not wait. Null is ignored; a
+ * foreign pointer or a second free is a DEVHAL_VALUE_ERROR. */
+DEVHAL_API devhal_status devhal_deallocate(void* pointer, const devhal_stream* stream);
+/* Makes the free also come after the work that is queued on this stream by that time. */
+DEVHAL_API devhal_status devhal_record_stream(void* pointer, const devhal_stream* stream);
+
 /* Tensors: C-contiguous arrays. Freeing one does not wait, and queued work is unharmed. */
 
 DEVHAL_API devhal_status devhal_tensor_empty(devhal_device_type type, int32_t id,

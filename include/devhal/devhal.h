@@ -1,5 +1,6 @@
 #pragma once
 
+#include "devhal/allocator.h"
 #include "devhal/buffer.h"
 #include "devhal/device.h"
 #include "devhal/diagnostics.h"

@@ -12,6 +12,7 @@ from devhal import (
     ops,
     runtime,
 )
+from devhal._allocators import install_allocator
 from devhal._core import (
     Context,
     DeviceError,
@@ -148,6 +149,7 @@ __all__ = [
     "gpu",
     "gpu_memory_info",
     "hal",
+    "install_allocator",
     "int8",
     "int16",
     "int32",

@@ -3,6 +3,7 @@
 #include <Python.h>
 #include <frameobject.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <string>
@@ -20,6 +21,8 @@ using Place = std::pair<PyObject*, int>;
 
 using detail::kLibrarySite;
 
+/// Packages whose lines are not the user's.
+constexpr std::array<std::string_view, 5> kLibraries{"devhal", "numpy", "torch", "cupy", "cupyx"};
 constexpr std::size_t kMostPlaces = std::size_t{1} << 16;
 /// How many frames of libraries are passed in search of a line's callers. Each costs time.
 constexpr int kMostLibraryCallers = 4;
@@ -50,7 +53,10 @@ std::uint32_t look_at(PyFrameObject* frame, nb::handle code) {
   const std::string module = text_of(PyDict_GetItemString(globals.ptr(), "__name__"));
   const std::string package = module.substr(0, module.find('.'));
   const std::string file = text_of(nb::getattr(code, "co_filename"));
-  if (package == "devhal" || package == "numpy" || is_standard(file)) return kLibrarySite;
+  if (std::ranges::find(kLibraries, package) != kLibraries.end() || is_standard(file) ||
+      file.starts_with("<eval_with_key>")) {  // The last is code that torch.fx has generated.
+    return kLibrarySite;
+  }
   // Code that a module has generated, as timeit does, has no file but the module's.
   if (file.starts_with('<') &&
       is_standard(text_of(PyDict_GetItemString(globals.ptr(), "__file__")))) {

@@ -47,6 +47,15 @@ constexpr detail::Frontend kFrontend{
         return {};
       }
     },
+    .foreign_call_stack = [](std::size_t depth) noexcept -> detail::CallStack {
+      if (holds_gil()) return {};
+      detail::CallStack stack{};
+      try {
+        if (is_python_thread()) with_gil([&] { stack = running_lines(depth); });
+      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the line stays unknown.
+      }
+      return stack[0] != 0 ? stack : detail::CallStack{detail::kLibrarySite};
+    },
     .trace_range = []() noexcept -> std::uint64_t { return holds_gil() ? running_range() : 0; },
 };
 

@@ -104,6 +104,7 @@ void bind_memory(nb::module_& module) {
       .def_ro("reserved", &MemoryStats::reserved, "All that the pool holds.")
       .def_ro("peak_allocated", &MemoryStats::peak_allocated, "Since the last reset.")
       .def_ro("peak_reserved", &MemoryStats::peak_reserved, "Since the last reset.")
+      .def_ro("limit", &MemoryStats::limit, "The most that the pool will reserve.")
       .def_ro("page_size", &MemoryStats::page_size, "0 until the device has been opened.");
 
   module.def("memory_stats", &memory_stats, "device"_a, "The pool's statistics. It opens nothing.");

@@ -16,6 +16,7 @@ NB_MODULE(_core, module) {
   bind_memory(module);
   bind_trace(module);
   bind_diagnostics(module);
+  bind_allocators(module);
   bind_numpy_allocator(module);
   module.def(
       "extend_type",

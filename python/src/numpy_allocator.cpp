@@ -15,6 +15,7 @@ using namespace nb::literals;
 namespace {
 
 namespace heap = detail::host_heap;
+using heap::kSmallest;
 
 /// PyDataMem_Handler, version 1.
 struct Handler {
@@ -33,8 +34,6 @@ constexpr std::size_t kSetHandler = 304;
 constexpr std::size_t kGetHandler = 305;
 constexpr std::size_t kDefaultHandler = 306;
 
-/// Smaller arrays stay in NumPy's own cache. In the pool, each would take 512 bytes and a record.
-constexpr std::size_t kSmallest = 1024;
 const Handler* numpys = nullptr;
 std::atomic<bool> pool_is_default{false};
 
@@ -65,10 +64,6 @@ void* or_null(Step step) noexcept {
   } catch (...) {
     return nullptr;
   }
-}
-
-bool may_be_ours(const void* data) {
-  return reinterpret_cast<std::uintptr_t>(data) % heap::kAlignment == 0;
 }
 
 void* allocate(void* context, std::size_t bytes) {
@@ -104,7 +99,7 @@ void* resize(void* context, void* data, std::size_t bytes) {
 }
 
 void release(void* /*context*/, void* data, std::size_t bytes) {
-  if (!may_be_ours(data) || !heap::free(data)) numpys->free(numpys->context, data, bytes);
+  if (!heap::may_hold(data) || !heap::free(data)) numpys->free(numpys->context, data, bytes);
 }
 
 Handler ours{"devhal", 1, nullptr, allocate, allocate_zeroed, resize, release};

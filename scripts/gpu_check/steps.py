@@ -105,6 +105,7 @@ STEPS = [
     Step("overlap", table("benchmarks/gpu_compare.py", "--only", "overlap"), 0.1, gpu_only=True),
     Step("floor", table("benchmarks/gpu_floor.py"), 0.1, gpu_only=True),
     Step("traces", traces, 0.1, gpu_only=True),
+    Step("torch", table("benchmarks/gpu_torch_allocator.py"), 0.2, gpu_only=True),
     Step("demo", table("examples/pipeline.py", "--device", "gpu"), 0.1, gpu_only=True),
     Step("bench", table("-m", "devhal", "bench", "gpu"), 0.1, gpu_only=True),
     Step("exclusive", pytest("-m", "exclusive", batches=1), 0.15, gpu_only=True),

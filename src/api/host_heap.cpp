@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -11,7 +12,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "api/buffer_table.h"
+#include "api/raw_memory.h"
 #include "base/last_error.h"
 #include "base/lifecycle.h"
 #include "base/text.h"
@@ -21,31 +22,48 @@
 namespace devhal::detail::host_heap {
 namespace {
 
-struct Table {
+/// The CSV file of `start_trace`.
+struct Trace {
   SpinLock lock;
-  BufferTable blocks;
-  std::FILE* trace = nullptr;
-  std::unordered_map<void*, std::size_t> trace_ids;
-  std::size_t traced = 0;
+  std::FILE* file = nullptr;
+  std::unordered_map<void*, std::size_t> ids;
+  std::size_t count = 0;
 };
 
-Table& table() {
-  static auto* const state = new Table;
+constinit std::atomic<bool> may_trace{false};
+
+Trace& trace() {
+  static auto* const state = new Trace;
   return *state;
 }
 
-struct TableAcrossFork final : Participant {
-  TableAcrossFork() noexcept : Participant(LockRank::leaf) {}
+struct TraceAcrossFork final : Participant {
+  TraceAcrossFork() noexcept : Participant(LockRank::leaf) {}
 
   void before_fork() noexcept override {
-    table().lock.lock();
-    if (table().trace != nullptr) std::fflush(table().trace);
+    trace().lock.lock();
+    if (trace().file != nullptr) std::fflush(trace().file);
   }
   void after_fork(bool in_child) noexcept override {
-    if (in_child) table().trace = nullptr;  // The file stays the parent's.
-    table().lock.unlock();
+    if (in_child) trace().file = nullptr;  // The file stays the parent's.
+    trace().lock.unlock();
   }
-} table_across_fork;
+} trace_across_fork;
+
+[[gnu::noinline]] void trace_allocation(void* data, std::size_t bytes) {
+  Trace& state = trace();
+  const std::lock_guard lock(state.lock);
+  if (state.file == nullptr) return;
+  const std::size_t id = state.ids[data] = ++state.count;
+  std::fprintf(state.file, "alloc,%zu,%zu\n", id, bytes);
+}
+
+[[gnu::noinline]] void trace_free(void* data) noexcept {
+  Trace& state = trace();
+  const std::lock_guard lock(state.lock);
+  const auto traced = state.ids.extract(data);
+  if (traced && state.file != nullptr) std::fprintf(state.file, "free,%zu,\n", traced.mapped());
+}
 
 /// Writes over the pages that are in memory, and has the kernel zero the rest if they are touched.
 /// Those may be swapped out rather than new, so they cannot just be left.
@@ -74,9 +92,8 @@ void zero(std::byte* data, std::size_t bytes) {
 }
 
 std::size_t capacity_of(void* data) {
-  Table& state = table();
-  const std::lock_guard lock(state.lock);
-  return state.blocks.at(data).size();
+  const BlockRef block = raw::find(data);
+  return block.get() != nullptr ? block.get()->bytes : 0;
 }
 
 /// A block that grows in small steps gets room to spare, or its copies would take quadratic time.
@@ -92,17 +109,13 @@ void* allocate_for_growth(std::size_t capacity, std::size_t bytes) {
 }  // namespace
 
 void* allocate(std::size_t bytes) {
-  DeviceState& device = open_device(Device());
+  DeviceState& device = open_device(Device());  // This may start the observers.
+  const ForeignCall call;
   BlockRef block = detail::allocate(
       device, bytes, Internals::state(streams_of(device).default_stream()), Readiness::now);
   void* const data = block.get()->address.pointer();
-  Table& state = table();
-  const std::lock_guard lock(state.lock);
-  if (state.trace != nullptr) [[unlikely]] {
-    const std::size_t id = state.trace_ids[data] = ++state.traced;
-    std::fprintf(state.trace, "alloc,%zu,%zu\n", id, bytes);
-  }
-  state.blocks.insert(data, Internals::buffer(std::move(block)));
+  if (may_trace.load(std::memory_order_relaxed)) trace_allocation(data, bytes);
+  raw::add(data, std::move(block));
   return data;
 }
 
@@ -122,17 +135,13 @@ void* resize(void* data, std::size_t bytes) {
   return moved;
 }
 
-bool free(void* data) noexcept {
-  Table& state = table();
-  Buffer buffer;  // Before the lock, so that it is freed after it.
-  const std::lock_guard lock(state.lock);
-  buffer = state.blocks.extract(data);
-  if (state.trace != nullptr) [[unlikely]] {
-    if (const auto traced = state.trace_ids.extract(data)) {
-      std::fprintf(state.trace, "free,%zu,\n", traced.mapped());
-    }
-  }
-  return Internals::block(buffer).get() != nullptr;
+bool free(void* data, void (*last_use)(void* data)) noexcept {
+  const ForeignCall call;
+  const BlockRef block = raw::remove(data);
+  if (block.get() == nullptr) return false;
+  if (may_trace.load(std::memory_order_relaxed)) trace_free(data);
+  if (last_use != nullptr) last_use(data);
+  return true;
 }
 
 void start_trace(const std::string& path) {
@@ -142,16 +151,17 @@ void start_trace(const std::string& path) {
     throw ValueError(concat("cannot write the trace ", quoted(path), ": ", std::strerror(errno)));
   }
   std::fputs("op,id,bytes\n", file);
-  Table& state = table();
+  Trace& state = trace();
   const std::lock_guard lock(state.lock);
-  state.trace_ids.clear();
-  state.trace = file;
+  state.ids.clear();
+  state.file = file;
+  may_trace = true;
 }
 
 void finish_trace() {
-  Table& state = table();
+  Trace& state = trace();
   std::unique_lock lock(state.lock);
-  std::FILE* const file = std::exchange(state.trace, nullptr);
+  std::FILE* const file = std::exchange(state.file, nullptr);
   lock.unlock();
   if (file == nullptr) return;
   const bool damaged = std::ferror(file) != 0;

@@ -1,9 +1,7 @@
-#include <array>
 #include <sstream>
 #include <utility>
 
-#include "api/buffer_table.h"
-#include "base/lifecycle.h"
+#include "api/raw_memory.h"
 #include "base/text.h"
 #include "devhal/mxnet/storage.h"
 #include "runtime/internals.h"
@@ -36,66 +34,12 @@ Device device_of(const char* call, Context ctx) {
   return {static_cast<devhal::DeviceType>(ctx.dev_type), ctx.dev_id};
 }
 
-/// The buffers behind the handles that are out, by address. In shards, so that threads rarely meet.
-class LiveBuffers {
- public:
-  void add(const void* address, Buffer&& buffer) {
-    Shard& shard = shard_of(address);
-    const std::lock_guard guard(shard.lock);
-    shard.buffers.insert(address, std::move(buffer));
-  }
-
-  Buffer remove(const char* call, const Storage::Handle& handle) {
-    Shard& shard = shard_of(handle.dptr);
-    std::unique_lock guard(shard.lock);
-    Buffer buffer = shard.buffers.extract(handle.dptr);
-    guard.unlock();
-    if (Internals::block(buffer).get() == nullptr) refuse(call, handle);
-    return buffer;
-  }
-
-  Buffer find(const char* call, const Storage::Handle& handle) {
-    Shard& shard = shard_of(handle.dptr);
-    std::unique_lock guard(shard.lock);
-    Buffer buffer = shard.buffers.at(handle.dptr);
-    guard.unlock();
-    if (buffer.size() == 0) refuse(call, handle);
-    return buffer;
-  }
-
-  void lock() {
-    for (Shard& shard : shards_) shard.lock.lock();
-  }
-  void unlock() {
-    for (Shard& shard : shards_) shard.lock.unlock();
-  }
-
- private:
-  [[noreturn]] static void refuse(const char* call, const Storage::Handle& handle) {
-    throw ValueError(concat(call, ": ", text_of(handle.dptr), " on ", text_of(handle.ctx),
-                            " is not live: it was freed already, or did not come from Alloc"));
-  }
-
-  struct alignas(kCacheLine) Shard {
-    SpinLock lock;
-    BufferTable buffers;
-  };
-
-  /// By region, since threads that contend get address ranges of their own.
-  Shard& shard_of(const void* address) {
-    return shards_[(reinterpret_cast<std::uintptr_t>(address) >> 28) % shards_.size()];
-  }
-
-  std::array<Shard, 61> shards_;
-};
-
-/// Never destroyed, so that static destructors may free in any order.
-LiveBuffers& live() {
-  static auto* const buffers = new LiveBuffers;
-  return *buffers;
+/// Passes on the block that was found for a handle, or throws if there is none.
+BlockRef require_live(const char* call, const Storage::Handle& handle, BlockRef block) {
+  if (block.get() != nullptr) return block;
+  throw ValueError(concat(call, ": ", text_of(handle.dptr), " on ", text_of(handle.ctx),
+                          " is not live: it was freed already, or did not come from Alloc"));
 }
-
-HeldAcrossFork held_across_fork(live());
 
 /// New memory or, if the handle has another process's two numbers, that process's.
 Buffer shared_buffer(Storage::Handle& handle, Device device) {
@@ -132,14 +76,15 @@ class PooledStorage final : public Storage {
     Buffer buffer = handle->ctx.dev_type == Context::kCPUShared ? shared_buffer(*handle, device)
                                                                 : Buffer(handle->size, device);
     void* const address = buffer.data();
-    live().add(address, std::move(buffer));
+    raw::add(address, Internals::take_block(buffer));
     handle->dptr = address;
   }
 
   void SharedIncrementRefCount(Handle handle) override {
     constexpr const char* kCall = "Storage::SharedIncrementRefCount";
-    const Buffer buffer = handle.dptr != nullptr ? live().find(kCall, handle) : Buffer();
-    Allocation* block = Internals::block(buffer).get();
+    const BlockRef live =
+        handle.dptr != nullptr ? require_live(kCall, handle, raw::find(handle.dptr)) : BlockRef();
+    Allocation* block = live.get();
     if (block != nullptr ? !block->owner->shares() : handle.ctx.dev_type != Context::kCPUShared) {
       throw ValueError(concat(kCall, ": ", text_of(handle.ctx), " is not shared memory"));
     }
@@ -149,18 +94,18 @@ class PooledStorage final : public Storage {
   }
 
   void Free(Handle handle) override {
-    if (handle.dptr != nullptr) live().remove("Storage::Free", handle);
+    if (handle.dptr != nullptr) require_live("Storage::Free", handle, raw::remove(handle.dptr));
   }
 
   void DirectFree(Handle handle) override {
     if (handle.dptr == nullptr) return;
-    Buffer buffer = live().remove("Storage::DirectFree", handle);
-    const Allocation& block = *Internals::block(buffer).get();
+    BlockRef live = require_live("Storage::DirectFree", handle, raw::remove(handle.dptr));
+    const Allocation& block = *live.get();
     DeviceState& device = devhal::detail::device_of(block);
     const Address address = block.address;
     const std::size_t bytes = block.bytes;
     const bool shared = block.owner->shares();
-    buffer = Buffer();
+    live = {};
     wait_for(device);
     if (shared) collect_shared();
     device.pool().release(address, bytes);

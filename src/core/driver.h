@@ -109,6 +109,8 @@ class Queue {
   /// Whether the native stream's owner may destroy it while this queue exists. Such a queue is
   /// called only on behalf of a user who names it, and its backend implements `drain`.
   virtual bool may_vanish() const { return false; }
+  /// Whether the handle, which the user has just named, is now that of a later native stream.
+  virtual bool replaced() const { return false; }
   /// Whether the owner is capturing the stream into a graph. `record` then covers no new work.
   virtual bool captured() const { return false; }
 };
@@ -138,6 +140,10 @@ class Backend {
   virtual MemorySource& memory() = 0;
   /// Host memory that the device copies to and from without blocking. Null if it has none.
   virtual MemorySource* pinned_memory() { return nullptr; }
+
+  /// Lets the kernels of this device and of another of its driver reach each other's memory, where
+  /// the hardware allows.
+  virtual void share_memory_with(Backend& /*peer*/) {}
 
   /// The least and the most urgent priority that it tells apart.
   virtual std::pair<int, int> priority_range() { return {0, 0}; }

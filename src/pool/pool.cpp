@@ -418,7 +418,7 @@ Pool::~Pool() = default;
 
 Allocation* Pool::allocate(std::size_t bytes, Timeline* stream, Readiness readiness) {
   const bool in_order = readiness == Readiness::in_order;
-  if (!in_order) stream = nullptr;
+  if (readiness == Readiness::now) stream = nullptr;
   if (observed(Topic::pools)) [[unlikely]]
     return state_->allocate_observed(bytes, stream, in_order);
   return state_->allocate(bytes, stream, in_order);

@@ -56,8 +56,9 @@ struct PoolHooks {
 
 /// Whether a new block may still be in use by queued work.
 enum class Readiness : std::uint8_t {
-  in_order,  ///< It may: its history names that work, and its first access will wait.
-  now,       ///< It may not, because the host fills it or hands out its address.
+  in_order,   ///< It may: its history names that work, and its first access will wait.
+  on_stream,  ///< Only by the stream that asks for it, whose later work then needs no wait.
+  now,        ///< It may not, because the host fills it or hands out its address.
 };
 
 /// One device's memory. Any thread may call.

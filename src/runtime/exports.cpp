@@ -80,7 +80,11 @@ BlockRef find_export(Device device, Address address, std::size_t bytes) {
 
 void fence_use(const Use& use, const Stream& stream) noexcept {
   StreamState& state = Internals::state(stream);
-  const Point point = state.frontier_for_release(selected_stream(state.device()) == stream);
+  fence_use(use, stream, state.frontier_for_release(selected_stream(state.device()) == stream));
+}
+
+void fence_use(const Use& use, const Stream& stream, Point point) noexcept {
+  StreamState& state = Internals::state(stream);
   if (state.markers().deferred(point.seq)) streams_of(state.device()).keep_while_deferred(stream);
   const LoneHistoryLock lock(*use.block);
   use.block->history.fence(point, use.range);

@@ -23,5 +23,7 @@ BlockRef find_export(Device device, Address address, std::size_t bytes);
 /// Makes later uses of the bytes run after all that is queued on `stream`, native work included.
 /// Its owner may have destroyed the native stream, unless it is this thread's current one.
 void fence_use(const Use& use, const Stream& stream) noexcept;
+/// The same, for a point that the stream has just given.
+void fence_use(const Use& use, const Stream& stream, Point point) noexcept;
 
 }  // namespace devhal::detail

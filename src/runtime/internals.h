@@ -17,6 +17,7 @@ namespace devhal::detail {
 struct Internals {
   static StreamState& state(const Stream& stream) { return StreamHandle::of(stream).state; }
   static const BlockRef& block(const Buffer& buffer) { return buffer.block_; }
+  static BlockRef take_block(Buffer& buffer) { return std::move(buffer.block_); }
   static Buffer buffer(BlockRef block) {
     Buffer buffer;
     buffer.device_ = device_of(*block.get()).device();

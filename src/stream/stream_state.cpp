@@ -62,6 +62,14 @@ Point StreamState::borrowed_frontier(bool alive) noexcept {
   return point_for_native_work(!usable);
 }
 
+Point StreamState::frontier_for_free(std::size_t bytes) noexcept {
+  if (!borrowed() || !blockers().exposed.load(std::memory_order_relaxed)) return frontier();
+  const Point point = point_for_native_work(true);
+  unmarked_bytes_.fetch_add(bytes, std::memory_order_relaxed);
+  if (!queue().may_vanish()) mark_frees();
+  return point;
+}
+
 Point StreamState::point_for_native_work(bool deferred) noexcept {
   const Unlocked unlocked;
   const std::lock_guard lock(lock_);

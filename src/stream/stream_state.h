@@ -57,6 +57,15 @@ class StreamState final : public Progress {
   Point frontier_for_release(bool alive) noexcept {
     return borrowed() ? borrowed_frontier(alive) : frontier();
   }
+  /// The same for a free of raw memory, where the stream may be gone. A marker costs more than the
+  /// free, so on a borrowed stream the point is deferred until `kBytesForMarker` wait for one.
+  Point frontier_for_free(std::size_t bytes) noexcept;
+  /// The user has named the stream: records that marker, if it is due.
+  void mark_frees() {
+    if (unmarked_bytes_.load(std::memory_order_relaxed) < kBytesForMarker) return;
+    unmarked_bytes_.store(0, std::memory_order_relaxed);
+    mark_deferred();
+  }
   /// The user has named the stream, so it exists: a marker can take the place of any drain.
   void mark_deferred() {
     if (markers().deferred(submitted())) frontier();
@@ -82,6 +91,8 @@ class StreamState final : public Progress {
   void restart_in_child();
 
  private:
+  static constexpr std::size_t kBytesForMarker = std::size_t{1} << 20;
+
   template <class Payload>
   Point enqueue(Command<Payload>& command, Uses uses, Dispatch dispatch);
   /// Locks the stream, with room for two tasks. An asynchronous stream's driver is called under
@@ -112,6 +123,7 @@ class StreamState final : public Progress {
   std::uint64_t room_through_ = 0;  ///< Tasks up to this number are known to have room.
   Clock clock_;                     ///< Points that this stream need not wait for again.
   const std::function<void(StreamState&)> retired_;
+  std::atomic<std::size_t> unmarked_bytes_{0};
 
   Issuer issuer_{*this};
   TaskThread thread_{issuer_, lock_, [this] { retire(); }};

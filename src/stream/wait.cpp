@@ -45,6 +45,13 @@ void Unlocked::unlock() noexcept {
   if (token_ != nullptr) caller_while_unlocked = caller;
 }
 
+void ForeignCall::note_caller() noexcept {
+  const Frontend* front = frontend();
+  const CallStack stack = front != nullptr ? front->foreign_call_stack(1) : CallStack();
+  noted_ = stack[0] != 0;
+  if (noted_) caller_while_unlocked = {stack, 0};
+}
+
 void Unlocked::relock() noexcept {
   caller_while_unlocked = {};
   frontend()->relock(token_);

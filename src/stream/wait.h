@@ -58,6 +58,26 @@ class Unlocked {
   void* token_ = nullptr;
 };
 
+/// Spans a call to a pool from another library, which may have released the front end's lock. The
+/// observers of pools can then still name the user's line. Declare it with no lock held.
+class ForeignCall {
+ public:
+  ForeignCall() {
+    if (observed(Topic::pools)) [[unlikely]]
+      note_caller();
+  }
+  ~ForeignCall() {
+    if (noted_) caller_while_unlocked = {};
+  }
+  ForeignCall(const ForeignCall&) = delete;
+  ForeignCall& operator=(const ForeignCall&) = delete;
+
+ private:
+  void note_caller() noexcept;
+
+  bool noted_ = false;
+};
+
 /// Tells observers that this thread was blocked, from `begin` to the end of the scope.
 class Blocked {
  public:

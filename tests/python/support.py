@@ -77,6 +77,17 @@ def build_c_library(source, path):
     return path
 
 
+def standin_frameworks(folder, *flags):
+    """The variables under which `import torch` and `import cupy` give their stand-ins."""
+    source, library = ROOT / "tests/standins/frameworks", folder / "libc10.so"
+    command = [os.environ.get("CXX", "c++"), "-std=c++20", "-shared", "-fPIC", *flags]
+    subprocess.run(
+        [*command, "-Wl,-soname,libc10.so", source / "c10.cpp", "-o", library], check=True
+    )
+    path = os.pathsep.join(filter(None, [str(source), os.environ.get("PYTHONPATH")]))
+    return {"PYTHONPATH": path, "STANDIN_C10": str(library)}
+
+
 def start_python(code, imports="import devhal, numpy as np\n", **variables):
     """Starts a fresh interpreter on the test device, with `devhal` and `np` imported."""
     program = imports + textwrap.dedent(code)

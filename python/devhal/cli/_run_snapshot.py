@@ -27,12 +27,11 @@ def record(path: str) -> None:
 def _ended_by_running_out(path: str) -> bool:
     """Whether the uncaught error, or its cause, wrote this file. It may have come from a worker."""
     error = getattr(sys, "last_value", None)
-    return any(
-        text.endswith(f"\nsnapshot: {printable(path)}")
-        for each in (error, getattr(error, "__cause__", None))
-        if isinstance(each, MemoryError)
-        for text in (str(each), devhal.last_error() or "")  # NumPy's error has its own text.
-    )
+    causes = (error, getattr(error, "__cause__", None))
+    texts = [str(each) for each in causes if isinstance(each, MemoryError | RuntimeError)]
+    if any(isinstance(each, MemoryError) for each in causes):
+        texts.append(devhal.last_error() or "")  # NumPy's error has its own text.
+    return any(f"\nsnapshot: {printable(path)}\n" in f"{text}\n" for text in texts)
 
 
 def _finish(path: str, process: int) -> None:

@@ -15,10 +15,11 @@ from types import ModuleType
 
 import devhal
 from devhal import _core, _exit
-from devhal.cli import _run_snapshot, _run_timeline
+from devhal.cli import _run_snapshot, _run_timeline, _run_torch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--torch", action="store_true", help="put PyTorch's tensors there too")
     parser.add_argument("--memory-limit", metavar="SIZE", help="such as 2GiB")
     parser.add_argument("--cache-limit", metavar="SIZE", help="such as 256MiB")
     parser.add_argument("--stats", action="store_true", help="print the pool's statistics at exit")
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trace",
         metavar="FILE",
-        help="a .json file gets the streams' timeline; any other, NumPy's allocations as CSV",
+        help="a .json file gets the streams' timeline; any other, the allocations as CSV",
     )
     parser.add_argument("--trace-limit", metavar="SIZE", help="memory for a timeline: 32MiB")
     parser.add_argument("--snapshot", metavar="JSON", help="record memory, for devhal view")
@@ -81,6 +82,8 @@ def run(arguments: argparse.Namespace) -> None:
     program: str = arguments.program
     if not arguments.module and not os.path.exists(program):
         raise ValueError(f"cannot open {program!r}: there is no such file")
+    if arguments.torch:
+        _run_torch.serve_once_imported()
     if arguments.memory_limit is not None:
         devhal.configure(memory_limit=arguments.memory_limit, device="cpu")
     if arguments.cache_limit is not None:

@@ -24,6 +24,12 @@ class CudaBackend final : public Backend {
   MemorySource& memory() override { return gpu_->memory; }
   MemorySource* pinned_memory() override { return &gpu_->pinned; }
 
+  void share_memory_with(Backend& peer) override {
+    Gpu& other = *static_cast<CudaBackend&>(peer).gpu_;
+    other.memory.share_with(gpu_->context);
+    gpu_->memory.share_with(other.context);
+  }
+
   std::pair<int, int> priority_range() override {
     const CurrentBesideCapture cuda(gpu_->context);
     std::pair<int, int> range;

@@ -62,10 +62,11 @@ class StreamQueue : public Queue {
 
  protected:
   /// Unlike its handle, a stream's id is never given to another. The context is current.
-  void identify() {
+  std::uint64_t ask_identity() const {
     unsigned long long id = 0;
-    if (cu::granted(cu::api().cuStreamGetId, stream_, &id)) identity_ = id + 1;
+    return cu::granted(cu::api().cuStreamGetId, stream_, &id) ? id + 1 : 0;
   }
+  void identify() { identity_ = ask_identity(); }
 
   Gpu& gpu_;
   cu::Stream stream_;
@@ -130,6 +131,11 @@ class BorrowedQueue final : public StreamQueue {
 
   bool may_vanish() const override { return native_handle() != cu::kLegacyStream; }
 
+  bool replaced() const override {
+    const Current cuda(gpu_.context);
+    return !captured() && ask_identity() != identity();
+  }
+
   bool captured() const override {
     const Current cuda(gpu_.context);
     auto status = cu::CaptureStatus::none;
@@ -142,8 +148,8 @@ class BorrowedQueue final : public StreamQueue {
   void refuse_capture() const {
     if (!captured()) return;
     throw DeviceError(
-        "the stream is being captured into a CUDA graph, which devhal's work cannot join; end the "
-        "capture first, or use another stream");
+        "the stream is being captured into a CUDA graph, which devhal's work and memory cannot "
+        "join; end the capture first, or use another stream");
   }
 
   std::shared_ptr<Marker> latest() {

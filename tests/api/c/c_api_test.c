@@ -350,6 +350,27 @@ static void bad_arguments_give_a_status_and_each_thread_its_own_message(void) {
   OK(devhal_tensor_free(x));
 }
 
+static void a_pointer_waits_for_both_of_its_streams_and_is_freed_only_once(void) {
+  sem_t gate;
+  void *pointer = NULL, *other = NULL;
+  sem_init(&gate, 0, 0);
+  OK(devhal_device_synchronize(type, 0, DEVHAL_FOREVER));
+  OK(devhal_allocate(4096, first, &pointer));
+  OK(devhal_record_stream(pointer, second));
+  OK(devhal_stream_launch(second, pass_gate, &gate, NULL, NULL, 0, NULL, 0));
+  OK(devhal_deallocate(pointer, first));
+  CHECK(statistic(DEVHAL_STAT_PENDING) >= 4096);
+  FAILS(devhal_deallocate(pointer, first), DEVHAL_VALUE_ERROR, "freed already");
+  FAILS(devhal_record_stream(&gate, first), DEVHAL_VALUE_ERROR, "not live");
+  FAILS(devhal_allocate(SIZE_MAX, first, &other), DEVHAL_OUT_OF_MEMORY, "out of memory");
+  FAILS(devhal_allocate(1, NULL, &other), DEVHAL_VALUE_ERROR, "stream is null");
+  CHECK(other == NULL);
+  OK(devhal_deallocate(NULL, first));
+  sem_post(&gate);
+  OK(devhal_device_synchronize(type, 0, DEVHAL_FOREVER));
+  CHECK(statistic(DEVHAL_STAT_PENDING) == 0);
+}
+
 int main(void) {
   const char* device = getenv("DEVHAL_TEST_DEVICE");
   if (device != NULL && strcmp(device, "gpu") == 0) type = DEVHAL_GPU;
@@ -361,6 +382,7 @@ int main(void) {
   a_held_stream_delays_the_streams_and_events_that_follow_it();
   a_failed_function_poisons_its_output_and_every_context_is_released();
   a_buffer_is_not_reused_while_its_stream_is_busy();
+  if (type != DEVHAL_OPENCL) a_pointer_waits_for_both_of_its_streams_and_is_freed_only_once();
   a_limit_gives_out_of_memory_and_the_device_stays_usable();
   if (type != DEVHAL_ASCEND) a_round_trip_through_dlpack_shares_memory_and_leaks_none();
   an_import_is_deleted_once_after_its_queued_uses();

@@ -54,3 +54,19 @@ def test_a_fault_in_a_cupy_kernel_fails_our_gpu_and_spares_the_cpu():
         assert (devhal.ones(1, device="cpu") + 1).asnumpy() == 2
         os._exit(0)  # CuPy would complain as it unloaded its kernel.
     """)
+
+
+def test_cupy_computes_in_the_pool_and_raises_its_own_error():
+    run("""
+        devhal.install_allocator("cupy")
+        import cupy
+
+        with cupy.cuda.Stream(non_blocking=True):
+            x = cupy.arange(MiB, dtype="float64")
+            assert devhal.memory_allocated() == 8 * MiB
+            assert float((x + x).sum()) == MiB * (MiB - 1)
+        with pytest.raises(cupy.cuda.memory.OutOfMemoryError):
+            cupy.empty(1 << 40)
+        del x
+        assert devhal.memory_allocated() == cupy.get_default_memory_pool().total_bytes() == 0
+    """)

@@ -91,3 +91,33 @@ def test_the_process_ends_quietly_with_work_queued_on_tensors_that_both_librarie
         theirs = devhal.from_dlpack(torch.ones(1024, 1024, device="cuda"))
         products = [(ours @ ours, theirs @ theirs) for _ in range(50)]
     """)
+
+
+def test_pytorch_trains_in_the_pool_with_its_own_statistics_errors_and_record_stream():
+    run("""
+        devhal.install_allocator("torch")
+        import torch
+
+        model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.Linear(30, 4)).cuda()
+        model(torch.ones(2, 3, 32, 32, device="cuda")).sum().backward()
+        assert torch.cuda.memory_allocated() == devhal.memory_allocated() > 0
+
+        side, x = torch.cuda.Stream(), torch.full((MiB,), 3.0, device="cuda")
+        result = torch.zeros_like(x).copy_(torch.full_like(x, 1))  # Grows, and loads the kernels.
+        torch.cuda.synchronize()
+        with held(side.cuda_stream):
+            with torch.cuda.stream(side):
+                result.copy_(x)
+            x.record_stream(side)
+            address = x.data_ptr()
+            del x
+            assert torch.full((MiB,), 5.0, device="cuda").data_ptr() != address
+        side.synchronize()
+        assert bool((result == 3).all())
+
+        with pytest.raises(torch.cuda.OutOfMemoryError, match="gpu:0 is out of memory"):
+            torch.empty(1 << 40, device="cuda")
+        with pytest.raises(RuntimeError, match="captured"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+            result + 1
+        assert (result + 1).max().item() == 4
+    """)

@@ -29,7 +29,8 @@ PUBLIC = {
     "tensor": "tensor ops sharing detail/sharing",
     "exchange": "dlpack detail/dlpack detail/exchange",
     "tools": "trace detail/replay",
-    "api": "devhal c_api mxnet/base mxnet/storage detail/host_heap",
+    "api": "devhal allocator c_api mxnet/base mxnet/storage detail/host_heap detail/gpu_heap "
+    "detail/torch",
 }
 PUBLIC_LAYERS = {name: layer for layer, names in PUBLIC.items() for name in names.split()}
 

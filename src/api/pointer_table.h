@@ -6,32 +6,33 @@
 #include <utility>
 #include <vector>
 
-#include "devhal/buffer.h"
-
 namespace devhal::detail {
 
-/// Buffers by address, with linear probing: a map of nodes would cost more than the pool does.
+/// Values by address, with linear probing: a map of nodes would cost more than the pool does.
 /// Not thread-safe.
-class BufferTable {
+template <class Value>
+class PointerTable {
  public:
-  /// `address` is the buffer's, and not null. Shared memory that is attached again repeats one.
-  void insert(const void* address, Buffer&& buffer) {
+  /// `address` is not null. Shared memory that is attached again repeats one.
+  void insert(const void* address, Value&& value) {
     if (2 * (size_ + 1) > slots_.size()) grow();
-    slots_[vacancy(address)] = {address, std::move(buffer)};
+    slots_[vacancy(address)] = {address, std::move(value)};
     ++size_;
   }
 
-  // Each gives an empty buffer if there is none at this address.
-
-  Buffer at(const void* address) const {
-    return size_ == 0 ? Buffer() : slots_[find(address)].buffer;
+  /// Null if there is none at this address.
+  Value* find(const void* address) {
+    if (size_ == 0) return nullptr;
+    Slot& slot = slots_[slot_of(address)];
+    return slot.address != nullptr ? &slot.value : nullptr;
   }
 
-  Buffer extract(const void* address) {
+  /// An empty value if there is none.
+  Value extract(const void* address) {
     if (size_ == 0) return {};
-    std::size_t hole = find(address);
+    std::size_t hole = slot_of(address);
     if (slots_[hole].address == nullptr) return {};
-    Buffer buffer = std::move(slots_[hole].buffer);
+    Value value = std::move(slots_[hole].value);
     --size_;
     // Later entries close the hole, unless that would put them before their home.
     for (std::size_t at = wrap(hole + 1); slots_[at].address != nullptr; at = wrap(at + 1)) {
@@ -40,13 +41,13 @@ class BufferTable {
       hole = at;
     }
     slots_[hole].address = nullptr;
-    return buffer;
+    return value;
   }
 
  private:
   struct Slot {
     const void* address = nullptr;
-    Buffer buffer;
+    Value value;
   };
 
   std::size_t wrap(std::size_t index) const { return index & (slots_.size() - 1); }
@@ -57,7 +58,7 @@ class BufferTable {
   }
 
   /// The slot that holds the address, or else the empty one where it belongs.
-  std::size_t find(const void* address) const {
+  std::size_t slot_of(const void* address) const {
     std::size_t at = home(address);
     while (slots_[at].address != nullptr && slots_[at].address != address) at = wrap(at + 1);
     return at;
