@@ -9,7 +9,7 @@ import torch
 def work(seed: int) -> float:
     sizes = random.Random(seed)
     kept = [torch.zeros(1)] * 16
-    for step in range(20_000):
+    for step in range(10_000):
         kept[step % 16] = torch.full((int(256 * 2 ** sizes.uniform(0, 8)),), 1.0 * step) + seed
     return sum(each.sum().item() for each in kept)
 

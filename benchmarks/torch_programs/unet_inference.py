@@ -21,7 +21,7 @@ up = [stage(128 + 64, 64), stage(64 + 32, 32)]
 head = nn.Conv2d(32, 8, 1)
 total = 0.0
 with torch.inference_mode():
-    for _ in range(10):
+    for _ in range(6):
         x = down[0](torch.rand(2, 3, 32 * random.randint(6, 18), 32 * random.randint(6, 18)))
         skipped = []
         for each in down[1:]:
