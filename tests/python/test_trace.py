@@ -211,10 +211,13 @@ def test_times_are_the_devices_and_not_those_of_the_calls(path):
     devhal.ops.exp(x)  # The first may have to be compiled.
     devhal.synchronize()
     with devhal.trace(path):
+        # The trace's own marker follows each record, so only an earlier one is sure to precede
+        # `start` on the device's clock.
+        devhal.Event(enable_timing=True).record()
         start.record()
         devhal.ops.exp(x)
         end.record()
-    first, last = Timeline(path).find(name="record")
+    first, _, last = Timeline(path).find(name="record")
     assert last["end"] - first["ts"] > 0.99 * 1000 * start.elapsed_time(end)
 
 
