@@ -6,6 +6,7 @@ import csv
 import re
 
 SEPARATORS = ",;\t| "
+_PLAIN = re.compile(r"[!#-\[\]-~]+")  # ASCII with no blank, quote or escape.
 # Such as 1,234,567 and 12,34,567, and the same with blanks for marks.
 _GROUPED = re.compile(
     r"[1-9][0-9]{0,2}([,.'_]) *(?:[0-9]{2,3} *\1 *)*[0-9]{3} *"
@@ -22,6 +23,8 @@ def quoted(text: str) -> str:
 
 def split_cells(line: str, separator: str) -> list[str]:
     """Each line is split alone, so that a stray quote in a title cannot swallow the next ones."""
+    if _PLAIN.fullmatch(line):
+        return line.split(separator)
     if separator == " ":
         line = line.replace("\t", " ")
     elif separator != "\t":

@@ -297,7 +297,7 @@ def test_a_gpus_totals_tell_what_was_live_before_the_profiler_and_what_was_reser
     [
         (trace(span("a.py(1): f", 0, 1)), "with profile_memory=True"),
         (trace(memory(1, 1, 1))[:-5], "is damaged or cut short"),
-        (trace(memory(None, 1, 1)), "an event has no 'ts'"),
+        (trace(memory(None, 1, 1)), "'ts' is not a time"),
         (gzip.compress(trace(memory(1, 1, 1)).encode())[:-9], "compressed, and damaged or cut"),
         (gzip.compress(bytes(MIB)) * 65, "is too large: it unpacks to more than 64.00 MiB"),
     ],
@@ -360,6 +360,7 @@ def test_mindspores_blocks_are_read_with_its_own_peak_and_a_device_for_each_pool
     report = file(MINDSPORE).replay()
     assert (report["device"], report["events"], report["peak_live"]) == ("Pool", 7, 14 * MIB)
     assert (report["allocator"], report["allocator_peak_reserved"]) == ("MindSpore", 16 * MIB)
+    assert file(MINDSPORE.replace(str(2**63 - 1), "9.22337E+18")).replay()["events"] == 7
     assert file(MINDSPORE).replay("--device", "Pinned")["peak_live"] == 512
     sites = file(MINDSPORE.replace("Pinned", "Z")).sites()
     assert sites == {("Default/Conv2D-op0", 0): 2, ("net.py", 8): 4, None: 8}
@@ -374,6 +375,7 @@ def test_mindspores_blocks_are_read_with_its_own_peak_and_a_device_for_each_pool
         (RMM.replace("1048576", "-1"), ", line 7: '-1' is not a whole number"),
         (RMM.replace("1048576", str(1 << 50)), ", line 7: no device has a block of"),
         (MINDSPORE.replace("7,9", "7,6"), ", line 6: the block ends at 6, before its start at 7"),
+        (MINDSPORE.replace("7,9", "#REF!,9"), ", line 6: '#REF!' is not a whole number"),
         (MINDSPORE.partition("\n")[0], " holds no allocations"),
     ],
     ids=lambda value: value[:12],

@@ -13,7 +13,8 @@ from devhal.cli._recordings.table import Table
 COLUMNS = ("start_time_stamp", "end_time_stamp", "size")
 _FRAME = re.compile(r"File:([^;|]{0,1000});Line:([0-9]{1,9});Function:([^|]{0,1000})\|")
 # The end of a block that was never freed is 2**63 - 1, which a spreadsheet rounds.
-_NEVER = re.compile(r"922[0-9]{16}|9[.,]22[0-9]*[eE]\+?18")
+_NEVER = 9 * 10**18
+_ROUNDED_NEVER = re.compile(r"9[.,]22[0-9]*[eE]\+?18")
 
 
 def parse(table: Table, path: str) -> Recording:
@@ -31,9 +32,11 @@ def parse(table: Table, path: str) -> Recording:
             stack = [source_line(f, int(n), name) for f, n, name in _FRAME.findall(line)]
             frame = most_telling([*reversed(stack), operator(row.get("node_name", ""))])
             calls.append((start, 1, number, pool, size, recording.sites.number(frame)))
-            if not _NEVER.fullmatch(row["end_time_stamp"]):
-                if (end := whole_number(row["end_time_stamp"])) < start:
-                    raise ValueError(f"the block ends at {end}, before its start at {start}")
+            cell = row["end_time_stamp"]
+            end = _NEVER if _ROUNDED_NEVER.fullmatch(cell) else whole_number(cell)
+            if end < start:
+                raise ValueError(f"the block ends at {end}, before its start at {start}")
+            if end < _NEVER:
                 calls.append((end, 0 if end > start else 2, number, pool, 0, 0))
             stats = recording.device(pool).stats
             if peak := whole_number(row.get("actual_peak_memory") or "0"):

@@ -6,6 +6,7 @@ import functools
 import re
 import sys
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 _LONGEST_NAME = 500
@@ -49,7 +50,7 @@ def operator(name: str) -> Frame:
 
 
 def most_telling(innermost_first: Iterable[Frame]) -> Frame:
-    return min(innermost_first, key=lambda frame: frame.rank, default=Frame())
+    return min(innermost_first, key=attrgetter("rank"), default=Frame())
 
 
 class Sites:

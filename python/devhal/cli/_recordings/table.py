@@ -14,6 +14,8 @@ from devhal.cli._fields import DamageError
 from devhal.cli._files import decode
 
 _HEAD = 1 << 14  # The bytes in which a header is looked for.
+# An empty row, a comment (but not a spreadsheet's #VALUE!), or the mark that ends a file of DOS.
+_SKIPPED = re.compile(rf'[{SEPARATORS}"\x1a]*($|#\s)')
 
 
 class Table:
@@ -40,7 +42,7 @@ class Table:
         lines = io.StringIO(text, newline=None)
         del text
         for self._line, line in enumerate(lines, 1):
-            if self._line <= self._header_line or _is_blank(line):
+            if self._line <= self._header_line or _SKIPPED.match(line):
                 continue
             cells = split_cells(line.removesuffix("\n").removeprefix("\ufeff"), self._separator)
             if len(cells) < least:
@@ -59,12 +61,7 @@ def find_table(contents: bytes, columns: Sequence[str]) -> Table | None:
         if any("bytes" in line and layout_of_header(line) for line in lines):
             return None
         for number, line in enumerate(lines, 1):
-            for separator in SEPARATORS if columns[0] in line and not _is_blank(line) else "":
+            for separator in SEPARATORS if columns[0] in line and "#" not in line else "":
                 if set(columns) <= set(header := filled_cells(line, separator)):
                     return Table(contents, number, separator, header)
     return None
-
-
-def _is_blank(line: str) -> bool:
-    """Whether it is empty or a comment. DOS ends a file with the character 1A."""
-    return line.lstrip(SEPARATORS + '"\x1a\n')[:1] in ("", "#")

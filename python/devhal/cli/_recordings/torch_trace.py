@@ -77,7 +77,7 @@ def parse(text: str, path: str) -> Snapshot:
 
 def _microseconds(record: dict[str, Any], key: str) -> float:
     value = record.get(key)
-    require(type(value) in (int, float) and abs(value or 0) < 1 << 53, f"an event has no {key!r}")
+    require(type(value) in (int, float) and abs(value or 0) < 1 << 53, f"{key!r} is not a time")
     return float(value or 0)
 
 

@@ -160,6 +160,7 @@ function start() {
   snapshot.devices.forEach(({ name }, index) => {
     byId("devices").appendChild(element("button", "", name)).onclick = () => showDevice(index).catch(showFault);
   });
+  byId("devices").hidden = !snapshot.devices[0]?.name;
   if (snapshot.devices.length > 0) {
     showDevice(snapshot.main).catch(showFault);
   } else {
