@@ -8,7 +8,7 @@ import pytest
 from support import ROOT
 
 
-@pytest.mark.parametrize("target", ["aclinit", "pickles", "dumps", "snapshots"])
+@pytest.mark.parametrize("target", ["aclinit", "pickles", "dumps", "snapshots", "recordings"])
 def test_damaged_input_is_taken_or_refused_in_one_line(target):
     command = [sys.executable, ROOT / "tests/fuzz/run.py", "--seeded", target]
     result = subprocess.run(command, capture_output=True, text=True)
