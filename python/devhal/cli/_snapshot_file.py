@@ -40,6 +40,7 @@ class Device:
     peak_sites: Columns  # site, bytes, blocks; the largest first.
     timed: bool = True  # If not, `times` count events.
     placed: bool = True  # If not, addresses are made up, and each block is its own mapping.
+    unreliable: str | None = None  # How another tool's file contradicts its own events.
 
     @property
     def events(self) -> int:
@@ -54,6 +55,10 @@ class Device:
         order = np.argsort(np.concatenate([blocks["born"], blocks["died"][freed]]), kind="stable")
         return np.stack([ids[order], sizes[order]], axis=1)
 
+    def calls_until(self, moment: int) -> int:
+        """How many of `calls()` had been made at a moment."""
+        return sum(int(np.sum(self.blocks[end] <= moment)) for end in ("born", "died"))
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -66,12 +71,16 @@ class Snapshot:
     allocator: str | None = None  # The name of another allocator that was recorded.
 
     def main_device(self) -> Device | None:
-        """The one that ran out of memory, or else the one with the highest peak."""
-        return max(
-            self.devices,
-            key=lambda device: (self.ran_out_on(device), device.peak_bytes),
-            default=None,
-        )
+        """The one that ran out of memory, or else the one with the highest peak.
+
+        In another allocator's file, the devices with events come before those with none.
+        """
+
+        def rank(device: Device) -> tuple[bool, bool, int]:
+            preferred = self.allocator is not None and device.events > 0
+            return self.ran_out_on(device), preferred, device.peak_bytes
+
+        return max(self.devices, key=rank, default=None)
 
     def how_to_record(self) -> str:
         if self.allocator:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--memory-limit", default="default", metavar="SIZE", help="such as 2GiB")
     parser.add_argument("--cache-limit", default="default", metavar="SIZE", help="such as 256MiB")
-    parser.add_argument("--device", help="which of the file's; by default the fullest")
+    parser.add_argument(
+        "--device",
+        help="which of the file's; by default the one that ran out of memory, or else the fullest",
+    )
     add_json_flag(parser)
 
 
@@ -83,11 +87,14 @@ def _load(arguments: argparse.Namespace) -> tuple[bytes, dict[str, Any]]:
     calls = device.calls()
     retry = snapshot.ran_out_on(device) and arguments.memory_limit != "default"
     if retry and len(device.failures["bytes"]) > 0:
-        calls = np.vstack([calls, [len(device.blocks["born"]), device.failures["bytes"][-1]]])
+        # devhal takes its snapshot as the request fails. Other recordings go on.
+        at = device.calls_until(device.failures["moment"][-1]) if snapshot.allocator else len(calls)
+        request = [len(device.blocks["born"]), device.failures["bytes"][-1]]
+        calls = np.insert(calls, at, request, axis=0)
     if len(calls) == 0:
         raise ValueError(f"{arguments.file} holds no allocations")
     events = calls.tobytes()
-    theirs = device.stats if snapshot.allocator else {}
+    theirs = device.stats if snapshot.allocator and not retry else {}
     return events, {
         "device": device.name or None,
         "dropped": device.dropped,
@@ -96,6 +103,8 @@ def _load(arguments: argparse.Namespace) -> tuple[bytes, dict[str, Any]]:
         "allocator": snapshot.allocator,
         "allocator_peak_reserved": theirs.get("peak_reserved"),
         "allocator_first_reserved": theirs.get("first_reserved"),
+        "allocator_out_of_memory": retry and snapshot.allocator is not None,
+        "unreliable": device.unreliable,
     }
 
 
@@ -105,7 +114,10 @@ def _choose(snapshot: Snapshot, wanted: str | None, path: str) -> Device:
         names = [device.name for device in snapshot.devices]
         if names == [""]:
             raise ValueError(f"--device is for snapshots, and {path} is not one")
-        name = wanted if wanted in names else label(_core.as_device("--device", wanted))
+        name = wanted
+        if wanted not in names:
+            with contextlib.suppress(ValueError):  # The file's devices need not be devhal's.
+                name = label(_core.as_device("--device", wanted))
         device = next((device for device in snapshot.devices if device.name == name), None)
         if device is None:
             raise ValueError(f"{path} has no device {name}: it has {', '.join(names) or 'none'}")
@@ -173,9 +185,17 @@ def _as_text(report: dict[str, Any]) -> str:
         f"events         {report['events']}{dropped}",
         f"peak live      {exactly(report['peak_live'])}",
     ]
+    if report["unreliable"]:
+        lines.append(
+            f"{report['allocator']}'s row is left out, and these figures are unreliable: "
+            f"{report['unreliable']}."
+        )
     if report["allocator_peak_reserved"]:
         return "\n".join([*lines, "", _comparison(report)])
-    if len(report["pools"]) == 1:
+    rows = [("pool", "peak reserved", "ratio", "time")]
+    if report["allocator_out_of_memory"] and not report["unreliable"]:
+        rows.append((report["allocator"], "out of memory", "", ""))
+    elif len(report["pools"]) == 1:
         (pool,) = report["pools"]
         lines += [
             f"peak reserved  {exactly(pool['peak_reserved'])}",
@@ -183,7 +203,6 @@ def _as_text(report: dict[str, Any]) -> str:
             f"time           {pool['seconds']:.3f} s",
         ]
         return "\n".join(lines)
-    rows = [("pool", "peak reserved", "ratio", "time")]
     for pool in report["pools"]:
         if pool["error"]:
             rows.append((pool["pool"], "out of memory", "", ""))

@@ -65,6 +65,7 @@ def _summarize(snapshot: Snapshot, device: Device) -> dict[str, Any]:
         "live": device.stats["allocated"],
         "reserved": device.stats.get("reserved"),
         "peak_live": device.peak_bytes if device.recorded else device.stats["peak_allocated"],
+        "unreliable": device.unreliable,
         "peak_sites": [
             {"site": snapshot.sites[site], "bytes": held, "blocks": blocks}
             for site, held, blocks in shares
@@ -94,6 +95,8 @@ def _as_text(snapshot: Snapshot, device: dict[str, Any]) -> str:
     ]
     if rows:
         lines.append(table(rows, ">><"))
+    if device["unreliable"]:
+        lines.append(f"  These figures are unreliable: {device['unreliable']}.")
     if device["refused"]:
         lines.append(f"  Requests refused for lack of memory: {device['refused']}.")
     if not device["recorded"]:

@@ -47,6 +47,17 @@ class File:
             for share in self.view()[0]["peak_sites"]
         }
 
+    def contradiction(self):
+        """Checks that both commands give it, and none of the allocator's figures."""
+        report, (viewed,) = self.replay(), self.view()
+        reason = report["unreliable"]
+        assert (report["allocator_peak_reserved"], viewed["reserved"]) == (None, None)
+        assert viewed["unreliable"] == reason
+        for text in (self.text("replay"), self.text("view")):
+            assert f"unreliable: {reason}." in text
+            assert "saved" not in text
+        return reason
+
     def complaint(self):
         status, out, err = self.run("replay")
         assert (status, out, err.count("\n")) == (1, "", 1)
@@ -143,8 +154,33 @@ def test_expandable_segments_are_mapped_and_unmapped_in_any_parts(file):
 
 
 def test_segments_that_could_not_have_held_the_blocks_are_not_compared(file):
-    trace = [entry("segment_alloc", 0, 2), entry("alloc", 0, 8)]
-    assert file(snapshot(trace)).replay()["allocator_peak_reserved"] is None
+    trace = [entry("alloc", 0, 8), *freed(0, 8)]
+    assert "more is live than" in file(snapshot(trace, segment(0, -2))).contradiction()
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+@pytest.mark.parametrize("skipped", ["alloc", "free", "segment_free"])
+def test_a_snapshot_whose_entries_do_not_lead_to_its_segments_is_unreliable(file, skipped, rounds):
+    trace = [entry("alloc", 0, 2), *freed(0, 2)] * rounds + [entry("alloc", 0, 1)] * (2 - rounds)
+    trace += [entry("alloc", 4, 2), *freed(4, 2)]
+    trace += [entry("segment_alloc", 50, 20), entry("segment_free", 50, 20)]
+    end = segment(0, 1 if rounds == 1 else -1, -19)
+    assert file(snapshot(trace, end)).replay()["unreliable"] is None
+    kept = [each for each in trace if not each["action"].startswith(skipped)]
+    assert "entries are missing" in file(snapshot(kept, end)).contradiction()
+
+
+def test_a_trace_with_live_blocks_needs_no_segments_at_its_end(file):
+    trace = [entry("segment_alloc", 0, 20), entry("alloc", 0, 15)]
+    assert file(snapshot(trace)).replay()["allocator_peak_reserved"] == 20 * MIB
+    assert "entries are missing" in file(snapshot([*trace, *freed(0, 15)])).contradiction()
+
+
+@pytest.mark.parametrize("state", ["active_pending_free", "active_awaiting_free"])
+def test_a_block_whose_free_is_pending_at_the_end_is_live(file, state):
+    trace = [entry("alloc", 0, 10), entry("free_requested", 0, 10)] * 2 + [entry("alloc", 10, 10)]
+    report = file(snapshot(trace, segment(0, block(10, state=state), 10))).replay()
+    assert (report["peak_live"], report["events"], report["unreliable"]) == (20 * MIB, 4, None)
 
 
 def test_each_device_of_a_snapshot_is_read_and_the_fullest_replayed(file):
@@ -155,12 +191,43 @@ def test_each_device_of_a_snapshot_is_read_and_the_fullest_replayed(file):
     assert recording.replay("--device", "cuda:0")["peak_live"] == 2 * MIB
 
 
+@pytest.mark.parametrize("idle", [[], [entry("snapshot", 0, 0)]])
+def test_the_default_device_is_one_with_events(file, idle):
+    segments = [segment(0, 2), segment(10, 200, device=1)]
+    recording = file({"segments": segments, "device_traces": [[entry("alloc", 0, 2)], idle]})
+    assert recording.replay()["device"] == load(recording.path).main_device().name == "gpu:0"
+
+
+@pytest.mark.parametrize("name", ["typo", "xpu:1", "gpu:1"])
+def test_a_device_that_the_file_lacks_gets_a_list_of_those_it_has(file, name):
+    status, _, err = file(GROWING).run("replay", "--device", name)
+    assert (status, err.endswith(f"has no device {name}: it has gpu:0\n")) == (1, True)
+
+
 def test_the_request_that_ended_a_snapshot_is_played_under_a_limit(file):
     oom = {"action": "oom", "size": 6 * MIB, "device_free": 0}
     recording = file(snapshot([oom, entry("alloc", 0, 8), oom, entry("snapshot", 0, 0)]))
     assert recording.text("view").startswith("gpu:0 is out of memory: asked for 6.00 MiB\n")
     assert (recording.view()[0]["refused"], recording.replay()["peak_live"]) == (2, 8 * MIB)
     assert recording.replay("--memory-limit", "1GiB")["peak_live"] == 14 * MIB
+
+
+def test_only_an_allocation_is_a_recovery_and_the_failed_request_is_played_at_its_moment(file):
+    trace = [entry("alloc", 0, 8), entry("oom", 0, 6), *freed(0, 8), entry("segment_free", 0, 8)]
+    assert file(snapshot(trace)).text("view").startswith("gpu:0 is out of memory")
+    assert file(snapshot(trace)).replay("--memory-limit", "1GiB")["peak_live"] == 14 * MIB
+    recovered = file(snapshot([*trace[:-1], entry("alloc", 0, 1)]))
+    assert recovered.replay("--memory-limit", "1GiB")["peak_live"] == 8 * MIB
+
+
+def test_no_saving_is_shown_against_an_allocator_that_failed_the_played_request(file):
+    recording = file(snapshot([entry("alloc", 0, 8), entry("oom", 0, 90)], segment(0, 8, -12)))
+    for pools in ("remap", "all"):
+        text = recording.text("replay", "--memory-limit", "1GiB", "--pool", pools)
+        assert ("PyTorch  out of memory" in text, "saved" in text) == (True, False)
+    report = recording.replay("--memory-limit", "1GiB")
+    assert (report["allocator_out_of_memory"], report["allocator_peak_reserved"]) == (True, None)
+    assert "saved" in recording.text("replay")
 
 
 def test_an_old_snapshot_with_no_trace_can_be_viewed_but_not_replayed(file):
@@ -177,6 +244,10 @@ def test_an_old_snapshot_with_no_trace_can_be_viewed_but_not_replayed(file):
         [("/usr/lib/python3.12/copy.py", 1), ("/env/site-packages/timm/resnet.py", 7)],
         [("/home/a/torch/train.py", 7), ("<frozen runpy>", 1)],
         [("<stdin>", 7)],
+        [(r"C:\Python311\Lib\contextlib.py", 1), (r"C:\work\lib\train.py", 7)],
+        [("c:/conda/envs/a/lib/json/decoder.py", 1), ("/home/a/lib/types.py", 7)],
+        [(r"C:\env\Lib\site-packages\torch\x.py", 1), (r"C:\env\Lib\site-packages\timm\x.py", 7)],
+        [(r"torch\nn\x.py", 1), (r"\\host\python\Lib\copy.py", 1), ("train.py", 7)],
     ],
 )
 def test_a_block_is_charged_to_the_innermost_line_of_the_user(file, outer):
@@ -237,6 +308,8 @@ def doubled(times):
         (snapshot([entry("alloc", 1 << 50, 1)]), "does not fit in 64 bits"),
         ({"weights": [1.5]}, "is not a memory snapshot of PyTorch"),
         (snapshot([]), "holds no allocations"),
+        (pickle.dumps(GROWING, 0), "is a pickle of protocol 0 or 1"),
+        (pickle.dumps([segment(0, 1)], 1), "is a pickle of protocol 0 or 1"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -293,6 +366,24 @@ def test_a_gpus_totals_tell_what_was_live_before_the_profiler_and_what_was_reser
 
 
 @pytest.mark.parametrize(
+    "calls",
+    [
+        [(10, 1, 10), (10, 2, 520), (-10, 2, 510)],
+        [(10, 1, 510), (40, 2, 420)],
+        [(500, 1, 500), (-500, 1, 0), (10, 2, 300)],
+    ],
+    ids=["missed_allocation", "missed_free", "after_the_peak"],
+)
+def test_a_trace_whose_totals_contradict_its_events_is_unreliable(file, calls):
+    gpu = {"Device_Type": 1, "Total_Reserved": 600 * MIB}
+    events = [
+        memory(time, mib, at, Total_Allocated=total * MIB, **gpu)
+        for time, (mib, at, total) in enumerate(calls)
+    ]
+    assert "Total Allocated" in file(trace(*events)).contradiction()
+
+
+@pytest.mark.parametrize(
     ("contents", "complaint"),
     [
         (trace(span("a.py(1): f", 0, 1)), "with profile_memory=True"),
@@ -300,8 +391,9 @@ def test_a_gpus_totals_tell_what_was_live_before_the_profiler_and_what_was_reser
         (trace(memory(None, 1, 1)), "'ts' is not a time"),
         (gzip.compress(trace(memory(1, 1, 1)).encode())[:-9], "compressed, and damaged or cut"),
         (gzip.compress(bytes(MIB)) * 65, "is too large: it unpacks to more than 64.00 MiB"),
+        (json.dumps([memory(1, 1, 1)], indent=1), "is a JSON array"),
     ],
-    ids=["no_memory", "cut_short", "no_time", "cut_gzip", "gzip_bomb"],
+    ids=["no_memory", "cut_short", "no_time", "cut_gzip", "gzip_bomb", "array"],
 )
 def test_a_bad_trace_gets_one_line(file, contents, complaint):
     assert complaint in file(contents).complaint()
@@ -328,8 +420,12 @@ Thread,Time,Action,Pointer,Size,Stream
 
 @pytest.mark.parametrize(
     "contents",
-    [RMM, ("Run 3\n\n" + RMM.replace(",", ";").replace("\n", "\r\n")).encode("utf-16")],
-    ids=["as_written", "from_a_spreadsheet"],
+    [
+        RMM,
+        ("Run 3\n\n" + RMM.replace(",", ";").replace("\n", "\r\n")).encode("utf-16"),
+        RMM.replace("allocate failure", '"allocate failure"').replace(",", " ").rstrip(),
+    ],
+    ids=["as_written", "from_a_spreadsheet", "with_spaces"],
 )
 def test_an_rmm_log_is_read_with_its_failed_empty_and_unmatched_requests(file, contents):
     device = load(file(contents).path).devices[0]
@@ -366,6 +462,12 @@ def test_mindspores_blocks_are_read_with_its_own_peak_and_a_device_for_each_pool
     assert sites == {("Default/Conv2D-op0", 0): 2, ("net.py", 8): 4, None: 8}
 
 
+def test_a_peak_of_mindspore_below_the_live_bytes_is_unreliable(file):
+    rows = "start_time_stamp,end_time_stamp,size,actual_peak_memory\n1,2,4000,"
+    assert "more is live than" in file(rows + "5").contradiction()
+    assert file(rows + "4000").replay()["allocator_peak_reserved"] == 4000
+
+
 @pytest.mark.parametrize(
     ("contents", "complaint"),
     [
@@ -376,6 +478,7 @@ def test_mindspores_blocks_are_read_with_its_own_peak_and_a_device_for_each_pool
         (RMM.replace("1048576", str(1 << 50)), ", line 7: no device has a block of"),
         (MINDSPORE.replace("7,9", "7,6"), ", line 6: the block ends at 6, before its start at 7"),
         (MINDSPORE.replace("7,9", "#REF!,9"), ", line 6: '#REF!' is not a whole number"),
+        (MINDSPORE + "9,9,0,0,Pool,512,167", ", line 8: '9,9,0,0,Pool,512,167' is cut short"),
         (MINDSPORE.partition("\n")[0], " holds no allocations"),
     ],
     ids=lambda value: value[:12],
@@ -389,3 +492,5 @@ def test_our_csv_can_be_viewed_and_is_ours_whatever_its_title_says(file):
     assert recording.text("view").startswith("4.50 KiB live at the peak; at the end 512 B live\n")
     report = recording.replay()
     assert (report["device"], report["allocator"], len(report["pools"])) == (None, None, 1)
+    for title in ('[{"run": 3}]', "(dp0"):
+        assert file(f"{title}\nop,id,bytes\nalloc,a,4096\n").replay()["peak_live"] == 4096

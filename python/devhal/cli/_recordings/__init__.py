@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import struct
 
 from devhal.cli._allocation_csv import parse_events
@@ -41,7 +42,21 @@ def _parse(contents: bytes, path: str) -> Snapshot:
         if table := find_table(contents, reader.COLUMNS):
             recording: Recording = reader.parse(table, path)
             return recording.finish(path)
-    return _parse_own_csv(contents, path)
+    try:
+        return _parse_own_csv(contents, path)
+    except ValueError:
+        _refuse_other_kinds(contents, path)  # Only now, since a CSV file's title may be any text.
+        raise
+
+
+def _refuse_other_kinds(contents: bytes, path: str) -> None:
+    if re.match(rb"\([dl]p[01]\n|[}\]]q[\0\1]", contents):
+        raise ValueError(f"{path} is a pickle of protocol 0 or 1: save it with protocol 2 or later")
+    if re.match(r'\s*\[\s*(\{\s*"|\]\s*$)', decode(contents[:4096])):
+        raise ValueError(
+            f"{path} is a JSON array: if it lists a profiler's events, put it in an object as "
+            '{"traceEvents": [...]}'
+        )
 
 
 def _parse_own_csv(contents: bytes, path: str) -> Snapshot:

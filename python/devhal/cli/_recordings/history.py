@@ -42,6 +42,8 @@ class History:
     def __init__(self) -> None:
         self.stats: dict[str, int] = {}  # What the file itself says of reserved bytes.
         self.recorded = True
+        self.unreliable: str | None = None  # How the file contradicts the calls.
+        self.unpaired = False  # Whether an address was allocated twice in a row, or freed twice.
         self._times = array("q")
         self._timed = True
         self._blocks = array("q")
@@ -54,6 +56,7 @@ class History:
     def allocate(self, time: int | None, address: int, size: int, site: int = 0) -> None:
         if size:
             if address in self._live:  # The recording missed a free.
+                self.unpaired = True
                 self.free(time, address)
             self._add(address, size, site, self._tick(time))
 
@@ -62,6 +65,8 @@ class History:
         self.held_from_start(address, size)
         if (row := self._live.pop(address, None)) is not None:
             self._blocks[row], self._blocks[row + 1] = self._tick(time), site
+        else:
+            self.unpaired = True
 
     def held_from_start(self, address: int, size: int, site: int = 0) -> None:
         """Does nothing if an earlier call has accounted for the address."""
@@ -80,6 +85,28 @@ class History:
     def bytes_at_start(self) -> int:
         blocks = _columns(self._blocks, *_BLOCK)
         return int(blocks["bytes"][blocks["born"] == 0].sum())
+
+    def live_addresses(self) -> set[int]:
+        return set(self._live)
+
+    def live_bytes(self) -> Numbers:
+        """The bytes that were asked for and not yet freed, at each moment."""
+        blocks = self._block_columns()
+        return _level(len(self._times) + 1, blocks, blocks["bytes"])
+
+    def _block_columns(self) -> Columns:
+        blocks = _columns(self._blocks, *_BLOCK)
+        return {**blocks, "died": np.minimum(blocks["died"], len(self._times) + 1)}
+
+    def _contradiction(self, reserved: Numbers, reserved_at_end: int) -> str | None:
+        """`reserved` is what the segments held at each moment."""
+        only_a_trace = self._live and not reserved_at_end  # The file leaves out the last state.
+        if reserved[-1] != reserved_at_end and not only_a_trace:
+            return "entries are missing, since the trace does not lead to the segments at the end"
+        most = reserved if reserved.any() else self.stats.get("peak_reserved")
+        if most is not None and (self.live_bytes() > most).any():
+            return "more is live than the file says was reserved"
+        return None
 
     def _add(self, address: int, size: int, site: int, born: int) -> None:
         self._live[address] = len(self._blocks)
@@ -101,21 +128,21 @@ class History:
 
     def finish(self, name: str) -> Device:
         moments = len(self._times) + 1
-        blocks = _columns(self._blocks, *_BLOCK)
-        blocks["died"] = np.minimum(blocks["died"], moments)
+        blocks = self._block_columns()
         charged = (blocks["bytes"] + 511) & -512
         live = _level(moments, blocks, charged)
         peak = int(live.argmax())
 
         changes = _columns(self._changes, "address", "bytes", "moment", "sign")
-        placed, mappings = in_segments(
-            blocks, changes, _columns(self._last_segments, "address", "bytes")
-        )
+        last = _columns(self._last_segments, "address", "bytes")
+        placed, mappings = in_segments(blocks, changes, last)
         reserved = np.zeros(moments, np.int64)
         np.add.at(reserved, mappings["moment"], mappings["bytes"] * mappings["sign"])
         reserved = reserved.cumsum()
-        stats = {**self.stats, "allocated": int(live[-1]), "peak_allocated": int(live[peak])}
-        has_segments = bool(reserved.any() and (reserved >= live).all())
+        unreliable = self.unreliable or self._contradiction(reserved, int(last["bytes"].sum()))
+        stats = {} if unreliable else dict(self.stats)
+        stats |= {"allocated": int(live[-1]), "peak_allocated": int(live[peak])}
+        has_segments = bool(not unreliable and reserved.any() and (reserved >= live).all())
         if has_segments:
             stats["first_reserved"], stats["reserved"] = int(reserved[0]), int(reserved[-1])
             stats["peak_reserved"] = int(reserved.max())
@@ -139,6 +166,7 @@ class History:
             peak_sites=_shares(blocks["site"][at_peak], charged[at_peak]),
             timed=self._timed,
             placed=has_segments,
+            unreliable=unreliable,
         )
 
 
@@ -183,7 +211,8 @@ class Recording:
             f"{device.name} is out of memory: asked for "
             + size_text(int(device.failures["bytes"][-1]) % (1 << 64))
             for device in devices
-            if device.events in device.failures["moment"]
+            # Only a later allocation shows a recovery: a program frees memory as it dies.
+            if (device.failures["moment"] > device.blocks["born"].max(initial=0)).any()
         )
         error = next(errors, None)
         return Snapshot(0, 0, error, self.sites.listed, devices, self._kind, self._allocator)

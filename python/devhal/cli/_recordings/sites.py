@@ -13,6 +13,7 @@ _LONGEST_NAME = 500
 _FRAMEWORK = re.compile(r"(^|/)(torch|torch_npu|torchinductor_[^/]*|mindspore|numpy|devhal)/")
 _INSTALLED = re.compile(r"(^|/)(site|dist)-packages/")
 _STANDARD = re.compile(r"/lib(64)?/python3\.[0-9]+t?/")
+_WINDOWS_LIB = re.compile(r"(?:[a-z]:|/)(?:/.*)?/lib/(.*)", re.IGNORECASE)
 _PYTHON = re.compile(r"\.py$|^<(stdin|string|i?python-input)")
 # The ranks of frames, from the one that tells the user most.
 _USER, _PACKAGE, _OPERATOR, _RUNTIME, _NOTHING = range(5)
@@ -29,10 +30,12 @@ class Frame(NamedTuple):
 def _rank(file: str) -> int:
     if not _PYTHON.search(file):
         return _NOTHING
+    file = file.replace("\\", "/")
     if installed := _INSTALLED.search(file):
         return _RUNTIME if _FRAMEWORK.match(file[installed.end() :]) else _PACKAGE
     # PyTorch's profiler names a file by its path below the entry of `sys.path` that holds it.
-    module = file.partition("/")[0].removesuffix(".py")
+    below = in_lib[1] if (in_lib := _WINDOWS_LIB.match(file)) else file
+    module = below.partition("/")[0].removesuffix(".py")
     if module in sys.stdlib_module_names or _STANDARD.search(file) or _FRAMEWORK.match(file):
         return _RUNTIME
     # It may be a framework built from source, or only a folder of the user's with such a name.

@@ -45,7 +45,7 @@ class Table:
             if self._line <= self._header_line or _SKIPPED.match(line):
                 continue
             cells = split_cells(line.removesuffix("\n").removeprefix("\ufeff"), self._separator)
-            if len(cells) < least:
+            if len(cells) < (least if line.endswith("\n") else len(header)):
                 raise ValueError(
                     f"{quoted(line.rstrip())} is cut short: it has {len(cells)} of "
                     f"{len(header)} cells"

@@ -23,14 +23,15 @@ def parse(contents: bytes, path: str) -> Snapshot:
     if not isinstance(document, dict) or "segments" not in document:
         raise ValueError(f"{path} is not a memory snapshot of PyTorch: it has no 'segments'")
     reader = _Reader(most_records=len(contents))
-    for number, trace in enumerate(reader.records(document, "device_traces")):
-        require(isinstance(trace, list), "a device's trace is not a list")
-        reader.read_trace(f"gpu:{number}", trace)
-    reader.read_trace(_PINNED, field(document, "host_traces", list, []))
     for segment in reader.records(document, "segments"):
         reader.read_segment(f"gpu:{natural(segment, 'device', 0)}", segment)
     for segment in reader.records(document, "host_segments"):
         reader.read_segment(_PINNED, segment)
+    for number, trace in enumerate(reader.records(document, "device_traces")):
+        require(isinstance(trace, list), "a device's trace is not a list")
+        reader.read_trace(f"gpu:{number}", trace)
+    reader.read_trace(_PINNED, field(document, "host_traces", list, []))
+    reader.read_active_blocks()
     return reader.recording.finish(path)
 
 
@@ -38,6 +39,7 @@ class _Reader:
     def __init__(self, most_records: int) -> None:
         self.recording = Recording("PyTorch memory snapshot", "PyTorch")
         self._records_left = most_records
+        self._active: dict[str, dict[int, object]] = {}  # Each device's last blocks, by address.
         # Events share their lists of frames, and lists their frames. Both are kept by `id`.
         self._sites: dict[int, int] = {}
         self._frames: dict[int, Frame] = {}
@@ -50,6 +52,29 @@ class _Reader:
         require(self._records_left >= 0, "its lists repeat, to more records than it has bytes")
         return records
 
+    def read_segment(self, device: str, segment: object) -> None:
+        history, address = self.recording.device(device), field(segment, "address", int)
+        history.recorded = False  # Until its trace is read.
+        history.segment_at_end(address, natural(segment, "total_size"))
+        active = self._active.setdefault(device, {})
+        for block in self.records(segment, "blocks"):
+            if field(block, "state", str) != "inactive":
+                active[address] = block
+            address += natural(block, "size")
+
+    def _pending_frees(self, device: str, trace: list[Any]) -> set[int]:
+        """The indexes of the `free_requested` entries whose blocks were still held at the end."""
+        latest = {
+            field(entry, "addr", int): index
+            for index, entry in enumerate(trace)
+            if entry["action"] == "free_requested"
+        }
+        return {
+            latest[address]
+            for address, block in self._active.get(device, {}).items()
+            if address in latest and field(block, "state", str) != "active_allocated"
+        }
+
     def read_trace(self, device: str, trace: list[Any]) -> None:
         actions = [field(entry, "action", str) for entry in self._counted(trace)]
         # A block cannot be reused until other streams have finished with it.
@@ -57,8 +82,10 @@ class _Reader:
         if not trace:
             return
         history = self.recording.device(device)
-        for action, entry in zip(actions, trace, strict=True):
-            if action not in ("alloc", frees, "oom") and action not in _SIGNS:
+        history.recorded = True
+        pending = self._pending_frees(device, trace) if frees == "free_requested" else set()
+        for index, (action, entry) in enumerate(zip(actions, trace, strict=True)):
+            if index in pending or (action not in ("alloc", frees, "oom") and action not in _SIGNS):
                 continue
             time = 1000 * field(entry, "time_us", int, 0) or None
             size = natural(entry, "size")
@@ -71,16 +98,14 @@ class _Reader:
             else:
                 history.change_segment(time, field(entry, "addr", int), size, _SIGNS[action])
 
-    def read_segment(self, device: str, segment: object) -> None:
+    def read_active_blocks(self) -> None:
         """Comes after the traces, so that it adds only the blocks that they never mention."""
-        if device not in self.recording.histories:
-            self.recording.device(device).recorded = False
-        history, address = self.recording.device(device), field(segment, "address", int)
-        history.segment_at_end(address, natural(segment, "total_size"))
-        for block in self.records(segment, "blocks"):
-            if field(block, "state", str) != "inactive":
+        for device, blocks in self._active.items():
+            history = self.recording.device(device)
+            for address, block in blocks.items():
                 self._read_block(history, address, block)
-            address += natural(block, "size")
+            if history.unpaired or history.live_addresses() != blocks.keys():
+                history.unreliable = "entries are missing, since allocations and frees do not pair"
 
     def _read_block(self, history: History, address: int, block: object) -> None:
         # Up to version 2.0, the request and its frames are in a list called "history".

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 
 from devhal.cli._fields import field, natural, require
 from devhal.cli._files import decode
-from devhal.cli._recordings.history import Recording
+from devhal.cli._recordings.history import History, Recording
 from devhal.cli._recordings.sites import Frame, most_telling, operator, source_line
 from devhal.cli._snapshot_file import Snapshot
+from devhal.cli._terminal import size as size_text
 
 _MEMORY, _OUT_OF_MEMORY = "[memory]", "[OutOfMemory]"
 _DEVICE_TYPES = {0: "cpu", 1: "gpu", 6: "gpu", 12: "xpu", 13: "mps"}  # From c10::DeviceType.
 _FUNCTION = re.compile(r"(.*)\(([0-9]{1,9})\): (.*)")
 _CALLER = re.compile(r"(.*):([0-9]{1,9})")
 _UNLISTED = -1  # The address given to the memory that no event accounts for.
+_TOLERANCE = 0.01  # Of the peak. The times of two threads' calls may not be in the totals' order.
 
 
 class _Event(NamedTuple):
@@ -48,7 +50,7 @@ def parse(text: str, path: str) -> Snapshot:
             "PyTorch's profiler adds allocations to one with profile_memory=True"
         )
     recording = Recording("PyTorch profiler trace", "PyTorch")
-    allocated_at_start: dict[str, int] = {}
+    totals: dict[str, list[int]] = {}  # A device's allocated bytes at first, and after each call.
     for event, frame in _calls(events):
         kind, number = field(event.call, "Device Type", int), field(event.call, "Device Id", int)
         name = f"{_DEVICE_TYPES.get(kind, f'type{kind}'):.20}:{max(number, 0)!s:.20}"
@@ -63,16 +65,29 @@ def parse(text: str, path: str) -> Snapshot:
             history.free(time, field(event.call, "Addr", int), -size, site)
         # The CPU's allocator reserves nothing, and its total misses frees between recordings.
         if reserved := natural(event.call, "Total Reserved", 0):
-            allocated_at_start.setdefault(name, natural(event.call, "Total Allocated") - size)
+            allocated = natural(event.call, "Total Allocated")
+            totals.setdefault(name, [allocated - size]).append(allocated)
             stats = history.stats
             stats.setdefault("first_reserved", reserved)
             stats.update(
                 reserved=reserved, peak_reserved=max(reserved, stats.get("peak_reserved", 0))
             )
-    for name, allocated in allocated_at_start.items():
+    for name, listed in totals.items():
         history = recording.device(name)
-        history.held_from_start(_UNLISTED, max(allocated - history.bytes_at_start(), 0))
+        history.held_from_start(_UNLISTED, max(listed[0] - history.bytes_at_start(), 0))
+        history.unreliable = _contradiction(history, listed)
     return recording.finish(path)
+
+
+def _contradiction(history: History, totals: list[int]) -> str | None:
+    live, peak = history.live_bytes(), max(totals)
+    for when, told, found in (("peak", peak, int(live.max())), ("end", totals[-1], int(live[-1]))):
+        if abs(told - found) > _TOLERANCE * peak:
+            return (
+                f"the file's Total Allocated is {size_text(told)} at the {when}, but its events "
+                f"add up to {size_text(found)}"
+            )
+    return None
 
 
 def _microseconds(record: dict[str, Any], key: str) -> float:
