@@ -43,7 +43,10 @@ def install_allocator(library: Literal["torch", "cupy"]) -> None:
 
 
 def _serve_torch(torch: ModuleType) -> None:
-    _core.check_torch()
+    try:
+        _core.check_torch()
+    except ValueError as error:
+        raise ValueError(f"{error} (versions 2.3 to 2.16 are known to fit)") from None
     if torch.version.cuda is not None:
         _serve_torch_cuda(torch)
     _core.serve_torch_cpu()

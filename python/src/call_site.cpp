@@ -53,8 +53,11 @@ std::uint32_t look_at(PyFrameObject* frame, nb::handle code) {
   const std::string module = text_of(PyDict_GetItemString(globals.ptr(), "__name__"));
   const std::string package = module.substr(0, module.find('.'));
   const std::string file = text_of(nb::getattr(code, "co_filename"));
-  if (std::ranges::find(kLibraries, package) != kLibraries.end() || is_standard(file) ||
-      file.starts_with("<eval_with_key>")) {  // The last is code that torch.fx has generated.
+  if (std::ranges::find(kLibraries, package) != kLibraries.end() || is_standard(file)) {
+    return kLibrarySite;
+  }
+  // PyTorch runs the code that it generates in no module.
+  if (file.starts_with("<eval_with_key>") || file.find("/torch/_") != std::string::npos) {
     return kLibrarySite;
   }
   // Code that a module has generated, as timeit does, has no file but the module's.
@@ -97,7 +100,7 @@ std::uint32_t site_of(PyFrameObject* frame) {
 
 }  // namespace
 
-detail::CallStack running_lines(std::size_t depth) {
+detail::CallStack running_lines(std::size_t depth, PyThreadState* thread) {
   // Up to 3.11, making a frame's object can start a collection, which runs destructors.
   struct NoCollection {
     ~NoCollection() {
@@ -107,7 +110,8 @@ detail::CallStack running_lines(std::size_t depth) {
   } const no_collection;
 
   // Without any frame the caller is native code, which the library finds for itself.
-  PyFrameObject* frame = PyEval_GetFrame();
+  PyFrameObject* frame = thread != nullptr ? PyThreadState_GetFrame(thread) : PyEval_GetFrame();
+  if (thread != nullptr) Py_XDECREF(frame);  // Its thread keeps it.
   detail::CallStack stack{frame != nullptr ? kLibrarySite : 0};
   std::size_t found = 0;
   for (int passed = 0; frame != nullptr;) {

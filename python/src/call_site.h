@@ -11,8 +11,8 @@
 
 namespace devhal::python {
 
-/// Up to `depth` of the running lines that are the user's own.
-detail::CallStack running_lines(std::size_t depth);
+/// Up to `depth` of the running lines that are the user's own, in this thread or a waiting one.
+detail::CallStack running_lines(std::size_t depth, PyThreadState* thread = nullptr);
 
 /// What a trace calls a callable: its name, that of the function in a `partial`, or its class's.
 std::string function_name(nb::handle callable);

@@ -2,6 +2,7 @@
 
 #include "call_site.h"
 #include "devhal/error.h"
+#include "errands.h"
 #include "exchange.h"
 #include "interpreter.h"
 #include "selection.h"
@@ -9,8 +10,15 @@
 namespace devhal::python {
 namespace {
 
+using namespace std::chrono_literals;
+
 bool is_python_thread() {
   return Py_IsInitialized() != 0 && PyGILState_GetThisThreadState() != nullptr;
+}
+
+void collect_garbage() {
+  forget_discarded_error();
+  invoke(nb::module_::import_("devhal._frames").attr("collect_garbage"));
 }
 
 constexpr detail::Frontend kFrontend{
@@ -34,11 +42,7 @@ constexpr detail::Frontend kFrontend{
         },
     .collect_garbage =
         [] {
-          if (!is_python_thread()) return;
-          with_gil([] {
-            forget_discarded_error();
-            invoke(nb::module_::import_("devhal._frames").attr("collect_garbage"));
-          });
+          if (is_python_thread()) with_gil(collect_garbage);
         },
     .call_stack = [](std::size_t depth) noexcept -> detail::CallStack {
       try {
@@ -47,16 +51,23 @@ constexpr detail::Frontend kFrontend{
         return {};
       }
     },
-    .foreign_call_stack = [](std::size_t depth) noexcept -> detail::CallStack {
-      if (holds_gil()) return {};
+    .trace_range = []() noexcept -> std::uint64_t { return holds_gil() ? running_range() : 0; },
+    .holds_lock = []() noexcept { return holds_gil(); },
+    // A finalizer may need the caller's locks too.
+    .collect_garbage_aside =
+        [] {
+          if (Py_IsInitialized() != 0) run_errand(collect_garbage, 1s, 4s);
+        },
+    .call_stack_aside = [](std::size_t depth) noexcept -> detail::CallStack {
       detail::CallStack stack{};
       try {
-        if (is_python_thread()) with_gil([&] { stack = running_lines(depth); });
+        if (!is_python_thread()) return stack;
+        PyThreadState* const thread = PyGILState_GetThisThreadState();
+        run_errand([&] { stack = running_lines(depth, thread); }, 100ms);
       } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the line stays unknown.
       }
-      return stack[0] != 0 ? stack : detail::CallStack{detail::kLibrarySite};
+      return stack;
     },
-    .trace_range = []() noexcept -> std::uint64_t { return holds_gil() ? running_range() : 0; },
 };
 
 }  // namespace

@@ -54,13 +54,13 @@ void* allocate(std::size_t bytes, const Stream& stream) {
     block = detail::allocate(device, bytes, state, Readiness::now);
   }
   void* const pointer = block.get()->address.pointer();
-  raw::add(pointer, std::move(block));
+  raw::add(&raw::kStreamOrdered, pointer, std::move(block));
   return pointer;
 }
 
 void deallocate(void* pointer, const Stream& stream) {
   if (pointer == nullptr) return;
-  const BlockRef block = raw::remove(pointer);
+  const BlockRef block = raw::remove(&raw::kStreamOrdered, pointer);
   if (block.get() == nullptr) refuse_pointer("deallocate", pointer);
   const Point point = Internals::state(stream).frontier_for_release(true);
   if (point.complete()) return;

@@ -98,7 +98,7 @@ void* allocate(std::size_t bytes, int gpu, std::uintptr_t stream) {
 
 void record_stream(void* pointer, std::uintptr_t stream) {
   constexpr std::uintptr_t kLegacyStream = 1;
-  const BlockRef block = raw::find(pointer);
+  const BlockRef block = raw::find(&raw::kStreamOrdered, pointer);
   if (block.get() == nullptr) return;
   const int own = device_of(*block.get()).device().id();
   // Every GPU's default stream has the same handle, so any of them may be meant.
@@ -120,7 +120,7 @@ void record_stream(void* pointer, std::uintptr_t stream) {
 
 bool free(void* pointer) noexcept {
   const ForeignCall call;
-  return raw::remove(pointer).get() != nullptr;
+  return raw::remove(&raw::kStreamOrdered, pointer).get() != nullptr;
 }
 
 void empty_cache() {

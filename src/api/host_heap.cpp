@@ -22,6 +22,8 @@
 namespace devhal::detail::host_heap {
 namespace {
 
+constexpr char kLender = 0;
+
 /// The CSV file of `start_trace`.
 struct Trace {
   SpinLock lock;
@@ -92,7 +94,7 @@ void zero(std::byte* data, std::size_t bytes) {
 }
 
 std::size_t capacity_of(void* data) {
-  const BlockRef block = raw::find(data);
+  const BlockRef block = raw::find(&kLender, data);
   return block.get() != nullptr ? block.get()->bytes : 0;
 }
 
@@ -115,7 +117,7 @@ void* allocate(std::size_t bytes) {
       device, bytes, Internals::state(streams_of(device).default_stream()), Readiness::now);
   void* const data = block.get()->address.pointer();
   if (may_trace.load(std::memory_order_relaxed)) trace_allocation(data, bytes);
-  raw::add(data, std::move(block));
+  raw::add(&kLender, data, std::move(block));
   return data;
 }
 
@@ -137,7 +139,7 @@ void* resize(void* data, std::size_t bytes) {
 
 bool free(void* data, void (*last_use)(void* data)) noexcept {
   const ForeignCall call;
-  const BlockRef block = raw::remove(data);
+  const BlockRef block = raw::remove(&kLender, data);
   if (block.get() == nullptr) return false;
   if (may_trace.load(std::memory_order_relaxed)) trace_free(data);
   if (last_use != nullptr) last_use(data);

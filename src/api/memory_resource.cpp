@@ -132,7 +132,7 @@ class PoolResource final : public std::pmr::memory_resource {
     const std::size_t slack = alignment - std::min(alignment, host_heap::kAlignment);
     BlockRef block = new_block(std::max<std::size_t>(std::min(bytes, SIZE_MAX - slack), 1) + slack);
     void* const object = reinterpret_cast<void*>(align_up(block.get()->address.flat(), alignment));
-    raw::add(object, std::move(block));
+    raw::add(this, object, std::move(block));
     return object;
   }
 
@@ -140,7 +140,7 @@ class PoolResource final : public std::pmr::memory_resource {
     const auto address = reinterpret_cast<std::uintptr_t>(object);
     const std::size_t size = size_in_slab(bytes, alignment);
     if (size != 0 ? by_size[size / kStep - 1].give(address, size)
-                  : raw::remove(object).get() != nullptr) {
+                  : raw::remove(this, object).get() != nullptr) {
       return;
     }
     throw ValueError(concat("memory_resource: ", hexadecimal(address), " is no live object of ",

@@ -76,14 +76,15 @@ class PooledStorage final : public Storage {
     Buffer buffer = handle->ctx.dev_type == Context::kCPUShared ? shared_buffer(*handle, device)
                                                                 : Buffer(handle->size, device);
     void* const address = buffer.data();
-    raw::add(address, Internals::take_block(buffer));
+    raw::add(this, address, Internals::take_block(buffer));
     handle->dptr = address;
   }
 
   void SharedIncrementRefCount(Handle handle) override {
     constexpr const char* kCall = "Storage::SharedIncrementRefCount";
-    const BlockRef live =
-        handle.dptr != nullptr ? require_live(kCall, handle, raw::find(handle.dptr)) : BlockRef();
+    const BlockRef live = handle.dptr != nullptr
+                              ? require_live(kCall, handle, raw::find(this, handle.dptr))
+                              : BlockRef();
     Allocation* block = live.get();
     if (block != nullptr ? !block->owner->shares() : handle.ctx.dev_type != Context::kCPUShared) {
       throw ValueError(concat(kCall, ": ", text_of(handle.ctx), " is not shared memory"));
@@ -94,12 +95,13 @@ class PooledStorage final : public Storage {
   }
 
   void Free(Handle handle) override {
-    if (handle.dptr != nullptr) require_live("Storage::Free", handle, raw::remove(handle.dptr));
+    if (handle.dptr != nullptr)
+      require_live("Storage::Free", handle, raw::remove(this, handle.dptr));
   }
 
   void DirectFree(Handle handle) override {
     if (handle.dptr == nullptr) return;
-    BlockRef live = require_live("Storage::DirectFree", handle, raw::remove(handle.dptr));
+    BlockRef live = require_live("Storage::DirectFree", handle, raw::remove(this, handle.dptr));
     const Allocation& block = *live.get();
     DeviceState& device = devhal::detail::device_of(block);
     const Address address = block.address;

@@ -27,11 +27,9 @@ class PointerTable {
     return slot.address != nullptr ? &slot.value : nullptr;
   }
 
-  /// An empty value if there is none.
+  /// There is one at this address.
   Value extract(const void* address) {
-    if (size_ == 0) return {};
     std::size_t hole = slot_of(address);
-    if (slots_[hole].address == nullptr) return {};
     Value value = std::move(slots_[hole].value);
     --size_;
     // Later entries close the hole, unless that would put them before their home.

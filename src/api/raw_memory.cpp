@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <mutex>
+#include <vector>
 
 #include "api/pointer_table.h"
 #include "base/lifecycle.h"
@@ -12,7 +14,18 @@
 namespace devhal::detail::raw {
 namespace {
 
+struct Entry {
+  BlockRef block;
+  Lender lender = nullptr;
+  std::unique_ptr<std::vector<Stream>> streams = {};  ///< From `record_stream`, or null.
+};
+
 struct alignas(kCacheLine) Shard {
+  Entry* find(Lender lender, const void* pointer) {
+    Entry* const entry = entries.find(pointer);
+    return entry != nullptr && entry->lender == lender ? entry : nullptr;
+  }
+
   SpinLock lock;
   PointerTable<Entry> entries;
 };
@@ -52,17 +65,18 @@ Shard& shard_of(const void* pointer) {
 
 }  // namespace
 
-void add(void* pointer, BlockRef block) {
-  Entry entry{std::move(block)};  // Before the lock, so that a failure frees it after the lock.
+void add(Lender lender, void* pointer, BlockRef block) {
+  Entry entry{std::move(block),
+              lender};  // Before the lock, so that a failure frees it after the lock.
   Shard& shard = shard_of(pointer);
   const std::lock_guard lock(shard.lock);
   shard.entries.insert(pointer, std::move(entry));
 }
 
-BlockRef find(const void* pointer) {
+BlockRef find(Lender lender, const void* pointer) {
   Shard& shard = shard_of(pointer);
   const std::lock_guard lock(shard.lock);
-  const Entry* entry = shard.entries.find(pointer);
+  const Entry* entry = shard.find(lender, pointer);
   return entry != nullptr ? entry->block : BlockRef();
 }
 
@@ -70,7 +84,7 @@ bool record_stream(const void* pointer, const Stream& stream) {
   Internals::state(stream).mark_frees();
   Shard& shard = shard_of(pointer);
   const std::lock_guard lock(shard.lock);
-  Entry* entry = shard.entries.find(pointer);
+  Entry* entry = shard.find(&kStreamOrdered, pointer);
   if (entry == nullptr) return false;
   if (!entry->streams) entry->streams = std::make_unique<std::vector<Stream>>();
   if (std::ranges::find(*entry->streams, stream) == entry->streams->end()) {
@@ -79,10 +93,10 @@ bool record_stream(const void* pointer, const Stream& stream) {
   return true;
 }
 
-BlockRef remove(const void* pointer) noexcept {
+BlockRef remove(Lender lender, const void* pointer) noexcept {
   Shard& shard = shard_of(pointer);
   shard.lock.lock();
-  Entry entry = shard.entries.extract(pointer);
+  Entry entry = shard.find(lender, pointer) != nullptr ? shard.entries.extract(pointer) : Entry();
   shard.lock.unlock();
   if (entry.streams) fence_streams(entry);
   return std::move(entry.block);

@@ -62,8 +62,8 @@ CopyEnd DeviceState::copy_end(Address address, const DeviceState& runner) const 
 PoolHooks DeviceState::pool_hooks() {
   return {.reclaim = [this](Shortage& shortage) { return reclaim(shortage); },
           .run_blocking =
-              [](const std::function<void()>& step) {
-                const Unlocked unlocked;
+              [this](const std::function<void()>& step) {
+                const Unlocked unlocked(needs_accelerator() || !ForeignCall::active());
                 step();
               },
           .growth_mutex = &growth_mutex(device_.type()),
@@ -101,7 +101,8 @@ bool DeviceState::reclaim(Shortage& shortage) {
   } else if (std::exchange(shortage.collected, true)) {
     return false;
   } else if (const Frontend* front = frontend()) {
-    front->collect_garbage();
+    const bool aside = ForeignCall::active() && !front->holds_lock();
+    aside ? front->collect_garbage_aside() : front->collect_garbage();
   }
   shortage.progress = backlog_progress();
   empty_other_pools();

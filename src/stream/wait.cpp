@@ -47,9 +47,10 @@ void Unlocked::unlock() noexcept {
 
 void ForeignCall::note_caller() noexcept {
   const Frontend* front = frontend();
-  const CallStack stack = front != nullptr ? front->foreign_call_stack(1) : CallStack();
-  noted_ = stack[0] != 0;
-  if (noted_) caller_while_unlocked = {stack, 0};
+  if (front == nullptr || front->holds_lock()) return;
+  const CallStack stack = front->call_stack_aside(1);
+  caller_while_unlocked = {stack[0] != 0 ? stack : CallStack{kLibrarySite}, 0};
+  noted_ = true;
 }
 
 void Unlocked::relock() noexcept {
@@ -128,7 +129,8 @@ nanoseconds Wait::allowance() {
   const auto now = steady_clock::now();
   nanoseconds allowed = nanoseconds::max();
   if (const Frontend* front = frontend(); front != nullptr && kind_ != Kind::internal) {
-    if (now - last_check_ >= kInterruptPeriod) {
+    const bool may_lock = !ForeignCall::active() || (unlocked_ && unlocked_->released());
+    if (may_lock && now - last_check_ >= kInterruptPeriod) {
       last_check_ = now;
       front->check_interrupt();
     }

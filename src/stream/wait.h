@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "base/spin.h"
 #include "core/observer.h"
@@ -51,6 +52,8 @@ class Unlocked {
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
 
+  bool released() const { return token_ != nullptr; }
+
  private:
   void unlock() noexcept;
   void relock() noexcept;
@@ -58,23 +61,30 @@ class Unlocked {
   void* token_ = nullptr;
 };
 
-/// Spans a call to a pool from another library, which may have released the front end's lock. The
-/// observers of pools can then still name the user's line. Declare it with no lock held.
+/// Spans a call to a pool from another library. Its thread may hold a lock that the front end's
+/// other threads wait for, with the front end's lock held. So within the call that lock is not
+/// taken, and is released only for an accelerator's driver or a wait for queued work. The observers
+/// of pools still learn the user's line. Declare it with no lock held.
 class ForeignCall {
  public:
-  ForeignCall() {
+  ForeignCall() : nested_(std::exchange(active_, true)) {
     if (observed(Topic::pools)) [[unlikely]]
       note_caller();
   }
   ~ForeignCall() {
+    active_ = nested_;
     if (noted_) caller_while_unlocked = {};
   }
   ForeignCall(const ForeignCall&) = delete;
   ForeignCall& operator=(const ForeignCall&) = delete;
 
+  static bool active() { return active_; }
+
  private:
   void note_caller() noexcept;
 
+  static inline constinit thread_local bool active_ = false;
+  bool nested_;
   bool noted_ = false;
 };
 

@@ -109,9 +109,13 @@ def test_a_compiled_function_runs_in_the_pool():
         """
         devhal.install_allocator("torch")
         import torch
+        devhal.configure(memory_history=True)
         x = torch.arange(4096.0, requires_grad=True)
         y = torch.compile(lambda x: x * 2 + 1, backend="aot_eager")(x)
         y.sum().backward()
+        snapshot = devhal.memory_snapshot()
+        sites = [snapshot["sites"][block["site"]] for block in snapshot["devices"][0]["blocks"]]
+        assert {site["file"] for site in sites} == {"<string>"}
         assert (y[5], x.grad[5], devhal.memory_allocated()) == (11, 2, 3 * 16384)
     """,
         PYTHONWARNINGS="ignore",

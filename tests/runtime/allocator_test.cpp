@@ -11,6 +11,7 @@ namespace {
 using ::testing::IsSubstring;
 
 constexpr std::size_t kMiB = std::size_t{1} << 20;
+const Device kOwn(DeviceType::cpu, 9);
 
 bool has_addresses() { return Buffer(1, test_device()).data() != nullptr; }
 
@@ -93,8 +94,9 @@ TEST_F(Pointers, AWrongPointerIsAnErrorThatChangesNothing) {
   record_stream(nullptr, first);
   auto* const pointer = static_cast<std::byte*>(allocate(1024, first));
   const Buffer buffer(512, test_device());
-  int local = 0;
-  for (void* const wrong : std::initializer_list<void*>{pointer + 512, buffer.data(), &local}) {
+  std::pmr::vector<char> container(5000, memory_resource(kOwn));
+  for (void* const wrong :
+       std::initializer_list<void*>{pointer + 512, buffer.data(), container.data()}) {
     EXPECT_THROW(deallocate(wrong, first), ValueError);
     EXPECT_THROW(record_stream(wrong, first), ValueError);
   }
@@ -104,8 +106,6 @@ TEST_F(Pointers, AWrongPointerIsAnErrorThatChangesNothing) {
                       message_of<ValueError>([&] { deallocate(pointer, first); }));
   EXPECT_EQ(memory_stats(test_device()).allocated, before + 512);
 }
-
-const Device kOwn(DeviceType::cpu, 9);
 
 TEST(MemoryResource, SmallObjectsShareBlocksAndAllGoBack) {
   {
@@ -174,6 +174,7 @@ TEST(MemoryResource, AWrongFreeIsAnErrorThatChangesNothing) {
     EXPECT_THROW(resource.deallocate(kept + 16, bytes), ValueError);
     EXPECT_THROW(resource.deallocate(kept, 200), ValueError);
     EXPECT_THROW(resource.deallocate(&resource, bytes), ValueError);
+    EXPECT_THROW(memory_resource()->deallocate(kept, bytes), ValueError);
     resource.deallocate(kept, bytes);
   }
   EXPECT_EQ(memory_stats(kOwn).allocated, 0);

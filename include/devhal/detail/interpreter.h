@@ -35,11 +35,14 @@ struct Frontend {
   void (*collect_garbage)();
   /// Up to `depth` of the user's running lines. Runs none of the user's code.
   CallStack (*call_stack)(std::size_t depth) noexcept;
-  /// The same for a thread that is in another library's code: it takes the interpreter's lock for a
-  /// moment. Zeros if the thread holds that lock already.
-  CallStack (*foreign_call_stack)(std::size_t depth) noexcept;
   /// The running task's innermost range, from `begin_range`, or 0. Takes no lock.
   std::uint64_t (*trace_range)() noexcept;
+
+  // A thread in another library's code may hold a lock that the interpreter's running thread is
+  // waiting for. So for it these never wait long for the interpreter's lock, and may do nothing.
+  bool (*holds_lock)() noexcept;
+  void (*collect_garbage_aside)();
+  CallStack (*call_stack_aside)(std::size_t depth) noexcept;
 };
 
 /// `frontend` must live for ever.

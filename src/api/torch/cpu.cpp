@@ -13,6 +13,7 @@
 #include "devhal/detail/host_heap.h"
 #include "devhal/detail/torch.h"
 #include "devhal/error.h"
+#include "runtime/registry.h"
 
 namespace devhal::detail::torch {
 namespace {
@@ -46,6 +47,7 @@ c10::DataPtr allocate(Allocator* allocator, std::size_t bytes) {
 
 void* const* make_table() {
   theirs = &c10::library();
+  open_device(Device());  // Opening releases the GIL, which an allocation must not.
   auto& table = *new std::vector<void*>(theirs->table.begin(), theirs->table.end());
   table[Allocator::kHeader + Allocator::kAllocate] = reinterpret_cast<void*>(allocate);
   table[Allocator::kHeader + Allocator::kRawDeleter] = reinterpret_cast<void*>(raw_deleter);

@@ -143,3 +143,35 @@ step()
     site = snapshot["sites"][block["site"]]
     assert (site["file"], site["line"]) == (str(tmp_path / "program.py"), 3)
     assert "asked for 6.00 MiB" in snapshot["error"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "nbytes", "rounds"),
+    [
+        ("memory_history=True", 4096, 10),
+        ("memory_limit='8MiB'", 8 << 20, 1),
+        ("cache_limit=0", 4096, 300),
+    ],
+)
+def test_an_allocation_under_pytorchs_lock_never_waits_for_the_gil(
+    frameworks, settings, nbytes, rounds
+):
+    """Each thread takes that lock, one with the GIL and one with or without."""
+    program = f"""
+        import contextlib, ctypes, os, sys, threading, torch
+        devhal.install_allocator("torch")
+        devhal.configure({settings})
+        kept = torch.CpuTensor(1024)
+        with_gil = ctypes.PyDLL(os.environ["STANDIN_C10"]).standin_allocate_under_a_lock
+        def work():
+            for _ in range({rounds}):
+                with contextlib.suppress(torch.OutOfMemoryError):
+                    torch.call(torch.c10.standin_allocate_under_a_lock, {nbytes})
+                with_gil(4096)
+        sys.setswitchinterval(1e-4)
+        (thread := threading.Thread(target=work)).start()
+        while thread.is_alive():
+            with_gil(4096)
+        print(devhal.memory_allocated())
+    """
+    assert run_python(program, **frameworks) == "1024"

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <utility>
 
@@ -98,6 +99,12 @@ void* standin_cpu_allocate(std::size_t bytes) {
   return c10::GetCPUAllocator()->allocate(bytes).context.release();
 }
 void standin_cpu_free(void* data) { c10::GetCPUAllocator()->raw_deleter()(data); }
+/// As PyTorch's random ops and `get_rng_state` do with their generator's lock.
+void standin_allocate_under_a_lock(std::size_t bytes) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  c10::GetCPUAllocator()->allocate(bytes);
+}
 int standin_later_function() { return c10::GetCPUAllocator()->function_of_a_later_version(); }
 void standin_replace_allocator() { c10::current_allocator = &c10::other_allocator; }
 const char* standin_reports() { return c10::profiledCPUMemoryReporter().log.c_str(); }
