@@ -51,9 +51,8 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=list(allocators)[1:])
     arguments = parser.parse_args()
     allocators = {name: allocators[name] for name in ["own", *(arguments.only or allocators)]}
-    print(
-        f"| Program | PyTorch's: s, of them in the system, MiB | {' | '.join(list(allocators)[1:])} |"
-    )
+    others = " | ".join(list(allocators)[1:])
+    print(f"| Program | PyTorch's: s, s in the system, MiB | {others} |")
     print("|---|" + "--:|" * len(allocators))
     rows = {}
     for program in arguments.programs:

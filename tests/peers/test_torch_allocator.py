@@ -21,7 +21,8 @@ for batch in (3, 9, 5):
     model(torch.randn(batch, 16, 64))[0].square().mean().backward()
     for weight in model.parameters():
         weight.data -= 0.1 * weight.grad
-print(hashlib.sha256(b"".join(w.detach().numpy().tobytes() for w in model.parameters())).hexdigest())
+weights = b"".join(each.detach().numpy().tobytes() for each in model.parameters())
+print(hashlib.sha256(weights).hexdigest())
 """
 
 
@@ -96,7 +97,8 @@ def test_loaders_work_under_every_start_method(tmp_path):
             rows = torch.arange(64 * 1024.0).reshape(64, -1)
             assert devhal.memory_allocated() >= rows.nbytes
             for method in ("fork", "spawn", "forkserver"):
-                loader = DataLoader(TensorDataset(rows), 8, num_workers=1, multiprocessing_context=method)
+                options = dict(num_workers=1, multiprocessing_context=method)
+                loader = DataLoader(TensorDataset(rows), 8, **options)
                 print(torch.equal(torch.cat([batch for (batch,) in loader]), rows))
     """
     ended = in_pool(tmp_path, program)

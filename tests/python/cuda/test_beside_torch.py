@@ -117,7 +117,8 @@ def test_pytorch_trains_in_the_pool_with_its_own_statistics_errors_and_record_st
 
         with pytest.raises(torch.cuda.OutOfMemoryError, match="gpu:0 is out of memory"):
             torch.empty(1 << 40, device="cuda")
-        with pytest.raises(RuntimeError, match="captured"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        graph = torch.cuda.CUDAGraph()
+        with pytest.raises(RuntimeError, match="captured"), torch.cuda.graph(graph):
             result + 1
         assert (result + 1).max().item() == 4
     """)

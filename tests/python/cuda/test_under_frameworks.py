@@ -55,7 +55,7 @@ def check(tmp_path_factory):
 
 def test_a_stream_reuses_its_memory_at_once_and_another_only_after_its_work(check):
     check("""
-        for make, stream, size in [(in_torch, main, 4096), (in_torch, 0, MiB), (in_cupy, main, MiB)]:
+        for make, stream, size in [(in_torch, main, 512), (in_torch, 0, MiB), (in_cupy, main, MiB)]:
             assert make(0, stream).address == 0
             with held(stream or 1):
                 address = make(size, stream).address

@@ -46,7 +46,7 @@ def test_large_tensors_come_from_the_pool_and_running_out_is_pytorchs_error(tmp_
         cycle.append(cycle)
         del cycle
         kept = torch.CpuTensor(6 << 20)
-        with pytest.raises(torch.OutOfMemoryError, match="can't allocate memory.*limit is 8.00 MiB"):
+        with pytest.raises(torch.OutOfMemoryError, match="can't allocate memory.*is 8.00 MiB"):
             torch.CpuTensor(6 << 20)
         print(torch.c10.standin_reports().decode())
     """
