@@ -16,4 +16,4 @@ def work(seed: int) -> float:
 
 torch.set_num_threads(1)
 with ThreadPoolExecutor(8) as threads:
-    print(sum(threads.map(work, range(8))).hex())
+    print(sum(threads.map(work, range(8)), 0.0).hex())

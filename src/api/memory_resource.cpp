@@ -69,7 +69,9 @@ class alignas(kCacheLine) Slabs {
     const std::lock_guard guard(lock);
     for (ByAddress* slabs : {&with_room_, &full_}) {
       auto entry = slabs->upper_bound(address);
-      if (entry == slabs->begin() || address - (--entry)->first >= kSlabBytes) continue;
+      if (entry == slabs->begin()) continue;
+      --entry;
+      if (address - entry->first >= kSlabBytes) continue;
       Slab& slab = entry->second;
       const std::size_t offset = address - entry->first;
       const std::uint64_t bit = std::uint64_t{1} << offset / size % 64;

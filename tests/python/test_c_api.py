@@ -26,6 +26,7 @@ def test_a_null_in_place_of_any_handle_or_output_gives_a_status_that_names_it():
                        devhal_tensor=tensor)
         scratch = c.create_string_buffer(256)
         optional = "const char* name", "void* context", "const void* data", "void* destination"
+        optional += ("void* pointer",)
         arrays = "const int64_t* ", "devhal_tensor* const* ", "size_t* values"
 
         def valid(parameter):

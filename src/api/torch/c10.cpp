@@ -40,11 +40,12 @@ Pointer symbol(const char* name) {
 }
 
 std::span<void* const> virtual_table(const char* name) {
-  const auto* const words = symbol<void* const*>(name);
+  const void* const words = symbol(name);
   Dl_info place{};
   void* entry = nullptr;
   const bool sized = dladdr1(words, &place, &entry, RTLD_DL_SYMENT) != 0 && entry != nullptr;
-  return {words, sized ? static_cast<const ElfW(Sym)*>(entry)->st_size / sizeof(void*) : 0};
+  return {static_cast<void* const*>(words),
+          sized ? static_cast<const ElfW(Sym)*>(entry)->st_size / sizeof(void*) : 0};
 }
 
 /// The order of the virtual functions shows in the abstract class's table: `allocate` and
@@ -120,8 +121,8 @@ void make_error(void* place, const std::string& message) {
   }
   void* text = nullptr;  // All that the old kind of string holds.
   const std::allocator<char> allocator;
-  symbol<void (*)(void*, const char*, const void*)>("_ZNSsC1EPKcRKSaIcE")(&text, message.c_str(),
-                                                                          &allocator);
+  symbol<void (*)(void**, const char*, const void*)>("_ZNSsC1EPKcRKSaIcE")(&text, message.c_str(),
+                                                                           &allocator);
   symbol<Constructor>(kMakeErrorWithOldString)(place, location, static_cast<void*>(&text));
   symbol<void (*)(void*)>("_ZNSsD1Ev")(static_cast<void*>(&text));
 }
