@@ -47,7 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", default=ORDINARY + OVERHEAD)
     parser.add_argument("--python", default=sys.executable, help="one with PyTorch and devhal")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", action="append", choices=list(allocators)[1:])
     arguments = parser.parse_args()
     allocators = {name: allocators[name] for name in ["own", *(arguments.only or allocators)]}
