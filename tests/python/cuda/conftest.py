@@ -3,7 +3,7 @@
 | A file that | Needs |
 |---|---|
 | imports `cuda_support` | a GPU or the stand-in |
-| uses `standin` or a `STANDIN_` name, and never asks `ON_STANDIN` | the stand-in |
+| uses `standin` or a `STANDIN_` name, and never `ON_STANDIN` or `on_standin` | the stand-in |
 | is named `test_beside_torch*` or `test_beside_cupy*` | a GPU, and that library |
 """
 
@@ -21,7 +21,7 @@ def can_run(file):
     if file.name.startswith("test_beside_"):
         present = torch_has_cuda() if "torch" in file.name else installed("cupy")
         return ON_GPU and not ON_STANDIN and present
-    if re.search(r"\b(standin\b|STANDIN_|work_calls)", text) and "ON_STANDIN" not in text:
+    if re.search(r"\b(standin\b|STANDIN_|work_calls)", text) and "on_standin" not in text.lower():
         # They expect two GPUs. The rehearsal of gpu-check has one, and runs what a GPU host would.
         return ON_STANDIN and os.environ.get("STANDIN_DEVICES") != "1"
     return ON_GPU or "cuda_support" not in text

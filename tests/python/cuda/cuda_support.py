@@ -42,6 +42,11 @@ if "DEVHAL_TEST_LOG" in os.environ and not faulthandler.is_enabled():
     faulthandler.enable(os.open(os.environ["DEVHAL_TEST_LOG"], os.O_WRONLY | os.O_APPEND))
 
 
+def on_standin(test):
+    """Leaves a test out on a real GPU."""
+    return test if ON_STANDIN else None
+
+
 def installed(module):
     return importlib.util.find_spec(module) is not None
 

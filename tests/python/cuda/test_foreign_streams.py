@@ -8,17 +8,12 @@ from pathlib import Path
 import pytest
 
 import devhal
-from cuda_support import ON_STANDIN, cu, held, own_context, result_of, standin, work_calls
+from cuda_support import cu, held, on_standin, own_context, result_of, standin, work_calls
 from support import PATIENCE, Gate, assert_holds
 
 SIZE = 4096
 GPU, PINNED = 2, 3
 api = ctypes.CDLL(re.search("/.*/libdevhal[.]so", Path("/proc/self/maps").read_text()).group())
-
-
-def on_standin(test):
-    """Leaves a test out on a real GPU."""
-    return test if ON_STANDIN else None
 
 
 @pytest.fixture(autouse=True)

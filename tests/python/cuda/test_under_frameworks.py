@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from cuda_support import ON_STANDIN, run
+from cuda_support import on_standin, run
 from support import standin_frameworks
 
 PRELUDE = """
@@ -40,11 +40,6 @@ devhal.synchronize()
 for stream in {main, side} - {None}:
     call("cuStreamDestroy_v2", stream)
 """
-
-
-def on_standin(test):
-    """Leaves a test out on a real GPU."""
-    return test if ON_STANDIN else None
 
 
 @pytest.fixture(scope="module")
