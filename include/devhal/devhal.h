@@ -8,6 +8,8 @@
 #include "devhal/dtype.h"
 #include "devhal/error.h"
 #include "devhal/event.h"
+#include "devhal/graph.h"
+#include "devhal/kernel.h"
 #include "devhal/memory.h"
 #include "devhal/ops.h"
 #include "devhal/settings.h"

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -62,14 +63,24 @@ class DEVHAL_API Stream {
   /// The function may throw, but may not submit work or wait for any.
   void launch(std::function<void()> function, const std::vector<Region>& reads = {},
               const std::vector<Region>& writes = {}) const;
+  /// The same, with a name for traces, dumps and messages.
+  void launch(std::function<void()> function, const std::vector<Region>& reads,
+              const std::vector<Region>& writes, std::string_view name) const;
   /// The same for a function that can only be moved.
   template <std::invocable Function>
     requires(!std::copy_constructible<Function>)
   void launch(Function function, const std::vector<Region>& reads = {},
-              const std::vector<Region>& writes = {}) const {
+              const std::vector<Region>& writes = {}, std::string_view name = {}) const {
     launch([owned = std::make_shared<Function>(std::move(function))] { std::move (*owned)(); },
-           reads, writes);
+           reads, writes, name);
   }
+
+  /// Calls `function(native_handle)` on the stream's thread once the vendor has all earlier work,
+  /// so that what it queues there is ordered like an op on `reads` and `writes`. It never blocks
+  /// the caller. On CPU the handle is 0, and the function does the work itself. The function may
+  /// throw, but may not submit work to devhal or wait for any.
+  void enqueue(std::function<void(std::uintptr_t)> function, const std::vector<Region>& reads = {},
+               const std::vector<Region>& writes = {}, std::string_view name = {}) const;
 
   friend bool operator==(const Stream&, const Stream&) = default;
 
@@ -104,6 +115,9 @@ class DEVHAL_API StreamGuard {
 class DEVHAL_API StreamAccess {
  public:
   StreamAccess(Stream stream, std::vector<Region> reads, std::vector<Region> writes);
+  /// The same, with a name for traces and messages.
+  StreamAccess(Stream stream, std::vector<Region> reads, std::vector<Region> writes,
+               std::string_view name);
   /// Calls `finish`, as failed if an exception ends the scope. A failed device shows at the next
   /// wait instead.
   ~StreamAccess();

@@ -14,6 +14,8 @@ void bind_tensor(nb::module_& module);
 void bind_sharing(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_streams(nb::module_& module);
+void bind_kernel(nb::module_& module);
+void bind_graph(nb::module_& module);
 void bind_memory(nb::module_& module);
 void bind_trace(nb::module_& module);
 void bind_diagnostics(nb::module_& module);

@@ -4,6 +4,7 @@
 #include "devhal/error.h"
 #include "errands.h"
 #include "exchange.h"
+#include "graph.h"
 #include "interpreter.h"
 #include "selection.h"
 
@@ -52,6 +53,7 @@ constexpr detail::Frontend kFrontend{
       }
     },
     .trace_range = []() noexcept -> std::uint64_t { return holds_gil() ? running_range() : 0; },
+    .running_task = running_task,
     .holds_lock = []() noexcept { return holds_gil(); },
     // A finalizer may need the caller's locks too.
     .collect_garbage_aside =

@@ -9,6 +9,7 @@
 #include "call_site.h"
 #include "devhal/error.h"
 #include "errors.h"
+#include "graph.h"
 #include "native_call.h"
 #include "operands.h"
 
@@ -72,6 +73,7 @@ struct Pending {
   std::vector<Tensor> reads;
   std::vector<Tensor> writes;
   std::unique_ptr<detail::Holds> holds;  // After the tensors, so that it ends first.
+  bool names_itself = false;             ///< A trace is to show the function's name.
 };
 
 /// They are listed, so that a forked child can drop those which it will never run.
@@ -92,14 +94,18 @@ void drop_pending_in_child() {
   for (Pending& call : pending()) dropped.push_back(std::move(call));
 }
 
-void run(Pending call) {
+/// An enqueued function gets the stream's `handle`.
+void run(Pending call, std::optional<std::uintptr_t> handle) {
   nb::list views;
   const std::unique_ptr<detail::Holds> held = std::move(call.holds);  // It ends before the views.
   try {
-    if (detail::is_tracing()) detail::name_running_function(function_name(call.function.get()));
+    if (call.names_itself && detail::is_tracing()) {
+      detail::name_running_function(function_name(call.function.get()));
+    }
     for (const Tensor& tensor : call.reads) views.append(view_of(tensor, false));
     for (const Tensor& tensor : call.writes) views.append(view_of(tensor, true));
     nb::list arguments;
+    if (handle) arguments.append(*handle);
     arguments.extend(views);
     arguments.extend(nb::handle(call.args.get()));
     call.reads.clear();  // The views have taken over the references that are held.
@@ -125,8 +131,8 @@ class PythonCall {
     if (place_) with_gil([place = *place_] { take(place); });
   }
 
-  void operator()() {
-    if (!place_ || !with_gil([place = *std::exchange(place_, std::nullopt)] { run(take(place)); }))
+  void operator()(std::optional<std::uintptr_t> handle = {}) {
+    if (!place_ || !with_gil([&] { run(take(*std::exchange(place_, std::nullopt)), handle); }))
       throw DeviceError("Python has shut down");
   }
 
@@ -134,22 +140,74 @@ class PythonCall {
   std::optional<std::list<Pending>::iterator> place_;
 };
 
-void launch(const Stream& stream, Annotated<"collections.abc.Callable[..., object]"> function,
-            TensorsArg reads, TensorsArg writes,
-            Annotated<"collections.abc.Sequence[object]"> rest) {
+/// The same for a graph, which calls it at every replay.
+class CapturedCall {
+ public:
+  explicit CapturedCall(Pending call)
+      : call_(new Pending(std::move(call)), [](Pending* own) { with_gil([own] { delete own; }); }) {
+  }
+
+  void operator()(std::optional<std::uintptr_t> handle = {}) const {
+    const auto another = [](const Reference& object) { return Reference(Py_NewRef(object.get())); };
+    const bool ran = with_gil([&] {
+      run({another(call_->function), another(call_->args), call_->reads, call_->writes, nullptr},
+          handle);
+    });
+    if (!ran) throw DeviceError("Python has shut down");
+  }
+
+ private:
+  std::shared_ptr<Pending> call_;
+};
+
+using FunctionArg = Annotated<"collections.abc.Callable[..., object]">;
+
+std::string as_name(const char* call, nb::handle name) {
+  return name.is_none() ? "" : as_text(call, "name", name);
+}
+
+void launch(const Stream& stream, FunctionArg function, TensorsArg reads, TensorsArg writes,
+            Annotated<"collections.abc.Sequence[object]"> rest, TextArg chosen_name) {
   if (PyCallable_Check(function.ptr()) == 0) wrong_type("launch", "fn", "callable", function);
   std::vector<Tensor> inputs = as_tensors("launch", "reads", reads);
   std::vector<Tensor> outputs = as_tensors("launch", "writes", writes);
   const std::vector<Region> read = regions(inputs);
   const std::vector<Region> written = regions(outputs);
   const nb::tuple args = as_args(rest);
-  std::function<void()> native = native_call(function, inputs, outputs, args);
-  if (native) return stream.launch(std::move(native), read, written);
-  Pending call{Reference(function.inc_ref().ptr()), Reference(args.inc_ref().ptr()),
-               std::move(inputs), std::move(outputs), nullptr};
+  const std::string name = as_name("launch", chosen_name);
+  const bool captured = detail::is_capturing();
+  const bool names_itself = name.empty() && !captured;
+  std::function<void()> native = native_call(function, inputs, outputs, args, names_itself);
+  if (native) return stream.launch(std::move(native), read, written, name);
+  Pending call{Reference(function.inc_ref().ptr()),
+               Reference(args.inc_ref().ptr()),
+               std::move(inputs),
+               std::move(outputs),
+               nullptr,
+               names_itself};
+  if (captured) {
+    stream.launch(CapturedCall(std::move(call)), read, written, name);
+    return note_captured({function.ptr(), args.ptr()});
+  }
   if (!read.empty() || !written.empty())
     call.holds = std::make_unique<detail::Holds>(read, written);
-  stream.launch(PythonCall(std::move(call)), read, written);
+  stream.launch(PythonCall(std::move(call)), read, written, name);
+}
+
+void enqueue(const Stream& stream, FunctionArg function, TensorsArg reads, TensorsArg writes,
+             TextArg chosen_name) {
+  if (PyCallable_Check(function.ptr()) == 0) wrong_type("enqueue", "fn", "callable", function);
+  const std::vector<Region> read = regions(as_tensors("enqueue", "reads", reads));
+  const std::vector<Region> written = regions(as_tensors("enqueue", "writes", writes));
+  const std::string name = as_name("enqueue", chosen_name);
+  Pending call{
+      Reference(function.inc_ref().ptr()), Reference(nb::tuple().release().ptr()), {}, {}, nullptr};
+  if (detail::is_capturing()) {
+    stream.enqueue(CapturedCall(std::move(call)), read, written, name);
+    return note_captured({function.ptr()});
+  }
+  const auto once = std::make_shared<PythonCall>(std::move(call));
+  stream.enqueue([once](std::uintptr_t handle) { (*once)(handle); }, read, written, name);
 }
 
 /// The `with` block that `Stream.access` returns.
@@ -157,6 +215,7 @@ struct AccessBlock {
   Stream stream;
   std::vector<Region> reads;
   std::vector<Region> writes;
+  std::string name;
   std::shared_ptr<StreamAccess> open;
 };
 
@@ -168,7 +227,8 @@ void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
           "__enter__",
           [](AccessBlock& self) {
             if (self.open) throw ValueError("access: this block is already open");
-            self.open = std::make_shared<StreamAccess>(self.stream, self.reads, self.writes);
+            self.open =
+                std::make_shared<StreamAccess>(self.stream, self.reads, self.writes, self.name);
             return self.open->handle();
           },
           "Wait for what the work needs, and return the native handle.")
@@ -188,7 +248,7 @@ void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
 
   stream
       .def("launch", launch, "fn"_a, "reads"_a = nb::tuple(), "writes"_a = nb::tuple(),
-           nb::kw_only(), "args"_a = nb::tuple(),
+           nb::kw_only(), "args"_a = nb::tuple(), "name"_a = nb::none(),
            "Run `fn` on the stream's thread, in order; return at once.\n\n"
            "`fn` gets NumPy views that share the tensors' memory, with no copy: the reads\n"
            "(read-only), then the writes; and after them `args`. bfloat16 comes as its bits, in\n"
@@ -196,14 +256,23 @@ void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
            "wait that covers it.\n\n"
            "A ctypes function or Numba cfunc runs without the GIL. It gets the tensors'\n"
            "addresses and then the numbers and pointers in `args`; or with no `args`, if it takes\n"
-           "them, the tensors' numbers of elements.")
+           "them, the tensors' numbers of elements.\n\n"
+           "Traces, dumps and messages show the `name`.")
+      .def(
+          "enqueue", enqueue, "fn"_a, "reads"_a = nb::tuple(), "writes"_a = nb::tuple(),
+          "name"_a = nb::none(),
+          "Call `fn(native_handle)` on the stream's thread when its turn comes; return at once.\n\n"
+          "Work that `fn` queues on the handle is ordered like an op on those tensors. On CPU the\n"
+          "handle is 0, and `fn` does the work itself. If it raises, so does the first wait that\n"
+          "covers it.")
       .def(
           "access",
-          [](const Stream& self, TensorsArg reads, TensorsArg writes) {
+          [](const Stream& self, TensorsArg reads, TensorsArg writes, TextArg name) {
             return AccessBlock{self, regions(as_tensors("access", "reads", reads)),
-                               regions(as_tensors("access", "writes", writes)), nullptr};
+                               regions(as_tensors("access", "writes", writes)),
+                               as_name("access", name), nullptr};
           },
-          "reads"_a = nb::tuple(), "writes"_a = nb::tuple(),
+          "reads"_a = nb::tuple(), "writes"_a = nb::tuple(), "name"_a = nb::none(),
           "Order native work: `with stream.access(reads, writes) as handle:`.\n\n"
           "Work that the block queues on `handle` is ordered like an op on those tensors. On CPU\n"
           "the handle is 0: entering waits for the stream, and the block does the work itself.");

@@ -13,6 +13,8 @@ NB_MODULE(_core, module) {
   bind_sharing(module);
   bind_ops(module);
   bind_streams(module);
+  bind_kernel(module);
+  bind_graph(module);
   bind_memory(module);
   bind_trace(module);
   bind_diagnostics(module);

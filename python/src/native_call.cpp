@@ -21,7 +21,7 @@ struct NativeCall {
   /// first eight reals, and lets the callee ignore extra arguments.
   void operator()() const {
     const std::string& name = function->name;
-    if (!name.empty() && detail::is_tracing()) detail::name_running_function(name);
+    if (names_itself && !name.empty() && detail::is_tracing()) detail::name_running_function(name);
     const int status = or_sleep([this] {
       return std::apply(
           [this](auto... values) {
@@ -37,6 +37,7 @@ struct NativeCall {
 
   Word address;
   std::shared_ptr<const CFunction> function;
+  bool names_itself;
   SharedObject pointees = nullptr;  ///< Keeps alive what the pointers in `args` point to.
   std::array<Word, kMostArguments> words{};
   std::array<double, kMostReals> reals{};
@@ -165,13 +166,14 @@ struct Argument {
 }  // namespace
 
 std::function<void()> native_call(nb::handle callable, const std::vector<Tensor>& reads,
-                                  const std::vector<Tensor>& writes, const nb::tuple& args) {
+                                  const std::vector<Tensor>& writes, const nb::tuple& args,
+                                  bool names_itself) {
   std::shared_ptr<const CFunction> found = as_c_function(callable);
   if (!found) return nullptr;
   const CFunction& function = *found;
   const std::size_t count = reads.size() + writes.size();
   if (!fits(function, count, args.size())) refuse_parameters(function, count, args.size());
-  NativeCall call{function.address(), std::move(found)};
+  NativeCall call{function.address(), std::move(found), names_itself};
   if (call.address == 0) throw ValueError("launch: the C function pointer is null");
 
   for (std::size_t i = 0; i < count; ++i) {

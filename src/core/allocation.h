@@ -43,8 +43,9 @@ struct Allocation {
   Allocation* address_space = nullptr;
 
   // Uses that the runtime does not see, which the free must allow for.
-  Timeline* raw_stream = nullptr;  ///< For raw memory, the stream that allocated it.
-  bool exported = false;           ///< Another library has been given its address.
+  Timeline* raw_stream = nullptr;          ///< For raw memory, the stream that allocated it.
+  bool exported = false;                   ///< Another library has been given its address.
+  std::atomic<bool> address_taken{false};  ///< Kept only for a block that a capture has made.
 
   bool in_backlog = false;  ///< Only its holds are left, and the backlog has counted it.
 

@@ -10,10 +10,11 @@ namespace devhal::detail {
 
 /// What a command's payload does.
 enum class WorkKind : std::uint8_t {
-  op,           ///< Runs a built-in op. It has `layouts()`.
+  op,           ///< Runs a built-in op or a user's kernel. It has `layouts()`.
   copy,         ///< Copies bytes.
   host_call,    ///< Calls a user's function. It has `layouts()`.
   native_call,  ///< Stands for what the user has queued on the native stream since `began`.
+  graph,        ///< Replays a graph, whose steps each meet poison for themselves.
   marker,       ///< Records an event.
   order,        ///< Takes a place in the order but touches no bytes, so poison passes it by.
 };
@@ -37,7 +38,8 @@ enum class Actor : std::uint8_t {
 };
 
 /// One piece of work. A `Payload` has a constant `WorkKind kKind`, and a function
-/// `void run(Issuer&, std::uint64_t seq) const` that gives the work to the driver.
+/// `void run(Issuer&, std::uint64_t seq) const` that gives the work to the driver. For
+/// a graph to capture it, see `Step`.
 template <class Payload>
 struct Command {
   const char* name;  ///< The user's call. The text lives for ever.

@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "core/address.h"
 #include "core/builtin_op.h"
+#include "core/kernel.h"
 #include "core/memory_source.h"
 #include "devhal/device.h"
 #include "devhal/error.h"
@@ -74,6 +76,13 @@ class Planner {
   ~Planner() = default;
 };
 
+/// What a driver keeps between the calls of `Queue::launch_batch`. Any thread may drop it, even
+/// while its work is queued.
+class Batch {
+ public:
+  virtual ~Batch() = default;
+};
+
 /// Runs work in the order given. One thread at a time gives work, but any thread may call `record`,
 /// `idle` and `probe` at any time. Work starts with no further call. The runtime destroys a queue
 /// only when its work is complete or its device has failed.
@@ -84,9 +93,20 @@ class Queue {
   virtual void launch(const BuiltinOp& builtin) = 0;
   /// For a kernel that `Backend::planner` says needs a workspace.
   virtual void launch_in(Workspace /*workspace*/, const BuiltinOp& builtin) { launch(builtin); }
+  /// The program is one that this queue's `Backend::compile` made.
+  virtual void launch_kernel(const KernelLaunch& /*launch*/) {}
   /// The ends do not overlap, and `bytes` is not 0. Memory stays valid until the copy is
   /// complete. The call may block until then if `Backend::copy_blocks` says so.
   virtual void copy(CopyEnd to, CopyEnd from, std::size_t bytes) = 0;
+  /// Queues in one call to the vendor what `give` queues in many. `give` calls this queue to launch
+  /// and to copy without blocking, in the same way each time for the same `batch`, which begins as
+  /// null. If it returns false or throws, nothing is queued, and the runtime makes those calls.
+  virtual bool launch_batch(std::unique_ptr<Batch>& /*batch*/,
+                            const std::function<void()>& /*give*/) {
+    return false;
+  }
+  /// Readies the calling thread, which is the runtime's own, for a user's calls to the vendor.
+  virtual void prepare_thread() {}
 
   /// Whether all work given so far is complete, its owner's native work included. Never blocks.
   /// (A new marker cannot tell: it takes a moment to complete even on an idle queue.)
@@ -126,6 +146,14 @@ class Backend {
   virtual bool computes_on_host() const { return synchronous(); }
   /// Whether a call to `launch` is so short that waking another thread for it costs more.
   virtual bool is_quick(const BuiltinOp& builtin) const = 0;
+  /// The same for `launch_kernel`.
+  virtual bool is_quick_kernel(const KernelLaunch& /*launch*/) const { return true; }
+  /// Throws ValueError for a fault in the user's source.
+  virtual std::unique_ptr<Program> compile(const KernelSource& source) {
+    throw DeviceError(source.name +
+                      ": this device cannot compile kernels; queue its vendor's ops or your own "
+                      "binaries with Stream.enqueue");
+  }
   /// Whether this device's queues can wait for the markers of `other`, which may be itself or
   /// belong to another driver.
   virtual bool can_wait_for(const Backend& other) const = 0;

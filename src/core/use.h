@@ -19,6 +19,8 @@ struct Use {
   ByteRange range;
   Access access;
   Address base = {};  ///< The block's, since its record may be another's by the time the work runs.
+  /// The record whose references keep the bytes valid. It differs from `block` only for an import.
+  Allocation* holder = nullptr;
 
   Address address() const { return base + range.begin; }
   std::size_t bytes() const { return range.end - range.begin; }
@@ -28,6 +30,7 @@ using Uses = std::span<const Use>;
 using UseList = SmallVector<Use, 8>;
 
 inline Use make_use(Allocation* block, std::size_t offset, std::size_t bytes, Access access) {
+  Allocation* const holder = block;
   if (block->address_space != nullptr) [[unlikely]] {
     offset += block->address.offset;
     block = block->address_space;
@@ -36,7 +39,8 @@ inline Use make_use(Allocation* block, std::size_t offset, std::size_t bytes, Ac
           block->generation.load(std::memory_order_relaxed),
           {offset, offset + bytes},
           access,
-          block->address};
+          block->address,
+          holder};
 }
 
 /// Holds the histories of some work's blocks, all at once, so that two threads cannot each put

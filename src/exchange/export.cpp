@@ -6,6 +6,7 @@
 #include "devhal/detail/exchange.h"
 #include "runtime/exports.h"
 #include "runtime/selection.h"
+#include "stream/capture.h"
 #include "stream/work.h"
 #include "tensor/internals.h"
 
@@ -57,6 +58,7 @@ void order_before(StreamState& consumer, const Tensor& tensor) {
   const std::array uses{reading(tensor), consumer_use(tensor)};
   StreamState& current = selected_state(TensorInternals::device(tensor));
   require_host_thread(kOp);
+  require_no_capture(kOp);
   notify(&Observer::submitting, current, kOp, uses, Actor::stream);
   begin_access(consumer, kOp, uses, Actor::waiter);
 }
@@ -64,10 +66,12 @@ void order_before(StreamState& consumer, const Tensor& tensor) {
 }  // namespace
 
 void note_export(const Tensor& tensor) {
+  require_no_capture(kOp);
   if (tensor.size() != 0) remember_export(*TensorInternals::block(tensor));
 }
 
 Tensor finished_copy(const Tensor& tensor, Device device) {
+  require_no_capture("copying a tensor");
   Tensor copy = empty(tensor.shape(), tensor.dtype(), device);
   copy.copy_(tensor);
   if (copy.size() != 0) finish_uses("copying a tensor", reading(copy));
@@ -95,6 +99,7 @@ void export_to_legacy_stream(const Tensor& tensor) {
 }
 
 Export::Export(Tensor tensor, std::intptr_t stream) : tensor_(std::move(tensor)) {
+  require_no_capture(kOp);
   const Device device = tensor_.device();
   if (stream == kNoStream) {
     // The consumer orders its own work.

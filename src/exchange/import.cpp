@@ -11,6 +11,7 @@
 #include "runtime/ops.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
+#include "stream/capture.h"
 #include "stream/work.h"
 #include "tensor/internals.h"
 
@@ -89,6 +90,7 @@ bool suits_kernel(const Walk& walk) {
 
 /// Complete on return, since the producer may go on to overwrite its array.
 Tensor copy_of(const Tensor& bytes, const Walk& walk, const ForeignArray& array) {
+  require_no_capture(kOp);
   DeviceState& device = TensorInternals::device(bytes);
   StreamState& stream = selected_state(device);
   Tensor copy =

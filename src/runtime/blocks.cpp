@@ -4,6 +4,7 @@
 #include "runtime/holds.h"
 #include "runtime/root.h"
 #include "runtime/selection.h"
+#include "stream/capture.h"
 
 namespace devhal::detail {
 namespace {
@@ -41,6 +42,26 @@ class PoolOwner final : public DeviceOwner {
   }
 };
 
+[[gnu::always_inline]] inline BlockRef take_from_pool(DeviceState& device, std::size_t bytes,
+                                                      Timeline* user, Readiness readiness) {
+  Allocation* block =
+      device.checked([&] { return device.pool().allocate(bytes, user, readiness); });
+  // Only for a new record, since an old one's queued work may be reading the field.
+  if (block->owner == nullptr) block->owner = static_cast<OpenDevice&>(device).pool_owner;
+  block->raw_stream = nullptr;
+  block->references.store(1, std::memory_order_relaxed);
+  return BlockRef(block);
+}
+
+[[gnu::noinline]] BlockRef allocate_beside_capture(DeviceState& device, std::size_t bytes,
+                                                   Timeline* user) {
+  const std::shared_ptr<Capture> capture = own_capture();
+  if (capture) capture->allocating(bytes);
+  BlockRef block = take_from_pool(device, bytes, user, Readiness::in_order);
+  if (capture) capture->allocated(*block.get());
+  return block;
+}
+
 }  // namespace
 
 Owner* make_pool_owner(DeviceState& device) { return new PoolOwner(device); }
@@ -51,13 +72,9 @@ BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream,
   if (device.device().type() == DeviceType::cpu_shared) [[unlikely]] {
     return root().sharing->allocate(device, bytes, user, readiness);
   }
-  Allocation* block =
-      device.checked([&] { return device.pool().allocate(bytes, user, readiness); });
-  // Only for a new record, since an old one's queued work may be reading the field.
-  if (block->owner == nullptr) block->owner = static_cast<OpenDevice&>(device).pool_owner;
-  block->raw_stream = nullptr;
-  block->references.store(1, std::memory_order_relaxed);
-  return BlockRef(block);
+  if (any_capture() && readiness == Readiness::in_order) [[unlikely]]
+    return allocate_beside_capture(device, bytes, user);
+  return take_from_pool(device, bytes, user, readiness);
 }
 
 [[gnu::flatten]] BlockRef allocate_raw(DeviceState& device, std::size_t bytes) {

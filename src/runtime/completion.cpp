@@ -1,6 +1,7 @@
 #include "devhal/detail/frontend.h"
 #include "runtime/event.h"
 #include "runtime/internals.h"
+#include "stream/capture.h"
 #include "stream/host_wait.h"
 #include "stream/watches.h"
 
@@ -14,13 +15,15 @@ struct Completion::State {
 
 Completion::Completion(const Stream& stream) : state_(std::make_unique<State>()) {
   require_host_thread("await");
+  require_no_capture("await");
   state_->moment = moment_of(Internals::state(stream));
   state_->point = Internals::state(stream).frontier();
 }
 
 Completion::Completion(const Event& event) : state_(std::make_unique<State>()) {
   require_host_thread("await");
-  std::tie(state_->point, state_->moment) = EventState::of(event).place();
+  require_no_capture("await");
+  std::tie(state_->point, state_->moment) = EventState::of(event).place("await");
 }
 
 Completion::~Completion() { cancel(); }

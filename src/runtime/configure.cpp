@@ -77,6 +77,7 @@ void configure(const Settings& settings, std::optional<Device> device) {
   if (device) overlay(root().chosen_by_device[*device], settings);
   choose_everywhere(settings, device ? Reach::process : Reach::pool);
   for (const Change& change : plan) {
+    change.device->checks_hazards = change.after.hazards == Hazards::check;
     notify_all(&Observer::configured, change.device->device(), change.after);
   }
   if (has_any(settings, Reach::process)) apply_process_settings(process);

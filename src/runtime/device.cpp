@@ -5,6 +5,7 @@
 #include "devhal/detail/frontend.h"
 #include "drivers/table.h"
 #include "runtime/registry.h"
+#include "stream/capture.h"
 #include "stream/host_wait.h"
 
 namespace devhal {
@@ -41,6 +42,7 @@ std::vector<std::string> arch_list(DeviceType type) {
 
 void synchronize(Device device, Timeout timeout) {
   require_host_thread("synchronize");
+  require_no_capture("synchronize");
   DeviceState& state = open_device(compute_device(device));
   const Moment moment = take_moment(&Observer::mark_device, state.device());
   std::vector<Point> points;

@@ -42,6 +42,16 @@ HeldAcrossFork held_across_fork(event_locks);
 
 EventState::EventState(EventOptions chosen) : options(chosen), lock(event_locks.of(this)) {}
 
+std::pair<Point, Moment> EventState::place(const char* action) {
+  {
+    const std::lock_guard guard(lock);
+    if (!latest.captured) return {latest.point, latest.moment};
+  }
+  if (is_capturing()) return {};  // A graph runs its work in the order of the calls.
+  throw DeviceError(concat(action, ": the event was last recorded in a graph's capture, and has a ",
+                           "meaning only there; record it after replay()"));
+}
+
 namespace {
 
 struct RecordMarker {
@@ -56,6 +66,21 @@ struct RecordMarker {
 
   Stamp stamp;
 };
+
+EventState::Record new_record(const EventState& event, StreamState& stream) {
+  EventState::Record record{.stamp = nullptr, .moment = moment_of(stream)};
+  record.point = latest(stream);
+  if (event.options.enable_timing) record.stamp = std::make_shared<Stamp::element_type>();
+  if (record.stamp || !stream.synchronous()) {
+    record.point = stream.submit(Command{"record", {}, RecordMarker{record.stamp}});
+  }
+  return record;
+}
+
+EventState::Record captured_record(const EventState& event) {
+  if (event.options.enable_timing) refuse_in_capture("recording a timed event");
+  return {.stamp = nullptr, .moment = nullptr, .captured = true};
+}
 
 EventState::Record timed_record(EventState& state, const char* which) {
   const auto refuse = [&](const char* reason) {
@@ -89,12 +114,8 @@ void Event::record(const Stream& stream) {
     throw ValueError(concat("record: the event belongs to ", stream_of(old).device().device().str(),
                             " and the stream to ", stream.device().str(), "; use another event"));
   }
-  EventState::Record record{.stamp = nullptr, .moment = moment_of(state)};
-  record.point = latest(state);
-  if (state_->options.enable_timing) record.stamp = std::make_shared<Stamp::element_type>();
-  if (record.stamp || !state.synchronous()) {
-    record.point = state.submit(Command{"record", {}, RecordMarker{record.stamp}});
-  }
+  EventState::Record record =
+      any_capture() && own_capture() ? captured_record(*state_) : new_record(*state_, state);
   const std::lock_guard guard(state_->lock);
   std::swap(state_->latest, record);
 }
@@ -102,12 +123,12 @@ void Event::record(const Stream& stream) {
 void Event::wait() const { wait(current_stream()); }
 
 void Event::wait(const Stream& stream) const {
-  const auto [point, moment] = state_->place();
+  const auto [point, moment] = state_->place("wait");
   if (point.timeline != nullptr) Internals::state(stream).submit_wait(point, moment);
 }
 
 bool Event::query() const {
-  const Point point = state_->point();
+  const Point point = state_->place("query").first;
   if (point.timeline == nullptr) return true;
   const bool complete = point.poll();
   stream_of(point).device().require_healthy();
@@ -116,7 +137,8 @@ bool Event::query() const {
 
 void Event::synchronize(Timeout timeout) const {
   const Wait::Kind kind = state_->options.blocking ? Wait::Kind::sleeping : Wait::Kind::spinning;
-  const auto [point, moment] = state_->place();
+  require_no_capture("synchronize");
+  const auto [point, moment] = state_->place("synchronize");
   if (point.timeline != nullptr) return host_wait("synchronize", point, moment, timeout, kind);
   const Wait checks_the_timeout(kind, timeout);
 }

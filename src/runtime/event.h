@@ -18,6 +18,7 @@ struct EventState {
     Point point{nullptr, 0};
     Stamp stamp;
     Moment moment;
+    bool captured = false;  ///< The record was a part of a graph, and has no point.
   };
 
   explicit EventState(EventOptions chosen);
@@ -27,10 +28,8 @@ struct EventState {
     const std::lock_guard guard(lock);
     return latest.point;
   }
-  std::pair<Point, Moment> place() {
-    const std::lock_guard guard(lock);
-    return {latest.point, latest.moment};
-  }
+  /// For the user's `action`. Throws DeviceError if only a capture knows the record.
+  std::pair<Point, Moment> place(const char* action);
 
   const EventOptions options;
   SpinLock& lock;

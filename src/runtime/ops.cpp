@@ -14,19 +14,24 @@ bool runs_long(const BuiltinOp& op) {
   return steps >= (op.op == Op::matmul ? 0x1p27 : 0x1p21);
 }
 
-[[gnu::noinline]] void launch_on_device(Issuer& issuer, std::uint64_t seq, Workspace workspace,
-                                        const BuiltinOp& op) {
+[[gnu::noinline]] void launch_on_device(Issuer& issuer, Workspace workspace, const BuiltinOp& op) {
   issuer.device().with_room([&] {
     workspace.bytes != 0 ? issuer.queue().launch_in(workspace, op) : issuer.queue().launch(op);
   });
-  if (!issuer.borrowed()) issuer.note_op(seq, runs_long(op));
 }
 
 template <class OpOrReference>
 struct OpWork {
   static constexpr WorkKind kKind = WorkKind::op;
+  void give(Issuer& issuer, std::uint64_t /*seq*/) const {
+    issuer.synchronous() ? issuer.queue().launch(op) : launch_on_device(issuer, workspace, op);
+  }
   void run(Issuer& issuer, std::uint64_t seq) const {
-    issuer.synchronous() ? issuer.queue().launch(op) : launch_on_device(issuer, seq, workspace, op);
+    give(issuer, seq);
+    if (!issuer.synchronous() && !issuer.borrowed()) issuer.note_op(seq, runs_long(op));
+  }
+  void visit_addresses(const std::function<void(Address&)>& visit) {
+    for (Address* address : {&op.out, &op.in[0], &op.in[1], &workspace.address}) visit(*address);
   }
   Layouts layouts() const { return layouts_of(op); }
 
@@ -38,6 +43,40 @@ struct OpWork {
 struct OpCall : OpWork<const BuiltinOp&> {
   using Kept = OpWork<BuiltinOp>;
   operator Kept() const { return {op, workspace}; }  // NOLINT(google-explicit-constructor)
+};
+
+/// The same threshold as an op's, by the size of the grid or of a tensor.
+bool runs_long(const KernelLaunch& launch) {
+  return launch.count >= (1 << 21) ||
+         std::ranges::any_of(launch.arguments,
+                             [](const KernelArgument& each) { return each.bytes >= (8U << 20); });
+}
+
+template <class Launch, class Operands>
+struct KernelWork {
+  static constexpr WorkKind kKind = WorkKind::op;
+  void give(Issuer& issuer, std::uint64_t /*seq*/) const {
+    if (issuer.synchronous()) return issuer.queue().launch_kernel(launch);
+    issuer.device().with_room([&] { issuer.queue().launch_kernel(launch); });
+  }
+  void run(Issuer& issuer, std::uint64_t seq) const {
+    give(issuer, seq);
+    if (!issuer.synchronous() && !issuer.borrowed()) issuer.note_op(seq, runs_long(launch));
+  }
+  void visit_addresses(const std::function<void(Address&)>& visit) {
+    for (KernelArgument& argument : launch.arguments) {
+      if (argument.bytes != 0) visit(argument.address);
+    }
+  }
+  Layouts layouts() const { return operands.unpack(); }
+
+  Launch launch;
+  Operands operands;
+};
+
+struct KernelCall : KernelWork<const KernelLaunch&, const PackedLayouts&> {
+  using Kept = KernelWork<KernelLaunch, PackedLayouts>;
+  operator Kept() const { return {launch, operands}; }  // NOLINT(google-explicit-constructor)
 };
 
 OpKey workspace_key(Device device, const BuiltinOp& op) {
@@ -91,6 +130,12 @@ void submit_op(StreamState& stream, const char* name, Uses uses, const BuiltinOp
     }
   }
   stream.submit(Command{name, uses, OpCall{{op}}, dispatch});
+}
+
+void submit_kernel(StreamState& stream, const char* name, Uses uses, const KernelLaunch& launch,
+                   const PackedLayouts& layouts) {
+  stream.submit(Command{name, uses, KernelCall{{launch, layouts}},
+                        direct_if(stream.device().backend().is_quick_kernel(launch))});
 }
 
 }  // namespace devhal::detail

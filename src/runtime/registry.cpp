@@ -55,6 +55,7 @@ DeviceState& open_new_device(Device device) {
     state = new OpenDevice(device, driver.open(device.id()), pool_settings(device, settings));
   }
   state->pool_owner = make_pool_owner(*state);
+  state->checks_hazards = settings.hazards == Hazards::check;
   notify_all(&Observer::configured, device, settings);
   register_exit_handler();
   add_device(*state);

@@ -97,6 +97,8 @@ class DeviceState {
   /// that persists, fails the device. Returns whether the call was made.
   bool guard(const std::function<void()>& call) noexcept;
 
+  std::atomic<bool> checks_hazards{false};  ///< The setting, for kernels.
+
   /// Whether a forked child goes on with the pool. Others' memory stays the parent's.
   bool keeps_pool_in_child() const;
   void restart_in_child();

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "stream/backlog.h"
+#include "stream/capture.h"
 #include "stream/failures.h"
 #include "stream/poison.h"
 
@@ -28,6 +29,7 @@ void wait_or_time_out(const char* action, Point point, Wait& wait) {
 void host_wait(const char* action, Point point, const Moment& moment, Timeout timeout,
                Wait::Kind kind) {
   require_host_thread(action);
+  require_no_capture(action);
   if (timeout || !progress_of(point).synchronous() || !point.complete()) {
     Wait wait(kind, timeout, action);
     wait_or_time_out(action, point, wait);

@@ -43,6 +43,15 @@ class Issuer {
   void issue(const char* name, Uses uses, std::uint64_t seq, const Payload& payload);
   void issue_waits(std::span<const Point> waits, WaitFor purpose, std::uint64_t seq) noexcept;
 
+  // The parts of `issue` that a graph repeats for each of its steps.
+  bool stopped(std::uint64_t seq) const {
+    return device_.failed() || seq <= drop_through_.load(std::memory_order_relaxed);
+  }
+  /// False if no work needs to ask `skip`, or to clear poison.
+  bool troubled(std::uint64_t seq) const { return any_poison() || stopped(seq); }
+  /// Returns true, and poisons the outputs, if the work must not run.
+  bool skip(const char* name, WorkKind kind, Uses uses, std::uint64_t seq);
+
   // Each handles the exception that `issue` has thrown.
   /// Keeps it for a wait, and poisons what the work should have written.
   void keep_error(const char* name, Uses uses, std::uint64_t seq, const Layouts& layouts) noexcept;
@@ -69,8 +78,6 @@ class Issuer {
   void drain_queue(std::uint64_t seq);
 
  private:
-  /// Returns true, and poisons the outputs, if the work must not run.
-  bool skip(const char* name, WorkKind kind, Uses uses, std::uint64_t seq);
   void mark_last_op() noexcept;
   /// Returns the time at which the work begins.
   Ticks begin_observed(std::uint64_t seq) {
@@ -94,8 +101,7 @@ template <class Payload>
 [[gnu::always_inline]] inline void Issuer::issue(const char* name, Uses uses, std::uint64_t seq,
                                                  const Payload& payload) {
   if constexpr (Payload::kKind == WorkKind::order) return payload.run(*this, seq);
-  const bool troubled =
-      any_poison() || device_.failed() || seq <= drop_through_.load(std::memory_order_relaxed);
+  const bool troubled = Payload::kKind != WorkKind::graph && this->troubled(seq);
   if (troubled && skip(name, Payload::kKind, uses, seq)) [[unlikely]]
     return;
   if (!synchronous_) progress_.note_in_flight(name, seq);

@@ -7,6 +7,8 @@ namespace devhal::detail {
 void StreamState::submit_wait(Point point, const Moment& moment) {
   require_host_thread("wait");
   device().require_healthy();
+  if (const auto capture = any_capture() ? own_capture() : nullptr) [[unlikely]]
+    return capture->add_wait(point, moment);
   const Unlocked unlocked(!synchronous());
   const std::unique_lock lock = lock_with_room();
   notify(&Observer::stream_waits, *this, point, moment);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "stream/capture.h"
 #include "stream/stream_state.h"
 
 // The path of every piece of work, as templates so that each payload is built in place.
@@ -15,12 +16,15 @@ template <class Payload>
   const Dispatch dispatch = command.dispatch;
   require_host_thread(command.name);
   device().require_healthy();
+  if (any_capture() && try_capture(*this, command)) [[unlikely]]
+    return latest(*this);
   if (!uses.empty()) {
     notify(&Observer::submitting, *this, command.name, uses, command.actor);
   }
   const Unlocked unlocked(!synchronous());
   const Point point = enqueue(command, uses, dispatch);
-  constexpr bool kOnQueue = Payload::kKind == WorkKind::op || Payload::kKind == WorkKind::copy;
+  constexpr bool kOnQueue = Payload::kKind == WorkKind::op || Payload::kKind == WorkKind::copy ||
+                            Payload::kKind == WorkKind::graph;
   if constexpr (kOnQueue || Payload::kKind == WorkKind::host_call) {
     if ((kOnQueue && hands_over_.load(std::memory_order_relaxed)) ||
         launch_blocking.load(std::memory_order_relaxed)) [[unlikely]]

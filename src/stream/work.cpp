@@ -62,11 +62,22 @@ struct CancellableCopy {
 
 struct Copy {
   static constexpr WorkKind kKind = WorkKind::copy;
-  void run(Issuer& issuer, std::uint64_t seq) const {
+  void give(Issuer& issuer, std::uint64_t /*seq*/) const {
     origin->require_healthy();
     issuer.device().with_room([&] { issuer.queue().copy(target, source, bytes); });
+  }
+  void run(Issuer& issuer, std::uint64_t seq) const {
+    give(issuer, seq);
     issuer.mark(seq, host_write ? Uses(&*host_write, 1) : Uses());
     if (issued) *issued = true;
+  }
+  void visit_addresses(const std::function<void(Address&)>& visit) {
+    visit(target.address);
+    visit(source.address);
+  }
+  bool batches(const Backend& backend) const {
+    const bool from_peer = source.kind == CopyEnd::Kind::device && &origin->backend() != &backend;
+    return !from_peer && !backend.copy_blocks(target, source);
   }
 
   const DeviceState* origin;  ///< It need not be the stream's device.
@@ -150,6 +161,7 @@ void submit_copy(StreamState& stream, const char* op, const Use& to, const Use& 
 }
 
 void read_to_host(StreamState& stream, const char* op, const Use& from, void* to) {
+  require_no_capture(op);
   if (!stream.synchronous() && read_through_buffer(stream, op, from, to)) return;
   const Uses uses(&from, 1);
   const bool quick = stream.synchronous() && from.bytes() <= kQuickCopyBytes;
@@ -167,6 +179,7 @@ void read_to_host(StreamState& stream, const char* op, const Use& from, void* to
 }
 
 void finish_uses(const char* op, const Use& read) {
+  require_no_capture(op);
   const Use all{read.block, read.generation, read.range, Access::write};
   const Moment moment = take_moment(&Observer::mark_use, all);
   for (const Point& point : conflicts_of(all)) host_wait(op, point);
@@ -175,11 +188,21 @@ void finish_uses(const char* op, const Use& read) {
   if (const FailurePtr poison = find_poison({&read, 1})) throw_poisoned(op, poison);
 }
 
+std::vector<Use> host_writes_in(Uses uses) {
+  std::vector<Use> writes;
+  for (const Use& use : uses) {
+    if (use.access == Access::write && device_of(*use.block).device().is_host())
+      writes.push_back(use);
+  }
+  return writes;
+}
+
 Point submit_order(StreamState& stream, const char* op, Uses uses, Actor actor) {
   return stream.submit(Command{op, uses, Order{}, Dispatch::direct_if_idle, actor});
 }
 
 void begin_access(StreamState& stream, const char* op, Uses uses, Actor actor) {
+  require_no_capture(op);
   const Point point = submit_order(stream, op, uses, actor);
   const Moment moment = actor == Actor::host ? moment_of(stream) : nullptr;
   {
@@ -192,13 +215,8 @@ void begin_access(StreamState& stream, const char* op, Uses uses, Actor actor) {
 }
 
 void end_access(StreamState& stream, const char* op, Uses uses, Actor actor, Ticks began) {
-  NativeCall call{{}, began};
-  for (const Use& use : uses) {
-    if (use.access == Access::write && device_of(*use.block).device().is_host()) {
-      call.host_writes.push_back(use);
-    }
-  }
-  stream.submit(Command{op, uses, std::move(call), Dispatch::direct_if_idle, actor});
+  stream.submit(
+      Command{op, uses, NativeCall{host_writes_in(uses), began}, Dispatch::direct_if_idle, actor});
 }
 
 void fail_access(StreamState& stream, const char* op, Uses uses) {

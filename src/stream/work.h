@@ -18,6 +18,9 @@ void read_to_host(StreamState& stream, const char* op, const Use& from, void* to
 /// Waits for every queued use of some bytes, on no stream. Throws if they are poisoned.
 void finish_uses(const char* op, const Use& read);
 
+/// The host memory that some work writes, which a fault of its device would leave unfinished.
+std::vector<Use> host_writes_in(Uses uses);
+
 /// Makes the stream's later work run after the uses that conflict with these.
 Point submit_order(StreamState& stream, const char* op, Uses uses, Actor actor);
 

@@ -8,6 +8,7 @@
 #include "runtime/native_memory.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
+#include "stream/capture.h"
 #include "tensor/internals.h"
 
 namespace devhal {
@@ -47,13 +48,16 @@ Device Tensor::device() const { return device_->device(); }
 
 void* Tensor::data() const {
   if (size_ == 0) return nullptr;
+  note_address_taken(*block_.get());
   if (void* address = pointer_to(*block_.get(), offset_)) return address;
   throw ValueError(concat("memory on ", device().str(),
                           " has no address; its native_memory is a handle and an offset"));
 }
 
 NativeMemory Tensor::native_memory() const {
-  return size_ == 0 ? NativeMemory() : native_memory_of(*block_.get(), offset_);
+  if (size_ == 0) return {};
+  note_address_taken(*block_.get());
+  return native_memory_of(*block_.get(), offset_);
 }
 
 Tensor::operator Region() const {

@@ -10,22 +10,24 @@ import devhal
 
 # Otherwise a helper's failed assertion would not show what a child process printed.
 pytest.register_assert_rewrite("support")
-from support import DEVICE, PATIENCE, TARGET  # noqa: E402
+from support import DEVICE, PATIENCE, ROOT, TARGET  # noqa: E402
 
 # A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_configure(config):
-    """Keeps dumps, those of child processes too, out of the user's cache folder."""
+    """Keeps dumps and kernels, those of child processes too, out of the user's cache folder."""
     config.addinivalue_line("markers", "exclusive: gpu-check gives it the device to itself")
     folder = tempfile.TemporaryDirectory(prefix="devhal-dumps-")
     config.add_cleanup(folder.cleanup)
     os.environ["DEVHAL_DUMP_PATH"] = folder.name
+    os.environ["DEVHAL_CPU_CACHE"] = str(ROOT / "build" / "cpu-kernels")
     devhal.configure(dump={"dump_path": folder.name})
 
 
 collect_ignore = [] if TARGET in ("CPU", "GPU") else ["test_sharing.py"]
+collect_ignore += ["test_user_kernels.py"] if TARGET == "Ascend" else []
 
 
 @pytest.fixture(autouse=True)

@@ -20,6 +20,7 @@ EXAMPLES = [
     pytest.param(*match.groups(), id=f"{page.name}-{number}")
     for page in PAGES
     if page.name != "opencl.md" or TARGET == "OpenCL"
+    if page.name != "kernels.md" or TARGET != "Ascend"
     for number, match in enumerate(BLOCK.finditer(page.read_text()), 1)
 ]
 

@@ -37,6 +37,9 @@ struct Frontend {
   CallStack (*call_stack)(std::size_t depth) noexcept;
   /// The running task's innermost range, from `begin_range`, or 0. Takes no lock.
   std::uint64_t (*trace_range)() noexcept;
+  /// A number that tells this thread's tasks apart, and its garbage collector from them all, so
+  /// that each has its own capture. It needs no lock.
+  std::uintptr_t (*running_task)() noexcept;
 
   // A thread in another library's code may hold a lock that the interpreter's running thread is
   // waiting for. So for it these never wait long for the interpreter's lock, and may do nothing.
@@ -44,6 +47,12 @@ struct Frontend {
   void (*collect_garbage_aside)();
   CallStack (*call_stack_aside)(std::size_t depth) noexcept;
 };
+
+/// Gives the same number for a front end that goes through the C ABI. It lasts until this thread's
+/// next call, and 0 takes it back.
+DEVHAL_API void name_running_task(std::uintptr_t task) noexcept;
+/// Whether this thread or task is capturing a graph.
+DEVHAL_API bool is_capturing();
 
 /// `frontend` must live for ever.
 DEVHAL_API void install_frontend(const Frontend* frontend);

@@ -30,6 +30,8 @@ class StreamQueue final : public Queue {
     copy_now(chip_, to, from, bytes);
   }
 
+  void prepare_thread() override { const Current stays(chip_.context); }
+
   bool idle() override {
     auto status = acl::StreamStatus::not_ready;
     Current(chip_.context)->aclrtStreamQuery(stream_, &status);

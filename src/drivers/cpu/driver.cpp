@@ -8,6 +8,7 @@
 #include "drivers/cpu/kernels.h"
 #include "drivers/cpu/memory/host_memory.h"
 #include "drivers/cpu/memory/system.h"
+#include "drivers/cpu/program.h"
 
 namespace devhal::detail::cpu {
 namespace {
@@ -39,6 +40,10 @@ class CpuQueue final : public Queue {
     run_kernel(kernel, loops_, team);
   }
 
+  void launch_kernel(const KernelLaunch& launch) override {
+    CpuProgram::of(launch).run(launch, pool_, priority_);
+  }
+
   void copy(CopyEnd to, CopyEnd from, std::size_t bytes) override {
     Team team = is_quick_copy(bytes) ? Team() : Team(pool_, priority_);
     run_copy(to.address.pointer(), from.address.pointer(), bytes, team);
@@ -64,6 +69,12 @@ class CpuBackend final : public Backend {
 
   bool synchronous() const override { return true; }
   bool is_quick(const BuiltinOp& kernel) const override { return cpu::is_quick(kernel); }
+  bool is_quick_kernel(const KernelLaunch& launch) const override {
+    return CpuProgram::of(launch).is_quick(launch);
+  }
+  std::unique_ptr<Program> compile(const KernelSource& source) override {
+    return std::make_unique<CpuProgram>(source);
+  }
   bool can_wait_for(const Backend& other) const override { return other.synchronous(); }
   MemorySource& memory() override { return *memory_; }
   std::pair<int, int> priority_range() override { return {INT_MAX, INT_MIN}; }

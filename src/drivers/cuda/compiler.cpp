@@ -1,12 +1,11 @@
 #include "drivers/cuda/compiler.h"
 
 #include <algorithm>
-#include <array>
 #include <memory>
 
 #include "base/text.h"
 #include "devhal/error.h"
-#include "drivers/common/kernel_source.h"
+#include "drivers/common/kernel_text.h"
 #include "drivers/common/signals.h"
 #include "drivers/cuda/api/toolkit.h"
 
@@ -70,7 +69,8 @@ std::string Compiler::target(int capability) const {
   return concat(nearest == capability ? "sm_" : "compute_", nearest);
 }
 
-std::string Compiler::compile(const std::string& definitions, int capability) const {
+Compiler::Output Compiler::run(const std::string& text, int capability,
+                               std::vector<const char*> options) const {
   const std::string architecture = target(capability);
   std::vector<const char*> names;
   std::vector<const char*> texts;
@@ -78,25 +78,44 @@ std::string Compiler::compile(const std::string& definitions, int capability) co
     names.push_back(file.name);
     texts.push_back(file.text);
   }
-  const std::string source = "#include \"entry.cuh\"\n" + definitions;
   nvrtc::Program program = nullptr;
-  api_.nvrtcCreateProgram(&program, source.c_str(), "devhal.cu", static_cast<int>(names.size()),
+  api_.nvrtcCreateProgram(&program, text.c_str(), "devhal.cu", static_cast<int>(names.size()),
                           texts.data(), names.data());
   const std::unique_ptr<nvrtc::Program, decltype(api_.nvrtcDestroyProgram.attempt)> destroy(
       &program, api_.nvrtcDestroyProgram.attempt);
 
   const SignalGuard signals(reinterpret_cast<const void*>(api_.nvrtcCompileProgram.attempt));
   const std::string option = "--gpu-architecture=" + architecture;
-  const std::array options = {kStandard, option.c_str()};
-  if (api_.nvrtcCompileProgram.attempt(program, options.size(), options.data()) !=
+  options.insert(options.end(), {kStandard, option.c_str()});
+  if (api_.nvrtcCompileProgram.attempt(program, static_cast<int>(options.size()), options.data()) !=
       nvrtc::Result::success) {
-    const std::string log = fetch(program, api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog);
-    throw DeviceError(
-        concat("NVRTC ", version_, " could not compile for ", architecture, ": ", log.c_str()));
+    std::string log = fetch(program, api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog);
+    std::erase(log, '\0');
+    return {"", log};
   }
-  return architecture.starts_with("sm_")
-             ? fetch(program, api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN)
-             : fetch(program, api_.nvrtcGetPTXSize, api_.nvrtcGetPTX);
+  return {architecture.starts_with("sm_")
+              ? fetch(program, api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN)
+              : fetch(program, api_.nvrtcGetPTXSize, api_.nvrtcGetPTX),
+          ""};
+}
+
+std::string Compiler::compile(const std::string& definitions, int capability) const {
+  Output output = run("#include \"entry.cuh\"\n" + definitions, capability, {});
+  if (!output.image.empty()) return std::move(output.image);
+  throw DeviceError(
+      concat("NVRTC ", version_, " could not compile for ", target(capability), ": ", output.log));
+}
+
+std::string Compiler::image(const KernelSource& source, const std::string& text,
+                            int capability) const {
+  const std::string inputs = concat(target(capability), " ", identity_, "\n", text);
+  if (std::optional<std::string> kept = cache_.read_for(inputs)) return *std::move(kept);
+  // The header's functions are plain C, with no `__device__`.
+  Output output =
+      run(text, capability, {"--device-as-default-execution-space", "--disable-warnings"});
+  if (output.image.empty()) refuse_source(source, "NVRTC " + version_, output.log);
+  cache_.write_for(inputs, output.image);
+  return std::move(output.image);
 }
 
 std::string Compiler::image(KernelId kernel, int capability) const {

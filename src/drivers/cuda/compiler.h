@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/builtin_op.h"
+#include "core/kernel.h"
 #include "drivers/common/disk_cache.h"
 #include "drivers/cuda/api/nvrtc.h"
 
@@ -36,9 +37,17 @@ class Compiler {
   std::string compile(const std::string& definitions, int capability) const;
   /// The same for one kernel, from the disk cache if it is there.
   std::string image(KernelId kernel, int capability) const;
+  /// The same for the `text` of a user's kernel. Throws ValueError for a fault in the `source`.
+  std::string image(const KernelSource& source, const std::string& text, int capability) const;
 
  private:
+  struct Output {
+    std::string image;  ///< Empty if it failed.
+    std::string log;
+  };
+
   std::string target(int capability) const;
+  Output run(const std::string& text, int capability, std::vector<const char*> options) const;
 
   nvrtc::Api api_;
   std::string version_;

@@ -41,6 +41,8 @@ class Current {
   ~Current();
 
   const cu::Api* operator->() const { return &api_; }
+  /// Leaves the context current.
+  void keep() { pushed_ = false; }
 
  protected:
   Call call_;

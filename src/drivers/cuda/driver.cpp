@@ -3,6 +3,7 @@
 #include "base/last_error.h"
 #include "base/text.h"
 #include "drivers/cuda/device_count.h"
+#include "drivers/cuda/program.h"
 #include "drivers/cuda/queue.h"
 
 namespace devhal::detail::cuda {
@@ -17,6 +18,9 @@ class CudaBackend final : public Backend {
     if (Blas::handles(kernel)) return gpu_->blas.warm(kernel.dtype);
     return gpu_->modules.find({kernel.op, kernel.dtype, kernel.input_dtype}) != nullptr;
   }
+  std::unique_ptr<Program> compile(const KernelSource& source) override {
+    return std::make_unique<CudaProgram>(gpu_->context, source);
+  }
   bool can_wait_for(const Backend& other) const override {
     return dynamic_cast<const CudaBackend*>(&other) != nullptr;
   }
@@ -25,9 +29,7 @@ class CudaBackend final : public Backend {
   MemorySource* pinned_memory() override { return &gpu_->pinned; }
 
   void share_memory_with(Backend& peer) override {
-    Gpu& other = *static_cast<CudaBackend&>(peer).gpu_;
-    other.memory.share_with(gpu_->context);
-    gpu_->memory.share_with(other.context);
+    gpu_->share_memory_with(*static_cast<CudaBackend&>(peer).gpu_);
   }
 
   std::pair<int, int> priority_range() override {
@@ -44,6 +46,7 @@ class CudaBackend final : public Backend {
   }
 
   bool drain() override {
+    const std::lock_guard no_capture(gpu_->draining);
     const CurrentBesideCapture cuda(gpu_->context);
     return cu::succeeds<cu::Result::stream_capture_unsupported>(cuda->cuCtxSynchronize);
   }

@@ -15,6 +15,11 @@ std::shared_ptr<Gpu> Gpu::open(int id) {
   return gpu;
 }
 
+void Gpu::share_memory_with(Gpu& peer) {
+  peer.memory.share_with(context);
+  memory.share_with(peer.context);
+}
+
 std::unique_ptr<Equipment> Gpu::take_equipment() {
   if (auto spare = equipment.take()) return *std::move(spare);
   return std::unique_ptr<Equipment>(new Equipment{

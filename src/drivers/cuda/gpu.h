@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <shared_mutex>
 
 #include "drivers/cuda/blas.h"
 #include "drivers/cuda/events.h"
@@ -24,6 +25,8 @@ struct Gpu {
 
   explicit Gpu(int id) : context(id) {}
   std::unique_ptr<Equipment> take_equipment();
+  /// Lets each of the two reach the other's memory.
+  void share_memory_with(Gpu& peer);
 
   Context context;
   DeviceMemory memory{context};
@@ -32,6 +35,8 @@ struct Gpu {
   Modules modules{context};
   Blas blas{context};
   Spares<std::unique_ptr<Equipment>> equipment;
+  /// A drain and a capture of ours would make each other fail.
+  std::shared_mutex draining;
 };
 
 }  // namespace devhal::detail::cuda

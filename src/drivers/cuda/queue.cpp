@@ -4,6 +4,8 @@
 #include <mutex>
 
 #include "base/text.h"
+#include "drivers/cuda/batch.h"
+#include "drivers/cuda/program.h"
 
 namespace devhal::detail::cuda {
 namespace {
@@ -18,11 +20,30 @@ class StreamQueue : public Queue {
 
   void launch(const BuiltinOp& kernel) override {
     if (Blas::handles(kernel)) {
-      return gpu_.blas.multiply(stream_, equipment_->blas_workspace, kernel);
+      return gpu_.blas.multiply(target_, equipment_->blas_workspace, kernel);
     }
     const Current cuda(gpu_.context);
-    equipment_->launcher.launch(stream_, kernel);
+    equipment_->launcher.launch(target_, kernel);
   }
+
+  void launch_kernel(const KernelLaunch& launch) override {
+    const Current cuda(gpu_.context);
+    CudaProgram::of(launch).launch(target_, launch);
+  }
+
+  bool launch_batch(std::unique_ptr<Batch>& batch, const std::function<void()>& give) override {
+    if (!batch) batch = std::make_unique<CudaBatch>(gpu_);
+    const cu::GraphExec graph =
+        static_cast<CudaBatch&>(*batch).graph_for(*equipment_, [&](cu::Stream capturing) {
+          target_ = capturing;
+          give();
+        });
+    target_ = stream_;
+    if (graph != nullptr) Current(gpu_.context)->cuGraphLaunch(graph, stream_);
+    return graph != nullptr;
+  }
+
+  void prepare_thread() override { Current(gpu_.context).keep(); }
 
   void copy(CopyEnd to, CopyEnd from, std::size_t bytes) override {
     const cu::Pointer target = to.address.flat();
@@ -38,7 +59,7 @@ class StreamQueue : public Queue {
     }
     const Current cuda(gpu_.context);
     if (from.kind != Kind::device || from.device_id == gpu_.context.id()) {
-      return cuda->cuMemcpyAsync(target, source, bytes, stream_);
+      return cuda->cuMemcpyAsync(target, source, bytes, target_);
     }
     copy_from_peer(target, *Gpu::open(from.device_id), source, bytes);
   }
@@ -74,8 +95,7 @@ class StreamQueue : public Queue {
  private:
   void copy_from_peer(cu::Pointer to, Gpu& peer, cu::Pointer from, std::size_t bytes) {
     try {
-      peer.memory.share_with(gpu_.context);
-      gpu_.memory.share_with(peer.context);  // CUDA chooses which of the two does the copy.
+      gpu_.share_memory_with(peer);  // CUDA chooses which of the two does the copy.
       cu::api().cuMemcpyPeerAsync(to, gpu_.context.handle(), from, peer.context.handle(), bytes,
                                   stream_);
     } catch (const FatalDeviceError& fault) {
@@ -84,6 +104,7 @@ class StreamQueue : public Queue {
     }
   }
 
+  cu::Stream target_ = stream_;  ///< Where work goes: another stream while a batch is captured.
   std::unique_ptr<Equipment> equipment_;
   std::uint64_t identity_ = 0;
 };
@@ -109,6 +130,20 @@ class BorrowedQueue final : public StreamQueue {
   void launch(const BuiltinOp& kernel) override {
     refuse_capture();
     StreamQueue::launch(kernel);
+  }
+
+  void launch_kernel(const KernelLaunch& launch) override {
+    refuse_capture();
+    StreamQueue::launch_kernel(launch);
+  }
+
+  bool launch_batch(std::unique_ptr<Batch>& batch, const std::function<void()>& give) override {
+    return !captured() && StreamQueue::launch_batch(batch, give);
+  }
+
+  void prepare_thread() override {
+    refuse_capture();
+    StreamQueue::prepare_thread();
   }
 
   void copy(CopyEnd to, CopyEnd from, std::size_t bytes) override {

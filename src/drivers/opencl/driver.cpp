@@ -12,6 +12,7 @@
 #include "drivers/opencl/compilation.h"
 #include "drivers/opencl/launcher.h"
 #include "drivers/opencl/queue.h"
+#include "drivers/opencl/user_program.h"
 
 namespace devhal::detail::opencl {
 namespace {
@@ -63,6 +64,9 @@ class OpenclBackend final : public Backend, Planner {
   bool computes_on_host() const override { return info_.is_cpu; }
   bool is_quick(const BuiltinOp& kernel) const override {
     return !blas::suits(kernel) && Launcher::is_ready(device_.programs, kernel);
+  }
+  std::unique_ptr<Program> compile(const KernelSource& source) override {
+    return std::make_unique<UserProgram>(device_.programs, source);
   }
   /// An event cannot be waited for in another context.
   bool can_wait_for(const Backend& other) const override {

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "devhal/error.h"
-#include "drivers/common/kernel_source.h"
+#include "drivers/common/kernel_text.h"
 
 namespace devhal::detail::opencl {
 
@@ -80,9 +80,20 @@ std::string Programs::source_of(ProgramId id) const {
 }
 
 cl::Owned<cl::Program> Programs::build(ProgramId id) const {
+  std::string log;
+  if (cl::Owned<cl::Program> program = try_build(source_of(id), log)) return program;
+  throw DeviceError(concat("the compiler of ", context_.device().properties.name, " gave ", log));
+}
+
+cl::Owned<cl::Program> Programs::build(const std::string& text, const KernelSource& source) const {
+  std::string log;
+  if (cl::Owned<cl::Program> program = try_build(text, log)) return program;
+  refuse_source(source, context_.device().properties.name, log);
+}
+
+cl::Owned<cl::Program> Programs::try_build(const std::string& text, std::string& log) const {
   const cl::Calls cl;
   const DeviceInfo& device = context_.device();
-  const std::string source = source_of(id);
   const std::string options =
       concat("-cl-std=CL1.2 -w",
              device.has_exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
@@ -90,11 +101,9 @@ cl::Owned<cl::Program> Programs::build(ProgramId id) const {
     return cl->clBuildProgram.attempt(program, 1, &device.handle, options.c_str(), nullptr,
                                       nullptr);
   };
-  const std::string key =
-      concat(name(id.op), "_", name(id.out), "_", name(id.in), "-",
-             fingerprint(concat(device.properties.name, device.versions, options, source)));
+  const std::string inputs = concat(device.properties.name, device.versions, options, "\n", text);
 
-  if (const std::optional<std::string> kept = cache_.read(key)) {
+  if (const std::optional<std::string> kept = cache_.read_for(inputs)) {
     const auto* start = reinterpret_cast<const unsigned char*>(kept->data());
     const cl::Size size = kept->size();
     cl::Result result{};
@@ -103,18 +112,18 @@ cl::Owned<cl::Program> Programs::build(ProgramId id) const {
     if (program && compile(program.get()) == cl::Result::success) return program;
   }
 
-  const char* text = source.c_str();
+  const char* start = text.c_str();
   cl::Owned<cl::Program> program(
-      cl->clCreateProgramWithSource(context_.handle(), 1, &text, nullptr));
+      cl->clCreateProgramWithSource(context_.handle(), 1, &start, nullptr));
   if (const cl::Result result = compile(program.get()); result != cl::Result::success) {
     if (cl::is_lack_of_memory(result)) cl::throw_failure("clBuildProgram", result);
-    throw DeviceError(concat("the compiler of ", device.properties.name, " gave ",
-                             cl::describe(result), ": ",
-                             cl::ask<std::string>(cl->clGetProgramBuildInfo, program.get(),
-                                                  device.handle, cl::kBuildLog)));
+    log = concat(cl::describe(result), ": ",
+                 cl::ask<std::string>(cl->clGetProgramBuildInfo, program.get(), device.handle,
+                                      cl::kBuildLog));
+    return nullptr;
   }
   const std::string binary = device.caches_programs ? "" : binary_of(program.get());
-  if (!binary.empty()) cache_.write(key, binary);
+  if (!binary.empty()) cache_.write_for(inputs, binary);
   return program;
 }
 

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "core/builtin_op.h"
+#include "core/kernel.h"
 #include "drivers/common/disk_cache.h"
 #include "drivers/opencl/context.h"
 
@@ -58,10 +59,14 @@ class Programs {
   const Geometry& geometry() const { return geometry_; }
   bool is_built(ProgramId id) const { return built_[id.index()].load() != nullptr; }
   cl::Owned<cl::Kernel> create_kernel(ProgramId id);
+  /// Builds the `text` of a user's kernel. Throws ValueError for a fault in the `source`.
+  cl::Owned<cl::Program> build(const std::string& text, const KernelSource& source) const;
 
  private:
   std::string source_of(ProgramId id) const;
   cl::Owned<cl::Program> build(ProgramId id) const;
+  /// Null, with the compiler's words in `log`, if the text is at fault.
+  cl::Owned<cl::Program> try_build(const std::string& text, std::string& log) const;
 
   const Context& context_;
   const Geometry geometry_;

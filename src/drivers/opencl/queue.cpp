@@ -10,6 +10,7 @@
 #include "drivers/opencl/compilation.h"
 #include "drivers/opencl/launcher.h"
 #include "drivers/opencl/sub_buffers.h"
+#include "drivers/opencl/user_program.h"
 
 namespace devhal::detail::opencl {
 namespace {
@@ -93,6 +94,10 @@ class CommandQueue final : public Queue {
       throw;
     }
     if (compilation) compilation->lasts_until(last_work_);
+  }
+
+  void launch_kernel(const KernelLaunch& launch) override {
+    note(UserProgram::of(launch).launch(device_.memory, queue_.get(), launch));
   }
 
   void copy(CopyEnd to, CopyEnd from, std::size_t bytes) override {

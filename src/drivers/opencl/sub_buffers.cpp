@@ -10,14 +10,22 @@ SubBuffers::SubBuffers(DeviceMemory& memory, BuiltinOp& kernel, Workspace& works
   const auto operand = [](Address& address, std::size_t bytes) {
     return Operand{&address, address.offset, address.offset + bytes};
   };
-  Operands operands{};
+  Operands operands;
   for (int i = 0; i < input_count(kernel.op); ++i) {
     if (i == kernel.immediate_input) continue;
-    operands[i] = operand(kernel.in[i], input_span(kernel, i) * itemsize(kernel.input_dtype));
+    operands.push_back(operand(kernel.in[i], input_span(kernel, i) * itemsize(kernel.input_dtype)));
   }
-  operands[2] = operand(kernel.out, output_span(kernel) * itemsize(kernel.dtype));
-  if (workspace.bytes != 0) operands[3] = operand(workspace.address, workspace.bytes);
-  create(memory, operands);
+  operands.push_back(operand(kernel.out, output_span(kernel) * itemsize(kernel.dtype)));
+  if (workspace.bytes != 0) operands.push_back(operand(workspace.address, workspace.bytes));
+  create(memory, std::move(operands));
+}
+
+SubBuffers::SubBuffers(DeviceMemory& memory, KernelLaunch& launch) {
+  Operands operands;
+  for (auto& [address, bytes] : launch.arguments) {
+    if (bytes != 0) operands.push_back({&address, address.offset, address.offset + bytes});
+  }
+  create(memory, std::move(operands));
 }
 
 SubBuffers::SubBuffers(DeviceMemory& memory, CopyEnd& to, CopyEnd& from, std::size_t bytes) {
@@ -37,6 +45,7 @@ void SubBuffers::create(DeviceMemory& memory, Operands operands) {
   std::ranges::sort(operands, {},
                     [&](const Operand& each) { return std::pair(handle(each), each.begin); });
 
+  owned_.reserve(operands.size());
   for (std::size_t first = 0, next = 1; first < operands.size(); first = next++) {
     auto [address, begin, end] = operands[first];
     if (address == nullptr) continue;
@@ -45,10 +54,10 @@ void SubBuffers::create(DeviceMemory& memory, Operands operands) {
          ++next) {
       end = std::max(end, operands[next].end);
     }
-    owned_[first] = memory.sub_buffer(buffer_of(*address), {begin, end - begin});
+    owned_.push_back(memory.sub_buffer(buffer_of(*address), {begin, end - begin}));
     for (std::size_t i = first; i < next; ++i) {
       Address& rewritten = *operands[i].address;
-      rewritten = address_of(owned_[first].get()) + (rewritten.offset - begin);
+      rewritten = address_of(owned_.back().get()) + (rewritten.offset - begin);
     }
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <array>
+#include <span>
+#include <vector>
 
 #include "core/driver.h"
 #include "drivers/opencl/memory.h"
@@ -17,6 +18,7 @@ class SubBuffers {
  public:
   /// Each of these rewrites the addresses that it is given, to name the same bytes in sub-buffers.
   SubBuffers(DeviceMemory& memory, BuiltinOp& kernel, Workspace& workspace);
+  SubBuffers(DeviceMemory& memory, KernelLaunch& launch);
   SubBuffers(DeviceMemory& memory, CopyEnd& to, CopyEnd& from, std::size_t bytes);
 
  private:
@@ -26,11 +28,11 @@ class SubBuffers {
     std::size_t begin = 0;
     std::size_t end = 0;
   };
-  using Operands = std::array<Operand, 4>;
+  using Operands = SmallVector<Operand, 8>;
 
   void create(DeviceMemory& memory, Operands operands);
 
-  std::array<DeviceMemory::SubBuffer, std::tuple_size_v<Operands>> owned_;
+  std::vector<DeviceMemory::SubBuffer> owned_;
 };
 
 }  // namespace devhal::detail::opencl

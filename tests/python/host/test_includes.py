@@ -15,9 +15,9 @@ LAYERS = [
     ["pool", "drivers"],
     ["stream"],
     ["runtime"],
-    ["sharing"],
+    ["graph", "sharing"],
     ["tensor"],
-    ["exchange"],
+    ["exchange", "kernel"],
     ["tools"],
     ["api"],
     ["python"],
@@ -26,6 +26,8 @@ HEIGHTS = {folder: height for height, layer in enumerate(LAYERS) for folder in l
 # The layer of each public header. Those that are not listed hold plain values, and count as base.
 PUBLIC = {
     "runtime": "buffer event stream detail/frontend",
+    "graph": "graph",
+    "kernel": "kernel",
     "tensor": "tensor ops sharing detail/sharing",
     "exchange": "dlpack detail/dlpack detail/exchange",
     "tools": "trace detail/replay",

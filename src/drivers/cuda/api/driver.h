@@ -67,6 +67,8 @@ using Stream = struct OpaqueStream*;
 using Event = struct OpaqueEvent*;
 using Module = struct OpaqueModule*;
 using Kernel = struct OpaqueKernel*;
+using Graph = struct OpaqueGraph*;
+using GraphExec = struct OpaqueGraphExec*;
 
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventDisableTiming = 2;
@@ -149,6 +151,12 @@ struct AccessDescription {
   X(cuMemcpyAsync, Pointer, Pointer, std::size_t, Stream)                                         \
   X(cuMemcpyPeerAsync, Pointer, Context, Pointer, Context, std::size_t, Stream)                   \
   X(cuMemsetD8Async, Pointer, unsigned char, std::size_t, Stream)                                 \
+  X(cuStreamBeginCapture_v2, Stream, CaptureMode)                                                 \
+  X(cuStreamEndCapture, Stream, Graph*)                                                           \
+  X(cuGraphInstantiateWithFlags, GraphExec*, Graph, unsigned long long)                           \
+  X(cuGraphLaunch, GraphExec, Stream)                                                             \
+  X(cuGraphExecDestroy, GraphExec)                                                                \
+  X(cuGraphDestroy, Graph)                                                                        \
   X(cuModuleLoadData, Module*, const void*)                                                       \
   X(cuModuleUnload, Module)                                                                       \
   X(cuModuleGetFunction, Kernel*, Module, const char*)                                            \

@@ -1,0 +1,145 @@
+#include "graph/recorder.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "graph/packing.h"
+#include "runtime/blocks.h"
+#include "runtime/selection.h"
+
+namespace devhal::detail {
+namespace {
+
+/// The caller's own reference keeps the block alive meanwhile.
+BlockRef another_reference(Allocation& block) {
+  block.references.fetch_add(1, std::memory_order_relaxed);
+  return BlockRef(&block);
+}
+
+/// Some uses of one step, each with its new address.
+using Moves = std::vector<std::pair<Use, Address>>;
+
+/// The blocks of a step were all live when it was captured, so an address lies in only one.
+Address after(const Moves& moves, Address address) {
+  for (const auto& [use, to] : moves) {
+    const Address from = use.address();
+    const std::size_t within = address.offset - from.offset;
+    if (address.handle == from.handle && within < use.bytes()) return to + within;
+  }
+  return address;
+}
+
+}  // namespace
+
+void Recorder::add(StreamState& stream, const char* name, WorkKind kind, Uses uses,
+                   std::unique_ptr<Step> step) {
+  if (captured_.device != nullptr && captured_.device != &stream.device()) {
+    throw DeviceError(concat(name, ": the graph that is being captured runs on ",
+                             captured_.device->device().str(), ", so it cannot hold work for ",
+                             stream.device().device().str(), "; capture a graph for each device"));
+  }
+  captured_.device = &stream.device();
+  captured_.steps.push_back({name, kind, std::move(step), {uses.begin(), uses.end()}});
+  for (std::size_t i = 0; i < uses.size(); ++i) {
+    const Use& use = uses[i];
+    if (const auto made = made_.find(use.block); made != made_.end()) {
+      made->second.places.emplace_back(captured_.steps.size() - 1, i);
+      set_poison({&use, 1}, never_replayed());
+    } else if (kind != WorkKind::graph && !outside_.contains(use.holder)) {  // It keeps its own.
+      outside_.emplace(use.holder, another_reference(*use.holder));
+    }
+  }
+}
+
+void Recorder::add_wait(Point point, const Moment& moment) {
+  if (point.settled() && !moment) return;
+  auto& waits = captured_.waits;
+  const auto known = std::ranges::find_if(
+      waits, [&](const auto& wait) { return wait.first.timeline == point.timeline; });
+  if (known == waits.end()) {
+    waits.emplace_back(point, moment);
+  } else if (known->first.seq <= point.seq) {
+    *known = {point, moment};
+  }
+}
+
+void Recorder::allocating(std::size_t bytes) {
+  // A look at every block for every tiny tensor would make a long capture quadratic.
+  constexpr std::size_t kBytesPerLook = 1024;
+  unswept_bytes_ += bytes;
+  if (unswept_bytes_ >= made_.size() * kBytesPerLook) release_dropped();
+}
+
+void Recorder::allocated(Allocation& block) {
+  block.address_taken.store(false, std::memory_order_relaxed);
+  made_.emplace(&block, Made{another_reference(block)});
+}
+
+void Recorder::release_dropped() {
+  constexpr std::size_t kAlignment = 256;
+  unswept_bytes_ = 0;
+  for (auto entry = made_.begin(); entry != made_.end();) {
+    Allocation& block = *entry->first;
+    Made& made = entry->second;
+    const bool movable = &device_of(block) == captured_.device && !block.address_taken;
+    if (block.references.load(std::memory_order_acquire) != 1 ||
+        (!movable && !made.places.empty())) {
+      ++entry;
+      continue;
+    }
+    if (!made.places.empty()) {
+      const std::size_t bytes = block.bytes + device_of(block).memory().traits().padding;
+      dropped_.push_back(
+          {(bytes + kAlignment - 1) / kAlignment * kAlignment, std::move(made.places)});
+      set_poison(std::array{make_use(&block, 0, block.bytes, Access::write)}, nullptr);
+    }
+    entry = made_.erase(entry);
+  }
+}
+
+Captured Recorder::finish() {
+  release_dropped();
+  if (captured_.steps.empty()) return {};
+  for (auto& [block, reference] : outside_) captured_.kept.push_back(std::move(reference));
+  for (auto& [block, made] : made_) {
+    if (made.places.empty()) continue;
+    captured_.uncomputed.push_back(make_use(block, 0, block->bytes, Access::write));
+    captured_.kept.push_back(std::move(made.block));
+  }
+  plan_temporaries();
+  return std::move(captured_);
+}
+
+void Recorder::plan_temporaries() {
+  // They were found in the order of a hash table, and the same program should get the same plan.
+  std::ranges::sort(dropped_, {}, [](const Dropped& each) { return each.places.front(); });
+  std::vector<Temporary> temporaries;
+  temporaries.reserve(dropped_.size());
+  for (const auto& [bytes, places] : dropped_) {
+    temporaries.push_back({bytes, places.front().first, places.back().first});
+  }
+  captured_.block_bytes = pack(temporaries);
+  DeviceState& device = *captured_.device;
+  captured_.block = allocate(device, std::max<std::size_t>(captured_.block_bytes, 1),
+                             selected_state(device), Readiness::in_order);
+
+  std::vector<Moves> moves(captured_.steps.size());
+  for (std::size_t i = 0; i < temporaries.size(); ++i) {
+    const Temporary& temporary = temporaries[i];
+    const auto part = [&](std::size_t begin, std::size_t bytes, Access access) {
+      return make_use(captured_.block.get(), temporary.offset + begin, bytes, access);
+    };
+    captured_.steps[temporary.first_step].fresh.push_back(part(0, temporary.bytes, Access::write));
+    for (const auto& [step, place] : dropped_[i].places) {
+      Use& use = captured_.steps[step].uses[place];
+      const Use moved = part(use.range.begin, use.bytes(), use.access);
+      moves[step].emplace_back(std::exchange(use, moved), moved.address());
+    }
+  }
+  for (std::size_t step = 0; step < moves.size(); ++step) {
+    captured_.steps[step].work->visit_addresses(
+        [&](Address& address) { address = after(moves[step], address); });
+  }
+}
+
+}  // namespace devhal::detail

@@ -1,0 +1,1 @@
+devhal_layer(kernel SOURCES kernel.cpp programs.cpp signature.cpp USES tensor)
