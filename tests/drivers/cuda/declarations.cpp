@@ -34,6 +34,8 @@ SAME_TYPE(cu::Stream, CUstream);
 SAME_TYPE(cu::Event, CUevent);
 SAME_TYPE(cu::Module, CUmodule);
 SAME_TYPE(cu::Kernel, CUfunction);
+SAME_TYPE(cu::Graph, CUgraph);
+SAME_TYPE(cu::GraphExec, CUgraphExec);
 SAME_TYPE(cu::Location, CUmemLocation);
 SAME_TYPE(cu::AllocationProperties, CUmemAllocationProp);
 SAME_TYPE(cu::AllocationFlags, decltype(CUmemAllocationProp::allocFlags));

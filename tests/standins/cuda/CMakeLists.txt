@@ -1,6 +1,6 @@
 devhal_standin(cuda
-  SOURCES context.cpp cublas.cpp grid.cpp kernels.cpp memory.cpp module.cpp nvml.cpp nvrtc.cpp
-          stream.cpp
+  SOURCES context.cpp cublas.cpp graph.cpp grid.cpp kernels.cpp memory.cpp module.cpp nvml.cpp
+          nvrtc.cpp stream.cpp
   FILES libcuda.so.1 libnvidia-ml.so.1 libnvrtc.so.13 libcublas.so.13)
 target_include_directories(cuda_standin PRIVATE
                            ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)

@@ -221,7 +221,8 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
     for (const auto& [handle, stream] : state().streams) {
       require(stream.context != &context, "leak: the context ends with streams");
     }
-    require(context.objects == 0, "leak: the context ends with events, modules or cuBLAS handles");
+    require(context.objects == 0,
+            "leak: the context ends with events, modules, graphs or cuBLAS handles");
   });
 }
 

@@ -7,6 +7,7 @@
 #pragma GCC visibility pop
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -93,26 +94,54 @@ void store(const Operand& matrix, cudaDataType type, int64_t index, T value) {
   }
 }
 
+/// The workspace of a handle, which only one stream may use at a time.
+struct Workspace {
+  std::uintptr_t address;
+  size_t bytes;
+
+  /// Null if the handle has none.
+  std::byte* resolve(const std::shared_ptr<Lease>& lease, Queue& queue) const {
+    if (address == 0) return nullptr;
+    auto& user = the<std::map<std::uintptr_t, std::pair<Queue*, std::weak_ptr<Lease>>>>()[address];
+    require(user.first == &queue || user.second.expired(), "two streams share a workspace");
+    user = {&queue, lease};
+    return lease->resolve(current().device, address, bytes);
+  }
+};
+
 template <class T>
-std::function<void()> product(Operand a, Operand b, Operand c, cudaDataType type, int64_t batches,
-                              const void* alpha, const void* beta) {
-  return [=, alpha = *static_cast<const T*>(alpha), beta = *static_cast<const T*>(beta)] {
-    const int64_t m = c.rows, k = a.columns;
-    std::vector<T> left(m * k), column(m);
-    for (int64_t batch = 0; batch < batches; ++batch) {
-      for (int64_t i = 0; i < m * k; ++i) left[i] = load<T>(a, type, a.index(batch, i % m, i / m));
-      for (int64_t j = 0; j < c.columns; ++j) {
-        std::ranges::fill(column, T{0});
-        for (int64_t p = 0; p < k; ++p) {
-          const T factor = load<T>(b, type, b.index(batch, p, j));
-          for (int64_t i = 0; i < m; ++i) column[i] += left[p * m + i] * factor;
-        }
-        for (int64_t i = 0; i < m; ++i) {
-          const int64_t at = c.index(batch, i, j);
-          store<T>(c, type, at, alpha * column[i] + (beta == 0 ? 0 : beta * load<T>(c, type, at)));
-        }
+void multiply(const Operand& a, const Operand& b, const Operand& c, cudaDataType type,
+              int64_t batches, T alpha, T beta) {
+  const int64_t m = c.rows, k = a.columns;
+  std::vector<T> left(m * k), column(m);
+  for (int64_t batch = 0; batch < batches; ++batch) {
+    for (int64_t i = 0; i < m * k; ++i) left[i] = load<T>(a, type, a.index(batch, i % m, i / m));
+    for (int64_t j = 0; j < c.columns; ++j) {
+      std::ranges::fill(column, T{0});
+      for (int64_t p = 0; p < k; ++p) {
+        const T factor = load<T>(b, type, b.index(batch, p, j));
+        for (int64_t i = 0; i < m; ++i) column[i] += left[p * m + i] * factor;
+      }
+      for (int64_t i = 0; i < m; ++i) {
+        const int64_t at = c.index(batch, i, j);
+        store<T>(c, type, at, alpha * column[i] + (beta == 0 ? 0 : beta * load<T>(c, type, at)));
       }
     }
+  }
+}
+
+template <class T>
+Work product(const std::array<Operand, 3>& operands, cudaDataType type, int64_t batches,
+             const void* alpha, const void* beta, Workspace workspace) {
+  return [=, alpha = *static_cast<const T*>(alpha),
+          beta = *static_cast<const T*>(beta)](Queue& queue) {
+    const auto lease = std::make_shared<Lease>();
+    std::array<Operand, 3> found = operands;
+    for (Operand& operand : found) operand.resolve(*lease, batches, element_bytes(type));
+    queue.push("gemm", [=, held = lease, scratch = workspace.resolve(lease, queue)] {
+      if (scratch != nullptr) std::memset(scratch, 0xa5, 4096);
+      multiply<T>(found[0], found[1], found[2], type, batches, alpha, beta);
+    });
   };
 }
 
@@ -161,7 +190,7 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
     cudaDataType Ctype, int64_t ldc, long long strideC, int64_t batchCount,
     cublasComputeType_t computeType, cublasGemmAlgo_t algo) {
   return call(__func__, [&] {
-    Queue& queue = queue_of(own(handle).stream);
+    own(handle);
     const size_t element = element_bytes(Ctype);
     require(m > 0 && n > 0 && k > 0 && batchCount > 0, "the product is empty");
     const bool tf32 = element == 4 && computeType == CUBLAS_COMPUTE_32F_FAST_TF32;
@@ -172,25 +201,14 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
             "the math mode lets cuBLAS lose precision");
     require(batchCount == 1 || strideC >= ldc * n, "the outputs of the batch overlap");
 
-    const auto lease = std::make_shared<Lease>();
     Operand a{A, transa != CUBLAS_OP_N, m, k, lda, strideA};
     Operand b{B, transb != CUBLAS_OP_N, k, n, ldb, strideB};
-    Operand c{C, false, m, n, ldc, strideC};
+    const Operand c{C, false, m, n, ldc, strideC};
     a.as_tf32 = b.as_tf32 = tf32;
-    for (Operand* operand : {&a, &b, &c}) operand->resolve(*lease, batchCount, element);
-
-    std::byte* workspace = nullptr;
-    if (handle->workspace != 0) {
-      workspace = lease->resolve(current().device, handle->workspace, handle->workspace_bytes);
-      auto& user = the<
-          std::map<std::uintptr_t, std::pair<Queue*, std::weak_ptr<Lease>>>>()[handle->workspace];
-      require(user.first == &queue || user.second.expired(), "two streams share a workspace");
-      user = {&queue, lease};
-    }
-    const auto multiply = element == 8 ? product<double> : product<float>;
-    queue.push("gemm", [lease, workspace, run = multiply(a, b, c, Ctype, batchCount, alpha, beta)] {
-      if (workspace != nullptr) std::memset(workspace, 0xa5, 4096);
-      run();
-    });
+    const auto work = element == 8 ? product<double> : product<float>;
+    submit(handle->stream,
+           work({a, b, c}, Ctype, batchCount, alpha, beta,
+                {handle->workspace, handle->workspace_bytes}),
+           CUBLAS_STATUS_EXECUTION_FAILED);
   });
 }

@@ -208,7 +208,9 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
             "an end of the copy is pageable or unmapped, so the copy is not asynchronous");
     require(owner_of(to) != kPinned || owner_of(from) != kPinned,
             "both ends of the copy are on the host, so the copy is not asynchronous");
-    queue_copy(queue_of(stream), current().device, to, current().device, from, bytes);
+    submit(stream, [=, device = current().device](Queue& queue) {
+      queue_copy(queue, device, to, device, from, bytes);
+    });
   });
 }
 
@@ -229,8 +231,10 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr fro
 
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t bytes, CUstream stream) {
   return call(__func__, Needs::context, [&] {
-    const auto lease = std::make_shared<Lease>();
-    std::byte* target = lease->resolve(current().device, address, bytes);
-    queue_of(stream).push("copy", [=, held = lease] { std::memset(target, value, bytes); });
+    submit(stream, [=, device = current().device](Queue& queue) {
+      const auto lease = std::make_shared<Lease>();
+      std::byte* target = lease->resolve(device, address, bytes);
+      queue.push("copy", [=, held = lease] { std::memset(target, value, bytes); });
+    });
   });
 }

@@ -103,10 +103,12 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     require(grid_z == 1 && block_y == 1 && block_z == 1 && shared_bytes == 0 && extra == nullptr,
             "the stand-in does not know this kind of launch");
     const auto* first = static_cast<const std::byte*>(parameters[0]);
-    queue_of(stream).push(
-        "kernel", [=, arguments = std::vector(first, first + kernel.argument_bytes),
-                   device = current().device, lease = std::make_shared<Lease>()] {
-          run_grid(kernel, {grid_x, grid_y}, {block_x}, arguments.data(), device, *lease);
+    submit(
+        stream, [=, arguments = std::vector(first, first + kernel.argument_bytes)](Queue& queue) {
+          functions()[function].module->require_current();
+          queue.push("kernel", [=, device = current().device, lease = std::make_shared<Lease>()] {
+            run_grid(kernel, {grid_x, grid_y}, {block_x}, arguments.data(), device, *lease);
+          });
         });
   });
 }

@@ -12,7 +12,7 @@
 //
 // Kinds of queued work: "kernel", "gemm", "copy", "host function". Kinds of live object:
 // "context", "stream", "event", "module", "cublas", "program", "nvml", "reservation", "mapping",
-// "physical", "pinned".
+// "physical", "pinned", "graph", "executable graph".
 
 // With this, each symbol of the library is declared under its own name.
 #define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier)
@@ -36,7 +36,7 @@ struct CUctx_st {
   int device = 0;
   int capability = 0;
   int references = 0;
-  int objects = 0;  ///< Events, modules and cuBLAS handles.
+  int objects = 0;  ///< Events, modules, graphs and cuBLAS handles.
   std::optional<standin::Counted> active;
   standin::Health health{.misuse_status = CUDA_ERROR_ILLEGAL_ADDRESS};
   std::shared_ptr<standin::Queue> legacy_stream;
@@ -47,20 +47,30 @@ struct CUctx_st {
 
 namespace standin::cuda {
 
+/// Adds a kernel, a copy or a product to a queue. It holds copies of its arguments, and finds their
+/// memory each time that it is called, which a graph does at every launch.
+using Work = std::function<void(Queue&)>;
+
+/// A capture in the relaxed mode makes a graph. One in the global mode plays another library's: it
+/// restricts every thread, it is misuse to add work to it, and its graph is null.
+struct Capture {
+  bool global = false;
+  bool ruined = false;
+  std::vector<Work> work = {};
+};
+
 struct Stream {
   CUctx_st* context;
   Queue* queue;
   int priority = 0;
   unsigned long long id = 1;  ///< Unlike the handle, never given to another stream.
-  bool capturing = false;
-  bool capture_is_ruined = false;
+  std::optional<Capture> capture = {};
 };
 
 struct State {
   std::optional<int> initialized_at_depth;
   std::vector<std::unique_ptr<CUctx_st>> contexts;  ///< By ordinal.
   std::map<CUstream, Stream> streams;
-  int captures = 0;
   unsigned long long last_stream_id = 1;
   CUstream last_destroyed = nullptr;
 };
@@ -80,6 +90,9 @@ CUctx_st& context_of(CUdevice device);
 Stream& stream_of(CUstream handle);
 /// The same, for queueing work, which must not end up in a graph. Blocks while the queue is full.
 Queue& queue_of(CUstream handle);
+/// Queues work on a stream, or adds it to the stream's capture.
+void submit(CUstream handle, Work work,
+            int status_if_ruined = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 /// For calls that CUDA forbids on every thread while a graph is captured in the global mode.
 void require_safe_under_capture();
 /// For calls that may wait for the whole device. They wait for its host functions, with which the

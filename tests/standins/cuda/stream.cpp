@@ -1,4 +1,4 @@
-// Streams, events and graph capture.
+// Streams and events.
 
 #include <algorithm>
 #include <utility>
@@ -18,8 +18,6 @@ struct CUevent_st : Owned {
 namespace standin::cuda {
 namespace {
 
-thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-
 Handles<CUevent_st>& events() { return the<Handles<CUevent_st>>(); }
 
 std::shared_ptr<Queue> open_queue() {
@@ -32,7 +30,7 @@ std::shared_ptr<Queue> open_queue() {
 
 Queue& uncaptured_queue(CUstream handle) {
   const Stream& stream = stream_of(handle);
-  require(!stream.capturing, "the work would be captured into a graph, and not run",
+  require(!stream.capture, "the work would be captured into a graph, and not run",
           CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   return *stream.queue;
 }
@@ -69,12 +67,6 @@ Queue& queue_of(CUstream handle) {
   const auto most = static_cast<std::size_t>(setting("QUEUE_DEPTH", 1024));
   block_until([&] { return queue->depth() < most; });
   return uncaptured_queue(handle);
-}
-
-void require_safe_under_capture() {
-  require(state().captures == 0 || capture_mode != CU_STREAM_CAPTURE_MODE_GLOBAL,
-          "this call ruins a graph capture that is under way",
-          CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
 }
 
 void stall() {
@@ -140,8 +132,7 @@ CUresult cuCtxSynchronize() {
   return call(__func__, Needs::context, [&] {
     bool captured = false;
     for (auto& [handle, stream] : state().streams) {
-      if (stream.context == &current() && stream.capturing)
-        captured = stream.capture_is_ruined = true;
+      if (stream.context == &current() && stream.capture) captured = stream.capture->ruined = true;
     }
     refuse_unless(!captured, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     std::vector<Fence> ends;
@@ -205,34 +196,4 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
     }
     *milliseconds = std::chrono::duration<float, std::milli>(**end->fence - **start->fence).count();
   });
-}
-
-CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
-  return call(__func__, Needs::context, [&] {
-    require(mode == CU_STREAM_CAPTURE_MODE_GLOBAL && state().streams.contains(stream),
-            "the stand-in captures only created streams, in the global mode");
-    require(!std::exchange(stream_of(stream).capturing, true), "the stream is already capturing");
-    ++state().captures;
-  });
-}
-
-CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
-  return call(__func__, Needs::context, [&] {
-    require(std::exchange(stream_of(stream).capturing, false), "the stream is not capturing");
-    --state().captures;
-    *graph = nullptr;
-    refuse_unless(!std::exchange(stream_of(stream).capture_is_ruined, false),
-                  CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-  });
-}
-
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
-  return call(__func__, Needs::context, [&] {
-    *status = stream_of(stream).capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
-                                          : CU_STREAM_CAPTURE_STATUS_NONE;
-  });
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  return call(__func__, Needs::initialization, [&] { std::swap(*mode, capture_mode); });
 }
