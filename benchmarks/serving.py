@@ -9,7 +9,6 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -17,8 +16,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from library_settings import THREAD_VARIABLES, default_environment
-
-from kernels import compile_kernels
 
 PEERS = {"numpy": "NumPy", "torch": "PyTorch", "onednn": "PyTorch, frozen for oneDNN"}
 ARRANGEMENTS = {
@@ -39,12 +36,12 @@ class Program:
     sample: list[float] = field(default_factory=list)
     peak: int = 0
 
-    def start(self, batches: int, kernels: Path) -> subprocess.Popen[str]:
+    def start(self, batches: int) -> subprocess.Popen[str]:
         environment = default_environment()
         if self.arrangement in ("threads", "processes"):
             environment |= dict.fromkeys(THREAD_VARIABLES, "1")
         worker = Path(__file__).with_name("serving_worker.py")
-        command = [self.python, worker, self.library, self.arrangement, str(batches), kernels]
+        command = [self.python, worker, self.library, self.arrangement, str(batches)]
         pipe = subprocess.PIPE
         return subprocess.Popen(
             list(map(str, command)), env=environment, stdin=pipe, stdout=pipe, text=True
@@ -85,10 +82,10 @@ def memory_of(pids: set[int]) -> int:
     return total + sum(files.values())
 
 
-def measure_memory(program: Program, batches: int, kernels: Path) -> None:
+def measure_memory(program: Program, batches: int) -> None:
     """From the start to the end of the traffic. It runs alone, so that it shares no library."""
     earlier = descendants(os.getpid())
-    with program.start(batches, kernels) as process, ThreadPoolExecutor(1) as thread:
+    with program.start(batches) as process, ThreadPoolExecutor(1) as thread:
         served = thread.submit(program.serve, process)
         while not served.done():
             program.peak = max(program.peak, memory_of(descendants(os.getpid()) - earlier))
@@ -96,10 +93,10 @@ def measure_memory(program: Program, batches: int, kernels: Path) -> None:
         served.result()
 
 
-def measure_speed(programs: list[Program], batches: int, kernels: Path, rounds: int) -> None:
+def measure_speed(programs: list[Program], batches: int, rounds: int) -> None:
     """In turns, after one round for warming up."""
     with ExitStack() as stack:
-        processes = [stack.enter_context(p.start(batches, kernels)) for p in programs]
+        processes = [stack.enter_context(p.start(batches)) for p in programs]
         for turn in range(rounds + 1):
             for program, process in zip(programs, processes, strict=True):
                 rate = program.serve(process)
@@ -155,13 +152,13 @@ def main() -> None:
     ]
 
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # So that keepers are counted.
-    with tempfile.TemporaryDirectory() as folder:
-        kernels = compile_kernels(Path(folder))
-        if arguments.measure != "speed":
-            for program in (ours, *peers):
-                measure_memory(program, arguments.batches, kernels)
-        if arguments.measure != "memory":
-            measure_speed([ours, *peers], arguments.batches, kernels, arguments.rounds)
+    if arguments.measure != "speed":
+        with ours.start(1) as process:  # It fills the cache, so that no compiler's memory counts.
+            process.communicate()
+        for program in (ours, *peers):
+            measure_memory(program, arguments.batches)
+    if arguments.measure != "memory":
+        measure_speed([ours, *peers], arguments.batches, arguments.rounds)
     report(ours, peers)
 
 

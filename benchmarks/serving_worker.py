@@ -15,7 +15,6 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -106,12 +105,13 @@ def start_peer(library: str, arrangement: str, loaders: Executor, stack: ExitSta
     return lambda jobs: map_ahead(workers, encode, map_ahead(loaders, load, jobs, 6), 3 * cores)
 
 
-def start_devhal(kernels: Path, loaders: Executor) -> Serve:
+def start_devhal(loaders: Executor) -> Serve:
+    import devhal
     from encoder import Encoder
-    from kernels import load_kernels
     from server import Server
 
-    return Server(Encoder(CONFIG, random_weight, load_kernels(kernels)), loaders).serve
+    devhal.set_device("cpu")
+    return Server(Encoder(CONFIG, random_weight), loaders).serve
 
 
 def answer(serve: Serve, jobs: list[Job]) -> None:
@@ -126,10 +126,10 @@ def answer(serve: Serve, jobs: list[Job]) -> None:
 
 
 def main() -> None:
-    library, arrangement, batches, kernels = sys.argv[1:]
+    library, arrangement, batches = sys.argv[1:]
     with fork_workers(2) as loaders, ExitStack() as stack:
         if library == "devhal":
-            serve = start_devhal(Path(kernels), loaders)
+            serve = start_devhal(loaders)
         else:
             serve = start_peer(library, arrangement, loaders, stack)
         answer(serve, random_jobs(CONFIG, int(batches)))

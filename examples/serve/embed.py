@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-import tempfile
 import time
 from concurrent.futures import BrokenExecutor
 from pathlib import Path
@@ -14,7 +13,6 @@ import numpy as np
 
 import devhal
 from encoder import Encoder
-from kernels import compile_kernels, load_kernels
 from model import Array, Config, Reader, random_weight
 from reference import NumpyEncoder
 from server import Server
@@ -31,6 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("checkpoint", nargs="?", type=Path, help="a folder or file; random weights by default")
+    add("--device", default="cpu", help="such as gpu:0 or opencl (default cpu)")
     add("--text", type=Path, help="a file with a request on each line; random tokens by default")
     add("--batches", type=positive, default=16, help="how many, of random tokens (default 16)")
     add("--loaders", type=positive, default=2, help="how many processes (default 2)")
@@ -62,13 +61,14 @@ def prepare(arguments: argparse.Namespace) -> tuple[Config, Reader, list[Job]]:
 
 
 def serve(config: Config, read: Reader, jobs: list[Job], loaders: int) -> Array:
-    with fork_workers(loaders) as workers, tempfile.TemporaryDirectory() as folder:
-        server = Server(Encoder(config, read, load_kernels(compile_kernels(Path(folder)))), workers)
+    with fork_workers(loaders) as workers:
+        server = Server(Encoder(config, read), workers)
         start = time.perf_counter()
         embeddings = np.concatenate(list(server.serve(jobs)))
         seconds = time.perf_counter() - start
 
-    print(f"{len(embeddings)} requests of {server.tokens} tokens in {len(jobs)} batches")
+    served = f"{len(embeddings)} requests of {server.tokens} tokens in {len(jobs)} batches"
+    print(f"{served} on {server.copier.device}")
     print(f"{seconds * 1000:.1f} ms, {server.tokens / seconds:.0f} tokens a second")
     print(f"the pool's peak was {devhal.max_memory_reserved() / 2**20:.0f} MiB")
     print(f"{'where':<10} {'stage':<13} {'ms':>9}")
@@ -87,8 +87,8 @@ def check(config: Config, read: Reader, jobs: list[Job], embeddings: Array) -> N
 
 def main() -> None:
     arguments = parse_arguments()
-    devhal.set_device("CPU")  # Launched kernels reach host memory only.
     try:
+        devhal.set_device(arguments.device)
         config, read, jobs = prepare(arguments)
         embeddings = serve(config, read, jobs, arguments.loaders)
         if arguments.output:

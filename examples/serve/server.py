@@ -6,6 +6,7 @@ piece of work uses. The events are for timing, and for knowing which stream has 
 
 from __future__ import annotations
 
+import functools
 import itertools
 import time
 from collections import Counter, defaultdict, deque
@@ -16,16 +17,17 @@ from dataclasses import dataclass
 import devhal
 from devhal import Event, Stream, Tensor
 from encoder import Encoder
-from model import Array
-from traffic import Job, map_ahead
+from model import Array, Config
+from traffic import Job, check_batch, map_ahead
 
 IN_FLIGHT = 6  # Batches. With several each, neither stream runs dry while the oldest is awaited.
 
 
-def load(job: Job) -> tuple[Tensor, Tensor, float]:
+def load(config: Config, job: Job) -> tuple[Tensor, Tensor, float]:
     """Runs in a loader. Only handles to the tensors go through its pipe."""
     start = time.perf_counter()
-    ids, starts = (Tensor(array, device=devhal.cpu_shared()) for array in job())
+    batch = check_batch(config, job())
+    ids, starts = (Tensor(array, device=devhal.cpu_shared()) for array in batch)
     return ids, starts, (time.perf_counter() - start) * 1000
 
 
@@ -58,6 +60,7 @@ class Flight:
 
 class Server:
     def __init__(self, encoder: Encoder, loaders: Executor) -> None:
+        encoder.warm_up()
         self.encoder, self.loaders = encoder, loaders
         self.copier = Stream(priority=-1, name="copy")
         self.computers = [Stream(name=f"compute {number}") for number in range(2)]
@@ -67,7 +70,8 @@ class Server:
     def serve(self, jobs: Iterable[Job]) -> Iterator[Array]:
         """The embeddings of each job's batch, in order."""
         flights: deque[Flight] = deque()
-        for ids, starts, milliseconds in map_ahead(self.loaders, load, jobs, IN_FLIGHT):
+        load_job = functools.partial(load, self.encoder.config)
+        for ids, starts, milliseconds in map_ahead(self.loaders, load_job, jobs, IN_FLIGHT):
             self.milliseconds["loaders", "load"] += milliseconds
             flights.append(self.submit(ids, starts, self.least_busy(flights)))
             while flights and (len(flights) == IN_FLIGHT or flights[0].computing.end.query()):

@@ -41,6 +41,19 @@ def pack(requests: Sequence[Any]) -> Batch:
     return Batch(np.concatenate(requests).astype(np.int32), starts)
 
 
+def check_batch(config: Config, batch: Batch) -> Batch:
+    """A kernel cannot raise, so this refuses on the host what the encoder has no row for."""
+    ids, starts = batch
+    lengths, positions = np.diff(starts), config.max_position_embeddings
+    if len(starts) < 2 or starts[0] != 0 or starts[-1] != len(ids) or lengths.min() < 0:
+        raise ValueError(f"a batch's starts must rise from 0 to {len(ids)}, its number of tokens")
+    if (longest := lengths.max()) > positions:
+        raise ValueError(f"a request has {longest} tokens, but the model takes at most {positions}")
+    if len(unknown := ids[(ids < 0) | (ids >= config.vocab_size)]):
+        raise ValueError(f"the model has no token {unknown[0]}, only 0 to {config.vocab_size - 1}")
+    return batch
+
+
 def random_batch(config: Config, seed: int) -> Batch:
     """From 8 to 32 requests. Half have under 40 tokens, and a few have hundreds."""
     random = np.random.default_rng(seed)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import ROOT, finish
+from support import ROOT, finish, run_python
 
 REASON = "needs requirements/examples.txt"
 ml_dtypes = pytest.importorskip("ml_dtypes", reason=REASON)
@@ -109,25 +109,25 @@ def folder(tmp_path):
     return tmp_path
 
 
-@pytest.fixture(scope="module")
-def prebuilt(tmp_path_factory):
-    """An environment whose compiler copies the kernels, which are built only once."""
-    place = tmp_path_factory.mktemp("kernels")
-    build = "import kernels, pathlib, sys; kernels.compile_kernels(pathlib.Path(sys.argv[1]))"
-    subprocess.run([sys.executable, "-c", build, place], cwd=EXAMPLE, check=True)
-    (place / "cxx").write_text(f'while [ "$1" != -o ]; do shift; done; cp {place}/kernels.so "$2"')
-    return {"CXX": f"sh {place}/cxx"}
+def start(*arguments, runner=()):
+    command, pipe = [sys.executable, *runner, EXAMPLE / "embed.py", *arguments], subprocess.PIPE
+    return subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True)
 
 
-def start(variables, *arguments):
-    command, pipe = [sys.executable, EXAMPLE / "embed.py", *arguments], subprocess.PIPE
-    return subprocess.Popen(
-        command, env=os.environ | variables, stdout=pipe, stderr=pipe, text=True
-    )
+def run_checked(code):
+    """Runs code beside the example's modules, with every index of a portable body checked."""
+    imports = f"""
+import devhal, numpy as np, pytest
+from encoder import Encoder
+from model import Config, random_weight
+from traffic import Batch, fork_workers, pack
+config = Config({WORDS}, {WIDTH}, {LAYERS}, {HEADS}, {INNER}, 150)
+"""
+    run_python(code, imports=imports, PYTHONPATH=str(EXAMPLE), DEVHAL_HAZARDS="check")
 
 
-def test_random_weights_match_numpy_and_every_stage_is_timed(prebuilt):
-    result = finish(start(prebuilt, "--batches", "2"))
+def test_random_weights_match_numpy_and_every_stage_is_timed():
+    result = finish(start("--batches", "2"))
     assert (result.returncode, result.stderr) == (0, "")
     assert "matches NumPy" in result.stdout
     times = {
@@ -142,7 +142,7 @@ def test_random_weights_match_numpy_and_every_stage_is_timed(prebuilt):
 
 
 @pytest.mark.parametrize("form", ["file", "old-names-in-float16", "shards-in-bfloat16"])
-def test_a_checkpoint_embeds_text_as_bert_is_defined(form, folder, prebuilt):
+def test_a_checkpoint_embeds_text_as_bert_is_defined(form, folder):
     weights, path = make_weights(), folder / "model.safetensors"
     if form == "old-names-in-float16":
         weights = {name: weight.astype(np.float16) for name, weight in weights.items()}
@@ -162,11 +162,69 @@ def test_a_checkpoint_embeds_text_as_bert_is_defined(form, folder, prebuilt):
     (folder / "text").write_text("".join(f"w{' w'.join(map(str, ids))}\n" for ids in requests))
     named = path if form == "file" else folder
     options = ["--text", folder / "text", "--output", folder / "out"]
-    result = finish(start(prebuilt, named, *options))
+    result = finish(start(named, *options))
     assert (result.returncode, result.stderr) == (0, "")
     assert "matches NumPy" in result.stdout
     expected = [by_definition(weights, ids[:POSITIONS]) for ids in requests]
     np.testing.assert_allclose(np.load(folder / "out"), expected, atol=2e-5)
+
+
+def test_the_checker_finds_no_race_and_no_stray_index(folder):
+    result = finish(start(folder, "--batches", "8", runner=["-m", "devhal", "run", "--check"]))
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "matches NumPy" in result.stdout
+
+
+def test_both_bodies_of_attention_match_numpy_from_no_tokens_to_several_blocks_of_keys():
+    run_checked("""
+        import kernels
+        from reference import NumpyEncoder
+
+        encoders = [Encoder(config, random_weight)]
+        kernels.Kernel = lambda *parts, cpu, header: devhal.Kernel(*parts, header=header)
+        encoders.append(Encoder(config, random_weight))
+        for lengths in ([0], [1, 0, 7, 63, 64, 65, 150]):
+            batch = pack([np.arange(length) * 7 % config.vocab_size for length in lengths])
+            expected = NumpyEncoder(config, random_weight)(batch) if sum(lengths) else 0
+            for encoder in encoders:
+                found = encoder(*map(devhal.Tensor, batch), lambda stage: None).asnumpy()
+                np.testing.assert_allclose(found, expected, atol=2e-6)
+    """)
+
+
+def test_the_server_refuses_a_batch_that_the_model_has_no_rows_for():
+    run_checked("""
+        from functools import partial
+        from server import Server
+
+        three = np.zeros(3, np.int32)
+        faults = [
+            ("no token 30, only 0 to 29", pack([[1], [2, 30]])),
+            ("no token -1", pack([[-1]])),
+            ("has 151 tokens, but the model takes at most 150", pack([[1], [1] * 151])),
+        ]
+        for starts in ([], [0, 4], [-1, 3], [0, 9, 3]):
+            faults.append(("must rise from 0 to 3", Batch(three, np.array(starts, np.int32))))
+        with fork_workers(1) as loaders:
+            server = Server(Encoder(config, random_weight), loaders)
+            for words, batch in faults:
+                with pytest.raises(ValueError, match=words):
+                    list(server.serve([partial(Batch, *batch)]))
+    """)
+
+
+def test_a_bad_request_that_reaches_the_encoder_gives_nan_and_spares_the_others():
+    run_checked("""
+        batch = pack([[1, 30], [-1], [1, 29], [1] * 151])
+        found = Encoder(config, random_weight)(*map(devhal.Tensor, batch), lambda stage: None)
+        assert np.isnan(found.asnumpy()).mean(1).tolist() == [1, 1, 0, 1]
+    """)
+
+
+def test_an_unknown_device_gets_one_line():
+    result = finish(start("--device", "abacus"))
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "'abacus' is not a device" in result.stderr
 
 
 def truncate(folder):
@@ -193,27 +251,27 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("words", FAULTS)
-def test_bad_input_gets_one_line_that_names_the_cause(words, folder, prebuilt):
+def test_bad_input_gets_one_line_that_names_the_cause(words, folder):
     FAULTS[words](folder)
-    result = finish(start(prebuilt, folder, "--text", folder / "text"))
+    result = finish(start(folder, "--text", folder / "text"))
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert words in result.stderr
 
 
 @pytest.mark.parametrize("name", ["text", "model.safetensors"])
-def test_the_output_replaces_no_input(name, folder, prebuilt):
+def test_the_output_replaces_no_input(name, folder):
     before = (folder / name).read_bytes()
-    result = finish(start(prebuilt, folder, "--text", folder / "text", "--output", folder / name))
+    result = finish(start(folder, "--text", folder / "text", "--output", folder / name))
     assert (result.returncode, (folder / name).read_bytes()) == (2, before)
     assert "is not a .npy file" in result.stderr
 
 
 @pytest.mark.parametrize("victim", ["loader", "server"])
-def test_neither_side_outlives_the_other(victim, folder, prebuilt):
+def test_neither_side_outlives_the_other(victim, folder):
     # A loader that opens this pipe as its tokenizer is held, in the middle of a job.
     (gate := folder / "tokenizer.json").unlink()
     os.mkfifo(gate)
-    server = start(prebuilt, folder, "--text", folder / "text", "--loaders", "1")
+    server = start(folder, "--text", folder / "text", "--loaders", "1")
     with open(gate, "w"):
         (loader,) = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
         os.kill(int(loader) if victim == "loader" else server.pid, signal.SIGKILL)
