@@ -7,15 +7,12 @@
 #include <string_view>
 
 #include "standins/common/memory.h"
+#include "standins/cuda/user_kernel.h"
 
 // Runs the driver's own kernel source on the host, one CUDA thread after another. A kernel with
 // barriers is a coroutine, which each thread leaves at every barrier.
 
 namespace standin::cuda {
-
-struct Dim {
-  unsigned x = 1, y = 1, z = 1;
-};
 
 struct HostKernel {
   void (*thread)(const void* arguments);

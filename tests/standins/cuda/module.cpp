@@ -1,5 +1,6 @@
-// Modules and launches. A module's code is never run: a kernel is found by its name in the image,
-// which may come from the stand-in NVRTC or from the real one.
+// Modules and launches. A built-in kernel is found by its name in the image, which may come from
+// the stand-in NVRTC or from the real one. A user's kernel runs only from the stand-in NVRTC's
+// image.
 
 #include <elf.h>
 
@@ -9,19 +10,22 @@
 
 #include "standins/cuda/grid.h"
 #include "standins/cuda/state.h"
+#include "standins/cuda/user_code.h"
+#include "standins/cuda/user_grid.h"
 
 using namespace standin;
 using namespace standin::cuda;
 
 struct CUfunc_st {
   CUmodule module;
-  const HostKernel* kernel;
+  const HostKernel* built_in;  ///< Null for the user's kernel of the module.
 };
 
 struct CUmod_st : Owned {
   explicit CUmod_st(std::string image) : Owned("module"), image(std::move(image)) {}
 
   std::string image;
+  const UserKernel* user_kernel = nullptr;
   std::vector<CUfunction> functions;
 };
 
@@ -60,6 +64,36 @@ std::string checked_image(const char* image) {
   return image;
 }
 
+Work launch_of(const HostKernel& kernel, Dim grid, Dim block, void** parameters) {
+  require(block.x <= kernel.most_threads, "the block is too large for the kernel");
+  require(grid.z == 1 && block.y == 1 && block.z == 1, "the kernel does not use these axes");
+  const auto* first = static_cast<const std::byte*>(parameters[0]);
+  return [=, arguments = std::vector(first, first + kernel.argument_bytes)](Queue& queue) {
+    queue.push("kernel", [=, device = current().device, lease = std::make_shared<Lease>()] {
+      run_grid(kernel, grid, block, arguments.data(), device, *lease);
+    });
+  };
+}
+
+Work launch_of(const UserKernel& kernel, Dim grid, Dim block, void** parameters) {
+  UserArguments arguments(kernel.parameter_count);
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    std::memcpy(&arguments[i], parameters[i], kernel.parameters[i].bytes);
+  }
+  return [=](Queue& queue) {
+    const auto lease = std::make_shared<Lease>();
+    queue.push("kernel",
+               [=, held = lease, found = for_host(kernel, arguments, current().device, *lease)] {
+                 run_grid(kernel, grid, block, found);
+               });
+  };
+}
+
+bool within(Dim size, Dim most) {
+  return size.x >= 1 && size.x <= most.x && size.y >= 1 && size.y <= most.y && size.z >= 1 &&
+         size.z <= most.z;
+}
+
 }  // namespace
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -67,8 +101,13 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     require_safe_under_capture();
     stall();
     refuse_unless(has_spare_memory(), CUDA_ERROR_OUT_OF_MEMORY);
-    *module =
-        modules().add(std::make_unique<CUmod_st>(checked_image(static_cast<const char*>(image))));
+    auto loaded = std::make_unique<CUmod_st>(checked_image(static_cast<const char*>(image)));
+    const std::size_t line_end = loaded->image.find('\n');
+    if (!loaded->image.starts_with(ELFMAG) && line_end != std::string::npos) {
+      loaded->user_kernel = load_user_code(loaded->image.substr(line_end + 1));
+      refuse_unless(loaded->user_kernel != nullptr, CUDA_ERROR_INVALID_IMAGE);
+    }
+    *module = modules().add(std::move(loaded));
   });
 }
 
@@ -84,7 +123,8 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   return call(__func__, Needs::context, [&] {
     modules()[module].require_current();
     const HostKernel* kernel = find_kernel(name);
-    refuse_unless(kernel != nullptr && module->image.find(name) != std::string::npos,
+    refuse_unless((kernel != nullptr || module->user_kernel != nullptr) &&
+                      module->image.find(name) != std::string::npos,
                   CUDA_ERROR_NOT_FOUND);
     *function = functions().add(std::make_unique<CUfunc_st>(CUfunc_st{module, kernel}));
     module->functions.push_back(*function);
@@ -96,19 +136,18 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         CUstream stream, void** parameters, void** extra) {
   return call(__func__, Needs::context, [&] {
     functions()[function].module->require_current();
-    const HostKernel& kernel = *function->kernel;
-    require(grid_x >= 1 && grid_x <= INT32_MAX && grid_y >= 1 && grid_y <= 65535,
-            "the grid is empty or too large");
-    require(block_x >= 1 && block_x <= kernel.most_threads, "the block is empty or too large");
-    require(grid_z == 1 && block_y == 1 && block_z == 1 && shared_bytes == 0 && extra == nullptr,
+    const Dim grid{grid_x, grid_y, grid_z}, block{block_x, block_y, block_z};
+    require(within(grid, {INT32_MAX, 65535, 65535}), "the grid is empty or too large");
+    require(within(block, {1024, 1024, 64}) && block_x * block_y * block_z <= 1024,
+            "the block is empty or too large");
+    require(shared_bytes == 0 && extra == nullptr,
             "the stand-in does not know this kind of launch");
-    const auto* first = static_cast<const std::byte*>(parameters[0]);
-    submit(
-        stream, [=, arguments = std::vector(first, first + kernel.argument_bytes)](Queue& queue) {
-          functions()[function].module->require_current();
-          queue.push("kernel", [=, device = current().device, lease = std::make_shared<Lease>()] {
-            run_grid(kernel, {grid_x, grid_y}, {block_x}, arguments.data(), device, *lease);
-          });
-        });
+    const Work launch = function->built_in != nullptr
+                            ? launch_of(*function->built_in, grid, block, parameters)
+                            : launch_of(*function->module->user_kernel, grid, block, parameters);
+    submit(stream, [=](Queue& queue) {
+      functions()[function].module->require_current();  // A graph may outlive its module.
+      launch(queue);
+    });
   });
 }

@@ -1,4 +1,5 @@
-// NVRTC. It checks the options and notes which kernels the source defines, but compiles nothing.
+// NVRTC. It checks the options. For built-in ops it only notes which kernels the source defines.
+// The image of a user's kernel also has its code for the host, on a second line.
 
 #pragma GCC visibility push(default)
 #include <nvrtc.h>
@@ -9,6 +10,7 @@
 #include <sstream>
 
 #include "standins/cuda/state.h"
+#include "standins/cuda/user_code.h"
 
 using namespace standin;
 using namespace standin::cuda;
@@ -50,6 +52,19 @@ std::string kernel_names(const std::string& source) {
   return names;
 }
 
+/// For a user's kernel: what follows the names in its image. Throws if a compiler refuses it.
+std::string user_part(_nvrtcProgram& program, const std::vector<std::string>& options) {
+  const std::string symbol = user_symbol(program.source);
+  if (symbol.empty()) return "";
+  const UserCode code = [&] {
+    const Unlocked slow;
+    return compile_user_code(program.source, options);
+  }();
+  program.log = code.log;
+  refuse_unless(!code.library.empty(), NVRTC_ERROR_COMPILATION);
+  return " " + symbol + "\n" + code.library;
+}
+
 size_t size_of(const std::string& text) { return text.empty() ? 0 : text.size() + 1; }
 void copy_out(const std::string& text, char* to) { std::memcpy(to, text.c_str(), size_of(text)); }
 
@@ -89,15 +104,18 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
 nvrtcResult nvrtcCompileProgram(nvrtcProgram handle, int count, const char* const* options) {
   return call(__func__, [&] {
     _nvrtcProgram& program = programs()[handle];
-    for (const std::string& option : std::vector<std::string>(options, options + count)) {
-      if (option == "--std=c++17") continue;
+    const std::vector<std::string> all(options, options + count);
+    for (const std::string& option : all) {
+      if (option == "--std=c++17" || option == "--device-as-default-execution-space" ||
+          option == "--disable-warnings")
+        continue;
       const bool real = option.starts_with("--gpu-architecture=sm_");
       require(real || option.starts_with("--gpu-architecture=compute_"), "an unknown option");
       const int architecture = std::stoi(option.substr(option.rfind('_') + 1));
       refuse_unless(std::ranges::count(architectures(), architecture) == 1,
                     NVRTC_ERROR_INVALID_OPTION);
       const std::string rest = std::to_string(architecture) + " " + std::to_string(version()) +
-                               kernel_names(program.source);
+                               kernel_names(program.source) + user_part(program, all);
       program.ptx = "stand-in ptx " + rest;
       if (real) program.cubin = "stand-in cubin " + rest;
     }
