@@ -57,4 +57,11 @@ struct Cell {
   bool constant = false;  ///< Several threads read it, and none writes it.
 };
 
+inline bool is_writable(const Cell& cell) { return !cell.constant; }
+
+/// Whether the cell has rows that could be assigned to the view.
+inline bool can_fill(const Cell& cell, const View& view) {
+  return cell.tensor.shape()[0] >= view.height() && cell.tensor.shape()[1] == view.columns();
+}
+
 }  // namespace soak
