@@ -215,6 +215,12 @@ bench-tasks: $(VENV)/.has-build ## Compare TASKS=100000 dependent tasks with Ope
 	cmake --build --preset bench --target tasks_benchmark
 	STARPU_HOME=$(CURDIR)/build/bench STARPU_SILENT=1 build/bench/bin/tasks_benchmark "$$BENCH_TASKS"
 
+.PHONY: bench-kernels
+bench-kernels: peers opencl-packages ## Compare users' kernels with PyTorch, Numba and PyOpenCL, and time graphs
+	$(WITH_PACKAGE) .conda/peers/bin/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/opencl_kernels.py
+	$(BIN)/python benchmarks/graphs.py
+
 .PHONY: bench-python
 bench-python: install ## Time await, and the launch of a C function beside a Python function's
 	$(BIN)/python benchmarks/python_streams.py

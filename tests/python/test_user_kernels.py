@@ -315,8 +315,8 @@ def test_a_wrong_call_raises_with_the_cause_and_queues_nothing():
 
 @pytest.mark.parametrize("part", ["body", "header"])
 def test_a_compile_error_raises_at_each_call_with_the_users_line(part):
-    wrong = "\nfloat unused;\n  float other = missing; // \x1b[2J\n"
-    kernel = Kernel("broken(out float* y)", **{"body": "", part: wrong.replace("float un", "int un")})
+    wrong = "\ntypedef int unused;\n  float other = missing; // \x1b[2J\n"
+    kernel = Kernel("broken(out float* y)", **{"body": "", part: wrong})
     for _ in range(2):
         with pytest.raises(ValueError, match=f"line 3 of its {part}:\n +float other") as raised:
             kernel(devhal.empty(1), items=1)

@@ -1,5 +1,8 @@
 // What the shared files of users' kernels need from OpenCL. The host defines DEVHAL_LANES.
 
+// Some drivers ignore the option -w, and count their warnings on the standard error.
+#pragma clang diagnostic ignored "-Weverything"
+
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
