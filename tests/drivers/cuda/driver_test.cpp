@@ -91,8 +91,9 @@ class Cuda : public testing::Test {
  protected:
   void TearDown() override {
     EXPECT_STREQ(standin_claim_misuse(), "");
-    for (const char* kind : {"context", "event", "module", "cublas", "program", "nvml",
-                             "reservation", "mapping", "physical", "pinned"}) {
+    for (const char* kind :
+         {"context", "event", "module", "cublas", "program", "nvml", "reservation", "mapping",
+          "physical", "pinned", "graph", "executable graph"}) {
       EXPECT_EQ(standin_live(kind), 0) << kind;
     }
     standin_set("PEER_ACCESS", 1);
@@ -415,6 +416,40 @@ TEST_F(Cuda, WorkGoesOnBesideAGraphCaptureAndNeverJoinsIt) {
   cuStreamEndCapture(native(captured.queue()), &graph);
   borrowed->launch(placed(add, memory));
   captured.finish();
+}
+
+TEST_F(Cuda, ABatchQueuesNothingIfAnotherLibraryRuinsItsCaptureAndIsCapturedAgain) {
+  Rig rig(driver());
+  const Address from = rig.upload({std::byte{7}}), to = rig.upload({std::byte{0}});
+  std::unique_ptr<detail::Batch> batch;
+  const auto launch = [&](bool ruin) {
+    return rig.queue().launch_batch(batch, [&] {
+      rig.queue().copy(rig.on_device(to), rig.on_device(from), 1);
+      if (!ruin) return;
+      EXPECT_EQ(cuCtxSynchronize(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    });
+  };
+  EXPECT_FALSE(launch(false));  // The first run is never captured.
+  EXPECT_FALSE(launch(true));
+  EXPECT_EQ(rig.read(to, 1), Bytes{std::byte{0}});
+  EXPECT_TRUE(launch(false));
+  EXPECT_EQ(rig.read(to, 1), Bytes{std::byte{7}});
+}
+
+TEST_F(Cuda, TheStandinReportsAGraphThatOutlivesItsMemory) {
+  Rig rig(driver());
+  auto owner = std::make_unique<Rig>(driver());
+  const Address memory = owner->allocate(kPage);
+  std::unique_ptr<detail::Batch> batch;
+  const auto launch = [&] {
+    rig.queue().launch_batch(
+        batch, [&] { rig.queue().copy(rig.on_device(memory), rig.on_device(memory + 8), 8); });
+    rig.finish();
+  };
+  for (int i = 0; i < 2; ++i) launch();
+  owner.reset();
+  EXPECT_SAYS(error_of(launch), "cuGraphLaunch");
+  EXPECT_SAYS(standin_claim_misuse(), "not mapped");
 }
 
 TEST_F(Cuda, AfterHaltOnlyTheExitingThreadEntersCuda) {
