@@ -1,11 +1,11 @@
-"""The encoder on devhal: its matmuls, with the kernels of kernels.py between them."""
+"""The encoder on devhal: its matmuls, with the kernels of bert_kernels.py between them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
+import bert_kernels as kernels
 import devhal
-import kernels
 from devhal import Tensor
 from model import Affine, Config, Reader, load_weights
 

@@ -1,4 +1,5 @@
-// The CPU's own body for the attention kernel of kernels.py, which puts this text in its header.
+// The CPU's own body for the attention kernel of bert_kernels.py, which puts this text in its
+// header.
 //
 // Each lane of a vector has a query of its own, so no sum runs across lanes and no key needs a
 // mask.

@@ -177,11 +177,11 @@ def test_the_checker_finds_no_race_and_no_stray_index(folder):
 
 def test_both_bodies_of_attention_match_numpy_from_no_tokens_to_several_blocks_of_keys():
     run_checked("""
-        import kernels
+        import bert_kernels
         from reference import NumpyEncoder
 
         encoders = [Encoder(config, random_weight)]
-        kernels.Kernel = lambda *parts, cpu, header: devhal.Kernel(*parts, header=header)
+        bert_kernels.Kernel = lambda *parts, cpu, header: devhal.Kernel(*parts, header=header)
         encoders.append(Encoder(config, random_weight))
         for lengths in ([0], [1, 0, 7, 63, 64, 65, 150]):
             batch = pack([np.arange(length) * 7 % config.vocab_size for length in lengths])
