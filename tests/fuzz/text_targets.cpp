@@ -1,17 +1,22 @@
-// Device names, sizes, settings and environment variables.
+// Device names, sizes, settings, environment variables and kernels' signatures.
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <cstdlib>
+#include <set>
 #include <sstream>
 
 #include "base/parse.h"
 #include "base/text.h"
 #include "devhal/buffer.h"
+#include "devhal/error.h"
 #include "devhal/memory.h"
 #include "devhal/mxnet/base.h"
 #include "devhal/settings.h"
 #include "drivers/cuda/device_count.h"
 #include "fuzz/target.h"
+#include "kernel/signature.h"
 
 namespace devhal::fuzz {
 namespace {
@@ -102,6 +107,68 @@ bool visible_gpus(std::string_view input) {
   return count != 0;
 }
 
+bool is_identifier(std::string_view word) {
+  const auto fits = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  return !word.empty() && (word[0] < '0' || word[0] > '9') && std::ranges::all_of(word, fits);
+}
+
+std::string spelled(const detail::Signature& signature) {
+  std::string list;
+  for (const detail::KernelParameter& each : signature.parameters) {
+    const char* role = each.is_read() == each.is_written() ? ""
+                       : each.is_read()                    ? "const "
+                                                           : "out ";
+    list +=
+        concat(list.empty() ? "" : ", ", role,
+               each.type_letter != 0 ? std::string(1, each.type_letter) : concat(name(each.dtype)),
+               each.is_tensor() ? "* " : " ", each.name);
+  }
+  return concat(signature.name, "(", list, ")");
+}
+
+/// The names go into a kernel's source, so they must be nothing but names.
+bool signature(std::string_view input) {
+  detail::Signature parsed;
+  const auto parses = [&](std::string_view text) {
+    return accepts([&] {
+      try {
+        parsed = detail::parse_signature(text);
+      } catch (const Error& error) {
+        require(dynamic_cast<const ValueError*>(&error) != nullptr, "a refusal is a ValueError");
+        throw;
+      }
+    });
+  };
+  if (!parses(input)) return false;
+  require(is_identifier(parsed.name), "a kernel's name is an identifier");
+  require(parsed.parameters.size() <= detail::Signature::kMostParameters &&
+              parsed.type_letters.size() <= detail::Signature::kMostTypeLetters,
+          "a signature keeps its limits");
+  std::set<std::string> names = {"i"};
+  std::string letters;
+  for (const detail::KernelParameter& each : parsed.parameters) {
+    require(is_identifier(each.name), "a parameter's name is an identifier");
+    require(names.insert(each.name).second, "a name has one meaning");
+    if (each.type_letter == 0 || letters.find(each.type_letter) != input.npos) continue;
+    letters += each.type_letter;
+    require(names.emplace(1, each.type_letter).second, "a name has one meaning");
+  }
+  require(letters == parsed.type_letters, "the type letters are listed in order");
+  const std::string text = spelled(parsed);
+  require(parses(text) && spelled(parsed) == text, "a signature reads back");
+  return true;
+}
+
+/// Has the most parameters and the most type letters that a signature may have.
+std::string widest_signature() {
+  std::string list;
+  for (std::size_t i = 0; i < detail::Signature::kMostParameters; ++i) {
+    const auto letter = static_cast<char>('A' + i % detail::Signature::kMostTypeLetters);
+    list += concat(i == 0 ? "" : ",", std::string(1, letter), " p", i);
+  }
+  return concat("widest(", list, ")");
+}
+
 }  // namespace
 
 std::vector<Target> text_targets() {
@@ -120,6 +187,10 @@ std::vector<Target> text_targets() {
        variables,
        {"segment,1MiB,2g", ",,,Round,4096,,2097152,24,5,0", ",0,,Naive,,32,1,34,100", "none"}},
       {"visible_gpus", visible_gpus, {"0,2", "GPU-a1, GPU-b,+1", "MIG-a", "1,1", "-1"}},
+      {"signature",
+       signature,
+       {"axpy(const T* x, T* y, float a)", "_f2()", " g ( out bfloat16*y ,\n\tconst int64 n ) ",
+        "h(bool* a, U V, double b, int c)", "k(complex64* z, out int i)", widest_signature()}},
   };
 }
 
