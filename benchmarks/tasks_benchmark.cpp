@@ -32,6 +32,7 @@ using devhal::Region;
 using devhal::Stream;
 
 constexpr std::size_t kMostTasks = 100'000;
+constexpr std::size_t kMostReplayed = 10'000;
 constexpr int kRounds = 5;
 
 /// One slice of the buffer. It fills a cache line, so that threads do not share lines by accident.
@@ -67,7 +68,22 @@ void run(const Task& task, Cell* cells) noexcept {
   cells[task.target].value = value;
 }
 
-Workload chain(std::size_t tasks) { return {"Chain", 1, std::vector(tasks, Task{0, 0, {}, 0})}; }
+/// The same, and then about 5 microseconds of arithmetic.
+void run_longer(const Task& task, Cell* cells) noexcept {
+  run(task, cells);
+  std::uint64_t value = cells[task.target].value;
+  for (int i = 0; i < 2500; ++i) value = mix(value, i);
+  cells[task.target].value = value;
+}
+
+using Body = void (*)(const Task&, Cell*) noexcept;
+
+/// The streams take tasks in turn.
+Workload chain(std::size_t tasks, int streams) {
+  Workload work{"Chain", 1, {}};
+  for (int i = 0; work.tasks.size() < tasks; ++i) work.tasks.push_back({0, 0, {}, i % streams});
+  return work;
+}
 
 /// Two rows, each computed from three neighbours in the other. A stream has adjacent columns.
 Workload stencil(const char* name, int width, std::size_t tasks, int cores) {
@@ -105,10 +121,10 @@ Workload cholesky(std::size_t tasks, int cores) {
   return work;
 }
 
-template <class Body>
-double nanoseconds(Body body) {
+template <class Function>
+double nanoseconds(Function function) {
   const auto start = std::chrono::steady_clock::now();
-  body();
+  function();
   return std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
 }
 
@@ -123,19 +139,24 @@ Region slice(const Buffer& buffer, std::size_t cell) {
   return {buffer, cell * sizeof(Cell), sizeof(Cell)};
 }
 
-double with_devhal(const Workload& work, const Buffer& buffer, const std::vector<Stream>& streams) {
+template <Body body>
+void launch_all(const Workload& work, const Buffer& buffer, const std::vector<Stream>& streams) {
   Cell* const cells = cells_of(buffer);
   std::vector<Region> reads;
   std::vector<Region> writes;
+  for (const Task& task : work.tasks) {
+    reads.clear();
+    writes.clear();
+    for (const int source : task.reads()) reads.push_back(slice(buffer, source));
+    reads.push_back(slice(buffer, task.target));
+    writes.push_back(slice(buffer, task.target));
+    streams[task.stream].launch([&task, cells] { body(task, cells); }, reads, writes);
+  }
+}
+
+double with_devhal(const Workload& work, const Buffer& buffer, const std::vector<Stream>& streams) {
   return nanoseconds([&] {
-    for (const Task& task : work.tasks) {
-      reads.clear();
-      writes.clear();
-      for (const int source : task.reads()) reads.push_back(slice(buffer, source));
-      reads.push_back(slice(buffer, task.target));
-      writes.push_back(slice(buffer, task.target));
-      streams[task.stream].launch([&task, cells] { run(task, cells); }, reads, writes);
-    }
+    launch_all<run>(work, buffer, streams);
     for (const Stream& stream : streams) stream.synchronize();
   });
 }
@@ -179,26 +200,46 @@ std::vector<std::vector<int>> predecessors(const Workload& work) {
   return all;
 }
 
+template <class... Policy>
+class FlowGraph {
+ public:
+  explicit FlowGraph(const Workload& work) : work_(work), edges_(predecessors(work)) {}
+
+  template <Body body>
+  void build(Cell* cells) {
+    for (std::size_t i = 0; i < work_.tasks.size(); ++i) {
+      auto& node = nodes_.emplace_back(
+          graph_, [task = &work_.tasks[i], cells](const Message& message) noexcept {
+            body(*task, cells);
+            return message;
+          });
+      if (edges_[i].empty()) make_edge(start_, node);
+      for (const int earlier : edges_[i]) make_edge(nodes_[earlier], node);
+    }
+  }
+
+  void run_all() {
+    start_.try_put({});
+    graph_.wait_for_all();
+  }
+
+ private:
+  using Message = tbb::flow::continue_msg;
+
+  const Workload& work_;
+  const std::vector<std::vector<int>> edges_;
+  tbb::flow::graph graph_;
+  tbb::flow::broadcast_node<Message> start_{graph_};
+  std::deque<tbb::flow::continue_node<Message, Policy...>> nodes_;
+};
+
 /// Neither finding the edges nor destroying the graph is timed.
 template <class... Policy>
 double with_flow_graph(const Workload& work, Cell* cells) {
-  using tbb::flow::continue_msg;
-  const std::vector<std::vector<int>> edges = predecessors(work);
-  tbb::flow::graph graph;
-  tbb::flow::broadcast_node<continue_msg> start(graph);
-  std::deque<tbb::flow::continue_node<continue_msg, Policy...>> nodes;
+  FlowGraph<Policy...> graph(work);
   return nanoseconds([&] {
-    for (std::size_t i = 0; i < work.tasks.size(); ++i) {
-      auto& node = nodes.emplace_back(
-          graph, [task = &work.tasks[i], cells](const continue_msg& message) noexcept {
-            run(*task, cells);
-            return message;
-          });
-      if (edges[i].empty()) make_edge(start, node);
-      for (const int earlier : edges[i]) make_edge(nodes[earlier], node);
-    }
-    start.try_put({});
-    graph.wait_for_all();
+    graph.template build<run>(cells);
+    graph.run_all();
   });
 }
 
@@ -243,19 +284,39 @@ double with_starpu(const Workload& work, Cell* cells, int cores) {
 }
 #endif
 
+struct Contender {
+  const char* name;
+  std::function<double()> time;
+};
+
+/// Returns each contender's median time for a task. They take turns, and every result is checked.
+std::vector<double> measure(const std::vector<Contender>& contenders, const Workload& work,
+                            Body body, Cell* cells) {
+  std::vector<Cell> expected(work.cells);
+  for (const Task& task : work.tasks) body(task, expected.data());
+  std::vector<std::vector<double>> times(contenders.size());
+  for (int round = 0; round < kRounds; ++round) {
+    for (std::size_t i = 0; i < contenders.size(); ++i) {
+      std::fill_n(cells, work.cells, Cell{});
+      // The previous contender's threads stop spinning meanwhile.
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      times[i].push_back(contenders[i].time() / static_cast<double>(work.tasks.size()));
+      if (!std::equal(expected.begin(), expected.end(), cells)) {
+        throw std::runtime_error(std::string(work.name) + ": wrong result from " +
+                                 contenders[i].name);
+      }
+    }
+  }
+  std::vector<double> medians(times.size());
+  std::ranges::transform(times, medians.begin(), median);
+  return medians;
+}
+
 void compare_tasks(const Workload& work, const std::vector<Stream>& streams) {
   const int cores = static_cast<int>(streams.size());
   const Buffer buffer(work.cells * sizeof(Cell), devhal::Device());
   Cell* const cells = cells_of(buffer);
-  std::vector<Cell> expected(work.cells);
-  for (const Task& task : work.tasks) run(task, expected.data());
-
-  struct Contender {
-    const char* name;
-    std::function<double()> time;
-    std::vector<double> times = {};
-  };
-  std::vector<Contender> contenders{
+  const std::vector<Contender> contenders{
       {"devhal", [&] { return with_devhal(work, buffer, streams); }},
       {"OpenMP", [&] { return with_openmp(work, cells, cores); }},
       {"oneTBB", [&] { return with_flow_graph<>(work, cells); }},
@@ -264,25 +325,43 @@ void compare_tasks(const Workload& work, const std::vector<Stream>& streams) {
       {"StarPU", [&] { return with_starpu(work, cells, cores); }},
 #endif
   };
-  for (int round = 0; round < kRounds; ++round) {
-    for (Contender& contender : contenders) {
-      std::fill_n(cells, work.cells, Cell{});
-      // The previous contender's threads stop spinning meanwhile.
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
-      contender.times.push_back(contender.time() / static_cast<double>(work.tasks.size()));
-      if (!std::equal(expected.begin(), expected.end(), cells)) {
-        throw std::runtime_error(std::string(work.name) + ": wrong result from " + contender.name);
-      }
-    }
-  }
-  const auto time = [&](std::size_t i) { return median(contenders[i].times); };
-  std::printf("| %s | %.0f | %.0f | %.0f | %.0f | %.2fx |", work.name, time(0), time(1), time(2),
-              time(3), time(0) / std::min({time(1), time(2), time(3)}));
+  const std::vector<double> time = measure(contenders, work, run, cells);
+  std::printf("| %s | %.0f | %.0f | %.0f | %.0f | %.2fx |", work.name, time[0], time[1], time[2],
+              time[3], time[0] / std::min({time[1], time[2], time[3]}));
   if (contenders.size() > 4) {
-    std::printf(" %.0f | %.2fx |\n", time(4), time(0) / time(4));
+    std::printf(" %.0f | %.2fx |\n", time[4], time[0] / time[4]);
   } else {
     std::puts(" needs libstarpu-dev | |");
   }
+}
+
+/// Both sides build their graphs first, and only running them is timed.
+template <Body body>
+void compare_replays(const Workload& work, const char* task_size) {
+  const std::vector<Stream> streams = {Stream(devhal::Device()), Stream(devhal::Device())};
+  const Buffer buffer(work.cells * sizeof(Cell), devhal::Device());
+  Cell* const cells = cells_of(buffer);
+  const devhal::Graph graph([&] { launch_all<body>(work, buffer, streams); });
+  FlowGraph<> flow(work);
+  FlowGraph<tbb::flow::lightweight> lightweight(work);
+  flow.build<body>(cells);
+  lightweight.build<body>(cells);
+  const auto replay = [&] {
+    graph.replay(streams[0]);
+    streams[0].synchronize();
+  };
+  const auto loop = [&] {
+    for (const Task& task : work.tasks) body(task, cells);
+  };
+  const std::vector<Contender> contenders{
+      {"a loop", [&] { return nanoseconds(loop); }},
+      {"devhal", [&] { return nanoseconds(replay); }},
+      {"oneTBB", [&] { return nanoseconds([&] { flow.run_all(); }); }},
+      {"lightweight oneTBB", [&] { return nanoseconds([&] { lightweight.run_all(); }); }},
+  };
+  const std::vector<double> time = measure(contenders, work, body, cells);
+  std::printf("| %s, %s | %.0f | %.0f | %.0f | %.0f | %.2fx |\n", work.name, task_size, time[0],
+              time[1], time[2], time[3], time[1] / std::min(time[2], time[3]));
 }
 
 constexpr std::size_t kQueued = 1900;
@@ -352,10 +431,20 @@ int main(int argc, char** argv) try {
       "| ns per task, on %d cores | devhal | OpenMP | oneTBB | oneTBB, lightweight "
       "| Over the fastest of those | StarPU | Over StarPU |\n|---|---|---|---|---|---|---|---|\n",
       cores);
-  compare_tasks(chain(tasks), streams);
+  compare_tasks(chain(tasks, 1), streams);
   compare_tasks(stencil("Stencil, 32 wide", 32, tasks, cores), streams);
   compare_tasks(stencil("Stencil, 1,024 wide", 1024, tasks, cores), streams);
   compare_tasks(cholesky(tasks, cores), streams);
+
+  const std::size_t replayed = std::min(tasks, kMostReplayed);
+  std::printf(
+      "\n| ns per task, in a replay of %zu from two streams | A plain loop | devhal | oneTBB "
+      "| oneTBB, lightweight | Over the faster oneTBB |\n|---|---|---|---|---|---|\n",
+      replayed);
+  const std::array graphs = {chain(replayed, 2), stencil("Stencil, 32 wide", 32, replayed, 2),
+                             cholesky(replayed, 2)};
+  for (const Workload& work : graphs) compare_replays<run>(work, "tiny tasks");
+  for (const Workload& work : graphs) compare_replays<run_longer>(work, "longer tasks");
 } catch (const std::exception& error) {
   std::fprintf(stderr, "tasks_benchmark: %s\n", error.what());
   return 1;
