@@ -3,7 +3,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
-#include <array>
+#include <span>
 
 #include "arguments.h"
 #include "devhal/error.h"
@@ -57,14 +57,12 @@ void read_keyword(const char* call, nb::handle key, nb::handle value, LaunchShap
   }
 }
 
-/// `keywords` may be null.
-void call(nb::handle self, PyObject* arguments, PyObject* keywords) {
-  if (!nb::inst_ready(self)) wrong_type("Kernel", "self", "initialised", self);
-  const Kernel& kernel = *nb::inst_ptr<Kernel>(self);
+/// In the form of Python's vectorcall: the values of the `keywords`, which may be null, follow the
+/// `count` positional arguments.
+void call(const Kernel& kernel, PyObject* const* arguments, std::size_t count, PyObject* keywords) {
   const char* const name = kernel.name().c_str();
   detail::SmallVector<Operand, 12> operands;
-  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(arguments); ++i) {
-    PyObject* const value = PyTuple_GET_ITEM(arguments, i);
+  for (PyObject* const value : std::span(arguments, count)) {
     if (PyFloat_CheckExact(value)) {
       new (operands.append()) Operand(PyFloat_AS_DOUBLE(value));
     } else if (const Tensor* tensor = PyLong_CheckExact(value) ? nullptr : tensor_in(value)) {
@@ -76,17 +74,25 @@ void call(nb::handle self, PyObject* arguments, PyObject* keywords) {
   }
   LaunchShape shape;
   std::optional<Stream> stream;
-  PyObject *key = nullptr, *value = nullptr;
-  for (Py_ssize_t at = 0; keywords != nullptr && PyDict_Next(keywords, &at, &key, &value) != 0;) {
-    read_keyword(name, key, value, shape, stream);
+  for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
+    read_keyword(name, PyTuple_GET_ITEM(keywords, i), arguments[count + i], shape, stream);
   }
   kernel(operands, shape, stream);
 }
 
-/// The type's own slot skips the dispatch of a bound method, which would double a tiny call's time.
-PyObject* call_slot(PyObject* self, PyObject* arguments, PyObject* keywords) noexcept {
+PyObject* vectorcall(PyObject* self, PyObject* const* arguments, std::size_t count,
+                     PyObject* keywords) noexcept;
+
+struct KernelObject {
+  vectorcallfunc entry = vectorcall;  ///< First, since Python looks for it there.
+  Kernel kernel;
+};
+
+PyObject* vectorcall(PyObject* self, PyObject* const* arguments, std::size_t count,
+                     PyObject* keywords) noexcept {
   try {
-    call(self, arguments, keywords);
+    if (!nb::inst_ready(self)) wrong_type("Kernel", "self", "initialised", self);
+    call(nb::inst_ptr<KernelObject>(self)->kernel, arguments, PyVectorcall_NARGS(count), keywords);
     Py_RETURN_NONE;
   } catch (...) {
     set_python_error(std::current_exception());
@@ -94,10 +100,26 @@ PyObject* call_slot(PyObject* self, PyObject* arguments, PyObject* keywords) noe
   }
 }
 
+/// A bound method's dispatch, with a tuple and a dict, would add half to a tiny call's time.
+void use_vectorcall(nb::handle kernel) {
+  auto* const type = reinterpret_cast<PyTypeObject*>(kernel.ptr());
+  const nb::object sample = nb::inst_alloc(kernel);
+  type->tp_vectorcall_offset = nb::inst_ptr<char>(sample) - reinterpret_cast<char*>(sample.ptr());
+  type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  type->tp_call = PyVectorcall_Call;
+  // An object on which `__init__` never runs can be called too.
+  static const newfunc make = type->tp_new;
+  type->tp_new = [](PyTypeObject* of, PyObject* arguments, PyObject* keywords) {
+    PyObject* const self = make(of, arguments, keywords);
+    if (self != nullptr) *nb::inst_ptr<vectorcallfunc>(self) = vectorcall;
+    return self;
+  };
+}
+
 }  // namespace
 
 void bind_kernel(nb::module_& module) {
-  nb::class_<Kernel> kernel(
+  nb::class_<KernelObject> kernel(
       module, "Kernel", nb::is_final(), nb::is_weak_referenceable(),
       "Your own kernel, from one source for CPU, CUDA and OpenCL.\n\n"
       "    axpy = Kernel('axpy(const T* x, T* y, float a)', 'y[i] += a * x[i];')\n"
@@ -107,21 +129,21 @@ void bind_kernel(nb::module_& module) {
   kernel
       .def(
           "__init__",
-          [](Kernel* self, TextArg signature, TextArg body, TextArg header, TextArg cpu,
+          [](KernelObject* self, TextArg signature, TextArg body, TextArg header, TextArg cpu,
              TextArg cuda, TextArg opencl) {
-            new (self)
-                Kernel(as_text("Kernel", "signature", signature), optional_text("body", body),
-                       {as_text("Kernel", "header", header), optional_text("cpu", cpu),
-                        optional_text("cuda", cuda), optional_text("opencl", opencl)});
+            new (self) KernelObject{
+                .kernel = {as_text("Kernel", "signature", signature),
+                           optional_text("body", body),
+                           {as_text("Kernel", "header", header), optional_text("cpu", cpu),
+                            optional_text("cuda", cuda), optional_text("opencl", opencl)}}};
           },
           "signature"_a, "body"_a = nb::none(), nb::kw_only(), "header"_a = "",
           "cpu"_a = nb::none(), "cuda"_a = nb::none(), "opencl"_a = nb::none(),
           "`header` holds helper functions. A target's keyword gives it a body of its own.")
       .def(
           "__call__",
-          [](nb::handle_t<Kernel> self, const nb::args& arguments, const nb::kwargs& keywords) {
-            call(self, arguments.ptr(), keywords.ptr());
-          },
+          [](nb::handle_t<KernelObject> self, const nb::args& arguments,
+             const nb::kwargs& keywords) { invoke_with(self, arguments, keywords); },
           nb::sig("def __call__(self, *arguments: Tensor | float | generic, "
                   "items: typing.SupportsIndex | None = None, "
                   "groups: typing.SupportsIndex | None = None, "
@@ -131,20 +153,25 @@ void bind_kernel(nb::module_& module) {
           "Queue the kernel. The first call for a device and dtypes compiles it.\n\n"
           "The body runs once for each `i` below `items`, or in a group of lanes for each below\n"
           "`groups`. `grid` and `block` serve a body of CUDA's or OpenCL's own.")
-      .def_prop_ro("name", &Kernel::name, "The name in its signature.")
-      .def_prop_ro("signature", &Kernel::signature, "The signature, as it was given.")
+      .def_prop_ro(
+          "name", [](const KernelObject& self) { return self.kernel.name(); },
+          "The name in its signature.")
+      .def_prop_ro(
+          "signature", [](const KernelObject& self) { return self.kernel.signature(); },
+          "The signature, as it was given.")
       .def(
           "__reduce__",
-          [](const Kernel& self) {
-            const KernelOptions& options = self.options();
+          [](const KernelObject& self) {
+            const KernelOptions& options = self.kernel.options();
             return invoke(nb::module_::import_("devhal._pickle").attr("reduce_kernel"),
-                          self.signature(), self.body(), options.header, options.cpu, options.cuda,
-                          options.opencl);
+                          self.kernel.signature(), self.kernel.body(), options.header, options.cpu,
+                          options.cuda, options.opencl);
           },
           "Pickle the source, which the receiver compiles.")
-      .def("__repr__",
-           [](const Kernel& self) { return nb::str("Kernel({!r})").format(self.signature()); });
-  reinterpret_cast<PyTypeObject*>(kernel.ptr())->tp_call = call_slot;
+      .def("__repr__", [](const KernelObject& self) {
+        return nb::str("Kernel({!r})").format(self.kernel.signature());
+      });
+  use_vectorcall(kernel);
 }
 
 }  // namespace devhal::python

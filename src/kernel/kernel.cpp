@@ -43,15 +43,30 @@ DType natural_dtype(const Scalar& number) {
   return kDTypes[number.value().index()];
 }
 
-bool any_overlap(Uses uses, std::size_t reads) {
-  for (const Use& write : uses.subspan(reads)) {
-    for (const Use& other : uses) {
-      if (&other != &write && other.block == write.block && other.range.overlaps(write.range))
-        return true;
+/// What a call gathers from its arguments.
+struct Call {
+  Call() noexcept {}  // NOLINT(modernize-use-equals-default): `{}` would zero the lists.
+
+  [[gnu::always_inline]] void add_tensor(const KernelParameter& parameter, const Tensor& tensor) {
+    Use use = parameter.is_written() ? writing(tensor) : reading(tensor);
+    for (const Use& earlier : uses) {
+      variant.overlapping |= earlier.block == use.block && earlier.range.overlaps(use.range) &&
+                             (earlier.access == Access::write || parameter.is_written());
+    }
+    launch.arguments.back() = {use.address(), use.bytes()};
+    for (const Access access : {Access::read, Access::write}) {
+      if (access == Access::read ? !parameter.is_read() : !parameter.is_written()) continue;
+      use.access = access;
+      new (uses.append()) Use(use);
+      layouts.add(tensor.dtype(), tensor.shape());
     }
   }
-  return false;
-}
+
+  Variant variant;
+  KernelLaunch launch;
+  UseList uses;
+  PackedLayouts layouts;
+};
 
 }  // namespace
 
@@ -80,40 +95,19 @@ class KernelState {
   KernelState& operator=(const KernelState&) = delete;
 
   void call(Arguments arguments, const LaunchShape& shape, const std::optional<Stream>& chosen) {
-    Variant variant;
-    check_arguments(arguments, variant);
-    StreamState& stream = stream_for(chosen, variant);
-    KernelLaunch launch;
-    const bool runs = read_shape(shape, variant, launch);
-
-    // Reads come first. The reads of updated tensors lead them, and are left out of the test for
-    // overlap, since each would overlap its own write.
-    UseList uses;
-    PackedLayouts layouts;
-    const auto add_uses = [&](auto wanted, Access access) {
-      for (std::size_t i = 0; i < arguments.size(); ++i) {
-        const Tensor* tensor = arguments[i].tensor();
-        if (!wanted(signature.parameters[i]) || tensor->size() == 0) continue;
-        new (uses.append()) Use(TensorInternals::use(*tensor, access));
-        layouts.add(tensor->dtype(), tensor->shape());
-      }
-      return uses.size();
-    };
-    using Parameter = const KernelParameter&;
-    const std::size_t updated =
-        add_uses([](Parameter each) { return each.is_read() && each.is_written(); }, Access::read);
-    const std::size_t reads =
-        add_uses([](Parameter each) { return each.is_read() && !each.is_written(); }, Access::read);
-    add_uses([](Parameter each) { return each.is_written(); }, Access::write);
-    variant.overlapping = any_overlap(Uses(uses).subspan(updated), reads - updated);
-
-    for (std::size_t i = 0; i < arguments.size(); ++i) {
-      new (launch.arguments.append()) KernelArgument(argument_for(i, arguments[i], variant));
+    if (arguments.size() != signature.parameters.size()) {
+      refuse<TypeError>("the call has ", arguments.size(), " arguments, but the signature ",
+                        quoted(signature_text), " has ", signature.parameters.size());
     }
-    launch.program = &program(variant);
+    Call call;
+    read_tensors(arguments, call);  // First, since they say what the type letters stand for.
+    read_numbers(arguments, call);
+    StreamState& stream = stream_for(chosen, call.variant);
+    const bool runs = read_shape(shape, call.variant, call.launch);
+    call.launch.program = &program(call.variant);
     if (!runs) return;
-    launch.program->require_fit(launch);
-    submit_kernel(stream, name_, uses, launch, layouts);
+    call.launch.program->require_fit(call.launch);
+    submit_kernel(stream, name_, call.uses, call.launch, call.layouts);
   }
 
   const std::string signature_text;
@@ -138,12 +132,7 @@ class KernelState {
     return parameter.type_letter != 0 ? variant.letters[letter_slots_[i]] : parameter.dtype;
   }
 
-  /// Learns the device, and what the type letters stand for.
-  void check_arguments(Arguments arguments, Variant& variant) const {
-    if (arguments.size() != signature.parameters.size()) {
-      refuse<TypeError>("the call has ", arguments.size(), " arguments, but the signature ",
-                        quoted(signature_text), " has ", signature.parameters.size());
-    }
+  void read_tensors(Arguments arguments, Call& call) const {
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       const KernelParameter& parameter = signature.parameters[i];
       const Tensor* tensor = arguments[i].tensor();
@@ -151,11 +140,22 @@ class KernelState {
         refuse<TypeError>(parameter.name, tensor != nullptr ? " must be a number, not a Tensor"
                                                             : " must be a Tensor, not a number");
       }
-      if (tensor != nullptr) check_tensor(i, *tensor, variant);
+      new (call.launch.arguments.append()) KernelArgument();
+      if (tensor == nullptr) continue;
+      check_tensor(i, *tensor, call.variant);
+      if (tensor->size() != 0) call.add_tensor(parameter, *tensor);
     }
-    for (std::size_t i = 0; !signature.type_letters.empty() && i < arguments.size(); ++i) {
-      if (dtype_of(i, variant) != Variant::kUnknown) continue;
-      variant.letters[letter_slots_[i]] = natural_dtype(arguments[i].scalar());
+  }
+
+  void read_numbers(Arguments arguments, Call& call) const {
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (arguments[i].tensor() != nullptr) continue;
+      const Scalar& number = arguments[i].scalar();
+      DType dtype = dtype_of(i, call.variant);
+      if (dtype == Variant::kUnknown) {
+        dtype = call.variant.letters[letter_slots_[i]] = natural_dtype(number);
+      }
+      call.launch.arguments[i].address.handle = number_for(signature.parameters[i], number, dtype);
     }
   }
 
@@ -248,14 +248,6 @@ class KernelState {
     launch.grid = narrowed("grid", *shape.grid, 0);
     launch.block = narrowed("block", *shape.block, 1);
     return std::ranges::count(launch.grid, 0U) == 0;
-  }
-
-  KernelArgument argument_for(std::size_t i, const Operand& operand, const Variant& variant) const {
-    if (const Tensor* tensor = operand.tensor()) {
-      if (tensor->size() == 0) return {};
-      return {reading(*tensor).address(), tensor->nbytes()};
-    }
-    return {{number_for(signature.parameters[i], operand.scalar(), dtype_of(i, variant)), 0}};
   }
 
   std::uintptr_t number_for(const KernelParameter& parameter, const Scalar& number,

@@ -309,6 +309,8 @@ def test_a_wrong_call_raises_with_the_cause_and_queues_nothing():
         with pytest.raises(error, match=f"^{kernel.name}: .*{message}"):
             kernel(*arguments, **keywords)
     assert_holds(y, [0, 0])
+    with pytest.raises(TypeError, match="initialised"):
+        Kernel.__new__(Kernel)(items=1)
     with pytest.raises(ValueError, match=f"no body for {DEVICE.device_type}"):
         Kernel("f()", **{"cuda" if TARGET == "CPU" else "cpu": ""})(items=1)
 

@@ -21,16 +21,16 @@ DEVHAL_FUNCTION float devhal_near_zero(float r) {
     return devhal_near_zero(x - n * ln2_high - n * ln2_low);                                         \
   }                                                                                                  \
   DEVHAL_FUNCTION T devhal_exp(T x) {                                                                \
-    T first, second; /* Masked scores are common, and an underflow is slow on some processors. */    \
-    const T rest = devhal_split(x < lowest ? 0 : x > highest ? highest : x, &first, &second);        \
-    const T result = (rest * first + first) * second;                                                \
-    return x < lowest ? 0 : result;                                                                  \
+    T first, second;                                                                                 \
+    const T rest = devhal_split(x, &first, &second), result = (rest * first + first) * second;       \
+    /* With a mask, as two selections in a row would become a tangle of them. */                     \
+    return from_bits(devhal_bits(x > highest ? (T)INFINITY : result) & ((Bits)(x < lowest) - 1));    \
   }                                                                                                  \
   DEVHAL_FUNCTION T devhal_tanh(T x) {                                                               \
     T first, second;                                                                                 \
-    const T size = fabs(x), rest = devhal_split(2 * (size > 20 ? 20 : size), &first, &second);       \
+    const T size = fabs(x), rest = devhal_split(2 * size, &first, &second);                          \
     const T scale = first * second, less_one = rest * scale + (scale - 1);                           \
-    return copysign(less_one / (less_one + 2), x);                                                   \
+    return copysign(size > 20 ? 1 : less_one / (less_one + 2), x);                                   \
   }
 
 #define DEVHAL_LITERAL(number) number##f

@@ -12,6 +12,7 @@ DEVHAL_FUNCTION T devhal_fold(T* parts) {
   if constexpr (kCount == 1) {
     return parts[0];
   } else {
+#pragma GCC unroll 1  // Unrolled first, it might stay scalar.
     for (int k = 0; k < kCount / 2; ++k) parts[k] = Op::join(parts[k], parts[k + kCount / 2]);
     return devhal_fold<Op, kCount / 2>(parts);
   }
@@ -24,6 +25,7 @@ DEVHAL_FUNCTION auto devhal_reduce(const int64 n, const Term term) {
   using T = decltype(term(0));
   constexpr int kParts = 32;
   T parts[kParts];
+#pragma GCC unroll 32  // As a loop it would become a slow memset.
   for (T& part : parts) part = Op::template start<T>();
   int64 done = 0;
   for (; done + kParts <= n; done += kParts) {
