@@ -6,7 +6,7 @@
  * A function that can fail returns a status, and then leaves its outputs alone. No pointer may be
  * null unless its comment says so, or it is an array of length 0. Each handle that a function
  * gives is the caller's to free. Any thread may use any handle, and work is queued on the stream
- * that the call names, so nothing depends on the calling thread.
+ * that the call names, so nothing but a graph's capture depends on the calling thread.
  */
 
 #include <stdbool.h>
@@ -26,6 +26,8 @@ typedef struct devhal_event devhal_event;
 typedef struct devhal_buffer devhal_buffer;
 typedef struct devhal_tensor devhal_tensor;
 typedef struct devhal_access devhal_access;
+typedef struct devhal_kernel devhal_kernel;
+typedef struct devhal_graph devhal_graph;
 typedef struct devhal_trace devhal_trace;
 typedef struct devhal_trace_range devhal_trace_range;
 struct DLManagedTensorVersioned;
@@ -84,8 +86,32 @@ enum { DEVHAL_NEG = 0, DEVHAL_ABS = 1, DEVHAL_EXP = 2, DEVHAL_RELU = 3 };
 typedef int32_t devhal_binary_op;
 enum { DEVHAL_ADD = 16, DEVHAL_SUB = 17, DEVHAL_MUL = 18, DEVHAL_DIV = 19, DEVHAL_MAXIMUM = 20 };
 
-/* Returns 0, or anything else to fail. */
+/* One argument of a kernel: {DEVHAL_ARGUMENT_FLOAT, {.real = 2.0}}. */
+typedef int32_t devhal_argument_kind;
+enum {
+  DEVHAL_ARGUMENT_TENSOR = 0,
+  DEVHAL_ARGUMENT_BOOL = 1,
+  DEVHAL_ARGUMENT_INT = 2,
+  DEVHAL_ARGUMENT_UINT = 3,
+  DEVHAL_ARGUMENT_FLOAT = 4
+};
+typedef struct devhal_argument {
+  devhal_argument_kind kind;
+  union {
+    const devhal_tensor* tensor;
+    int64_t integer; /* Also for a bool, which is true unless this is 0. */
+    uint64_t unsigned_integer;
+    double real;
+  } value;
+} devhal_argument;
+
+/* What a kernel's body runs once for. With DEVHAL_GRID_ONLY, the call gives just a native grid. */
+typedef int32_t devhal_launch_unit;
+enum { DEVHAL_ITEMS = 0, DEVHAL_GROUPS = 1, DEVHAL_GRID_ONLY = 2 };
+
+/* These two return 0, or anything else to fail. */
 typedef int (*devhal_host_function)(void* context);
+typedef int (*devhal_native_function)(void* context, uintptr_t native);
 typedef void (*devhal_release_function)(void* context);
 
 /* NOLINTEND(modernize-use-using) */
@@ -176,20 +202,41 @@ DEVHAL_API devhal_status devhal_stream_wait_tensor(const devhal_stream* stream,
 /* Runs a function on the stream's thread, ordered like an op on the tensors. They are in host
  * memory, which stays valid until it returns. It may not queue work or wait for any.
  * `context` and `release` may be null. If this call succeeds, `release` is called once, later,
- * even if the function is skipped because of an earlier failure. */
+ * even if the function is skipped because of an earlier failure. A captured function runs at every
+ * replay, and `release` is called when the graph and its replays are gone, or at a cancel. */
 DEVHAL_API devhal_status devhal_stream_launch(const devhal_stream* stream,
                                               devhal_host_function function, void* context,
                                               devhal_release_function release,
                                               devhal_tensor* const* reads, size_t read_count,
                                               devhal_tensor* const* writes, size_t write_count);
+/* The same, with a name for traces, dumps and messages. Here and below, a name may be null. */
+DEVHAL_API devhal_status devhal_stream_launch_named(const devhal_stream* stream,
+                                                    devhal_host_function function, void* context,
+                                                    devhal_release_function release,
+                                                    devhal_tensor* const* reads, size_t read_count,
+                                                    devhal_tensor* const* writes,
+                                                    size_t write_count, const char* name);
+/* The same for a function that queues work on the vendor's stream `native`, so the tensors may be
+ * on the stream's device. On CPU, `native` is 0, and the function does the work itself. */
+DEVHAL_API devhal_status devhal_stream_enqueue(const devhal_stream* stream,
+                                               devhal_native_function function, void* context,
+                                               devhal_release_function release,
+                                               devhal_tensor* const* reads, size_t read_count,
+                                               devhal_tensor* const* writes, size_t write_count,
+                                               const char* name);
 
-/* Work that the caller queues on `native` between these two calls is ordered like an op on the
- * tensors. On CPU, `native` is 0: the first call waits, and the caller does the work itself.
- * The second frees the handle. */
+/* Work that the caller queues on `native` between a begin and its end is ordered like an op on the
+ * tensors. On CPU, `native` is 0: the begin waits, and the caller does the work itself.
+ * devhal_access_end frees the handle. */
 DEVHAL_API devhal_status devhal_access_begin(const devhal_stream* stream,
                                              devhal_tensor* const* reads, size_t read_count,
                                              devhal_tensor* const* writes, size_t write_count,
                                              uintptr_t* native, devhal_access** access);
+DEVHAL_API devhal_status devhal_access_begin_named(const devhal_stream* stream,
+                                                   devhal_tensor* const* reads, size_t read_count,
+                                                   devhal_tensor* const* writes, size_t write_count,
+                                                   const char* name, uintptr_t* native,
+                                                   devhal_access** access);
 DEVHAL_API devhal_status devhal_access_end(devhal_access* access);
 /* In place of devhal_access_end, if the work failed: what it should have written is poisoned. */
 DEVHAL_API devhal_status devhal_access_fail(devhal_access* access);
@@ -332,6 +379,50 @@ DEVHAL_API devhal_status devhal_sum(const devhal_stream* stream, const devhal_te
 DEVHAL_API devhal_status devhal_matmul(const devhal_stream* stream, const devhal_tensor* a,
                                        const devhal_tensor* b, bool transpose_a, bool transpose_b,
                                        devhal_tensor** result);
+
+/* Kernels, in the language of docs/kernels.md. Freeing one leaves its queued calls unharmed. */
+
+/* Checks the signature, and compiles nothing. `header` holds helper functions, and `cpu`, `cuda`
+ * and `opencl` are bodies for one target. All but the signature may be null, if there is a body. */
+DEVHAL_API devhal_status devhal_kernel_create(const char* signature, const char* body,
+                                              const char* header, const char* cpu, const char* cuda,
+                                              const char* opencl, devhal_kernel** kernel);
+DEVHAL_API devhal_status devhal_kernel_free(devhal_kernel* kernel);
+/* The name lasts as long as the handle. */
+DEVHAL_API devhal_status devhal_kernel_name(const devhal_kernel* kernel, const char** name);
+/* Queues `count` items or groups, like an op. The first call for a device and dtypes waits for the
+ * compiler. `grid` and `block` are null, or three extents each for a body of CUDA's or OpenCL's
+ * own; a device that runs another body ignores them. */
+DEVHAL_API devhal_status devhal_kernel_call(const devhal_stream* stream,
+                                            const devhal_kernel* kernel,
+                                            const devhal_argument* arguments, size_t argument_count,
+                                            devhal_launch_unit unit, int64_t count,
+                                            const int64_t* grid, const int64_t* block);
+
+/* Graphs: work that is recorded once, and replayed as one piece. A graph keeps alive the tensors
+ * that it uses. Freeing one does not wait, and cancels its capture if that is under way. */
+
+DEVHAL_API devhal_status devhal_graph_create(devhal_graph** graph);
+DEVHAL_API devhal_status devhal_graph_free(devhal_graph* graph);
+/* From now on this thread's work, on any streams of one device, is recorded instead of run. A call
+ * that waits for work or reaches its memory gives DEVHAL_DEVICE_ERROR, and the capture goes on. */
+DEVHAL_API devhal_status devhal_graph_begin(devhal_graph* graph);
+/* The tensors that were both made and freed in the capture share one block. If this call fails,
+ * the capture is cancelled. */
+DEVHAL_API devhal_status devhal_graph_end(devhal_graph* graph);
+/* Forgets the capture that is under way, if there is one. Another may begin. */
+DEVHAL_API devhal_status devhal_graph_cancel(devhal_graph* graph);
+DEVHAL_API devhal_status devhal_graph_replay(const devhal_stream* stream,
+                                             const devhal_graph* graph);
+/* The size of the block that holds the temporaries. */
+DEVHAL_API devhal_status devhal_graph_nbytes(const devhal_graph* graph, size_t* bytes);
+/* Where its work runs. The type and the id are 0 if it has none. */
+DEVHAL_API devhal_status devhal_graph_device(const devhal_graph* graph, devhal_device_type* type,
+                                             int32_t* id);
+/* For a language that runs many tasks on a thread. This thread's later calls are those of `task`,
+ * which is any number, or of no task if it is 0. A capture records only the calls that have both
+ * the thread and the task of its begin. */
+DEVHAL_API devhal_status devhal_name_running_task(uintptr_t task);
 
 /* A trace records every stream and thread, as a timeline for Perfetto. One can be on at a time. */
 

@@ -57,6 +57,7 @@ inline void give(Device device, devhal_device_type* type, std::int32_t* id) {
 inline Timeout timeout_of(double seconds) {
   return seconds == DEVHAL_FOREVER ? Timeout() : Timeout(seconds);
 }
+inline const char* or_empty(const char* text) { return text != nullptr ? text : ""; }
 DType to_dtype(devhal_dtype dtype);
 Shape shape_of(const std::int64_t* extents, std::size_t rank);
 std::vector<Region> regions_of(devhal_tensor* const* tensors, std::size_t count);

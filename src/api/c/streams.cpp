@@ -1,7 +1,6 @@
-// Streams, events, and users' own work.
+// Streams and events.
 
 #include <array>
-#include <memory>
 
 #include "api/c/boundary.h"
 #include "base/text.h"
@@ -12,30 +11,11 @@ using namespace devhal;
 using namespace devhal::detail;
 using namespace devhal::detail::c;
 
-struct devhal_access {
-  StreamAccess value;
-};
-
-namespace {
-
-/// A C function's context, with what is to happen to it in the end.
-struct Closure {
-  ~Closure() {
-    if (release != nullptr) release(context);
-  }
-
-  void* context = nullptr;
-  devhal_release_function release = nullptr;
-};
-
-}  // namespace
-
 devhal_status devhal_stream_create(devhal_device_type type, std::int32_t id, std::int32_t priority,
                                    const char* name, devhal_stream** stream) {
   return guarded(__func__, [&] {
     DEVHAL_REQUIRE(stream);
-    *stream =
-        new devhal_stream{Stream(device_of(type, id), {priority, name != nullptr ? name : ""})};
+    *stream = new devhal_stream{Stream(device_of(type, id), {priority, or_empty(name)})};
   });
 }
 
@@ -136,49 +116,6 @@ devhal_status devhal_stream_wait_tensor(const devhal_stream* stream, const devha
     if (tensor->value.size() == 0) return;
     submit_order(Internals::state(stream->value), "wait", std::array{reading(tensor->value)},
                  Actor::waiter);
-  });
-}
-
-devhal_status devhal_stream_launch(const devhal_stream* stream, devhal_host_function function,
-                                   void* context, devhal_release_function release,
-                                   devhal_tensor* const* reads, std::size_t read_count,
-                                   devhal_tensor* const* writes, std::size_t write_count) {
-  return guarded(__func__, [&] {
-    DEVHAL_REQUIRE(stream, function);
-    const auto closure = std::make_shared<Closure>();
-    closure->context = context;
-    const auto call = [function, closure] {
-      const int status = function(closure->context);
-      if (status != 0) throw DeviceError(concat("the function returned the status ", status));
-    };
-    stream->value.launch(call, regions_of(reads, read_count), regions_of(writes, write_count));
-    closure->release = release;  // Only now, so that a refused call leaves the context alone.
-  });
-}
-
-devhal_status devhal_access_begin(const devhal_stream* stream, devhal_tensor* const* reads,
-                                  std::size_t read_count, devhal_tensor* const* writes,
-                                  std::size_t write_count, std::uintptr_t* native,
-                                  devhal_access** access) {
-  return guarded(__func__, [&] {
-    DEVHAL_REQUIRE(stream, native, access);
-    *access = new devhal_access{
-        {stream->value, regions_of(reads, read_count), regions_of(writes, write_count)}};
-    *native = (*access)->value.handle();
-  });
-}
-
-devhal_status devhal_access_end(devhal_access* access) {
-  return guarded(__func__, [&] {
-    DEVHAL_REQUIRE(access);
-    std::unique_ptr<devhal_access>(access)->value.finish();
-  });
-}
-
-devhal_status devhal_access_fail(devhal_access* access) {
-  return guarded(__func__, [&] {
-    DEVHAL_REQUIRE(access);
-    std::unique_ptr<devhal_access>(access)->value.finish(/*failed=*/true);
   });
 }
 

@@ -59,6 +59,11 @@ static int pass_gate(void* gate) { return sem_wait(gate); }
 static int refuse(void* context) { return context == NULL ? 0 : 42; }
 static void post(void* semaphore) { sem_post(semaphore); }
 
+static int note_native(void* noted, uintptr_t native) {
+  *(uintptr_t*)noted = native;
+  return 0;
+}
+
 static void ops_give_the_right_values(void) {
   devhal_tensor *x = make(type, 2, 3), *y = NULL, *z = NULL;
   const int64_t axis = 1, flat = -1;
@@ -294,6 +299,8 @@ static void a_trace_and_a_snapshot_record_what_happened(void) {
   devhal_tensor *x = make(type, 2, 2), *y = NULL;
   devhal_trace *trace = NULL, *another = NULL;
   devhal_trace_range* range = NULL;
+  devhal_access* access = NULL;
+  uintptr_t native = 0;
   const int64_t bytes = 12345;
   CHECK(close(mkstemp(path)) == 0);
   FAILS(devhal_trace_start("/dev/null/trace", 0, &trace), DEVHAL_VALUE_ERROR, "cannot write");
@@ -305,8 +312,14 @@ static void a_trace_and_a_snapshot_record_what_happened(void) {
   OK(devhal_trace_range_begin("my step", &range));
   OK(devhal_matmul(first, x, x, false, false, &y));
   OK(devhal_trace_range_end(range));
+  OK(devhal_stream_launch_named(first, refuse, NULL, NULL, NULL, 0, NULL, 0, "my launch"));
+  OK(devhal_stream_enqueue(first, note_native, &native, NULL, NULL, 0, NULL, 0, "my enqueue"));
+  OK(devhal_stream_synchronize(first, DEVHAL_FOREVER));
+  OK(devhal_access_begin_named(first, &x, 1, NULL, 0, "my access", &native, &access));
+  OK(devhal_access_end(access));
   OK(devhal_trace_stop(trace, DEVHAL_FOREVER));
   CHECK(file_has(path, "\"my step\"") && file_has(path, "matmul"));
+  CHECK(file_has(path, "my launch") && file_has(path, "my enqueue") && file_has(path, "my access"));
   OK(devhal_tensor_free(y));
   OK(devhal_tensor_free(x));
 
@@ -371,6 +384,218 @@ static void a_pointer_waits_for_both_of_its_streams_and_is_freed_only_once(void)
   CHECK(statistic(DEVHAL_STAT_PENDING) == 0);
 }
 
+static void a_kernel_takes_tensors_and_every_kind_of_number(void) {
+  devhal_tensor *x = make(type, 1, 3), *y = make(type, 1, 3);
+  devhal_kernel* kernel = NULL;
+  const char* name = NULL;
+  const devhal_argument arguments[] = {{DEVHAL_ARGUMENT_TENSOR, {.tensor = x}},
+                                       {DEVHAL_ARGUMENT_TENSOR, {.tensor = y}},
+                                       {DEVHAL_ARGUMENT_FLOAT, {.real = 1.5}},
+                                       {DEVHAL_ARGUMENT_INT, {.integer = -2}},
+                                       {DEVHAL_ARGUMENT_UINT, {.unsigned_integer = UINT64_MAX}},
+                                       {DEVHAL_ARGUMENT_BOOL, {.integer = 256}}};
+  OK(devhal_kernel_create("mix(const T* x, T* y, float a, int b, uint64 c, bool d)",
+                          "if (d) y[i] += twice(a) * x[i] + b + (float)(c >> 61);",
+                          "float twice(float a) { return a + a; }", NULL, NULL, NULL, &kernel));
+  OK(devhal_kernel_name(kernel, &name));
+  CHECK(strcmp(name, "mix") == 0);
+  const devhal_status status =
+      devhal_kernel_call(first, kernel, arguments, 6, DEVHAL_ITEMS, 2, NULL, NULL);
+  OK(devhal_kernel_free(kernel));
+  OK(devhal_tensor_free(x));
+  if (type == DEVHAL_ASCEND) {
+    FAILS(status, DEVHAL_DEVICE_ERROR, "mix: this device cannot compile kernels");
+    CHECK(digits(y) == 10203.0);
+  } else {
+    OK(status);
+    CHECK(digits(y) == 91303.0);
+  }
+}
+
+static void a_kernel_runs_in_groups_or_with_the_body_and_grid_of_its_target(void) {
+  devhal_tensor *x = make(type, 2, 3), *y = make(type, 1, 2);
+  devhal_kernel *rows = NULL, *own = NULL;
+  const int64_t grid[] = {1, 1, 3}, block[] = {2, 1, 1};
+  const devhal_argument arguments[] = {{DEVHAL_ARGUMENT_TENSOR, {.tensor = x}},
+                                       {DEVHAL_ARGUMENT_TENSOR, {.tensor = y}}};
+  OK(devhal_kernel_create("rows(const float* x, out float* y)",
+                          "float total = sum_over(j, 3, x[i * 3 + j]); once { y[i] = total; }",
+                          NULL, NULL, NULL, NULL, &rows));
+  OK(devhal_kernel_create("own(out float* x)", NULL, NULL, "x[i] = 7;",
+                          "x[blockIdx.z * 2 + threadIdx.x] = 8;",
+                          "x[get_group_id(2) * 2 + get_local_id(0)] = 9;", &own));
+  OK(devhal_kernel_call(first, rows, arguments, 2, DEVHAL_GROUPS, 2, NULL, NULL));
+  OK(devhal_kernel_call(second, own, arguments, 1,
+                        type == DEVHAL_CPU ? DEVHAL_ITEMS : DEVHAL_GRID_ONLY, 6, grid, block));
+  CHECK(digits(y) == 615.0);
+  CHECK(digits(x) == 10101010101.0 * (type == DEVHAL_CPU ? 7 : type == DEVHAL_GPU ? 8 : 9));
+  OK(devhal_kernel_free(rows));
+  OK(devhal_kernel_free(own));
+}
+
+static void a_wrong_kernel_or_call_gives_its_cause_and_queues_nothing(void) {
+  devhal_tensor* x = make(type, 1, 2);
+  devhal_kernel* kernel = NULL;
+  const int64_t ones[] = {1, 1, 1};
+  devhal_argument argument = {DEVHAL_ARGUMENT_TENSOR, {.tensor = x}};
+  FAILS(devhal_kernel_create("f(real* x)", "", NULL, NULL, NULL, NULL, &kernel), DEVHAL_VALUE_ERROR,
+        "real");
+  FAILS(devhal_kernel_create("f(float* x)", NULL, NULL, NULL, NULL, NULL, &kernel),
+        DEVHAL_VALUE_ERROR, "no body");
+  CHECK(kernel == NULL);
+  OK(devhal_kernel_create("f(float* x)", "x[i] = missing;", NULL, NULL, NULL, NULL, &kernel));
+#define CALL(arguments, count, unit, grid) \
+  devhal_kernel_call(first, kernel, arguments, count, unit, 2, grid, NULL)
+  if (type != DEVHAL_ASCEND)
+    FAILS(CALL(&argument, 1, DEVHAL_ITEMS, NULL), DEVHAL_VALUE_ERROR, "missing");
+  FAILS(CALL(NULL, 0, DEVHAL_ITEMS, NULL), DEVHAL_TYPE_ERROR, "has 0 arguments");
+  FAILS(CALL(NULL, 1, DEVHAL_ITEMS, NULL), DEVHAL_VALUE_ERROR, "arguments is null");
+  FAILS(CALL(&argument, 1, 3, NULL), DEVHAL_VALUE_ERROR, "3 is not a devhal_launch_unit");
+  FAILS(CALL(&argument, 1, DEVHAL_GRID_ONLY, NULL), DEVHAL_VALUE_ERROR, "how often");
+  FAILS(CALL(&argument, 1, DEVHAL_ITEMS, ones), DEVHAL_VALUE_ERROR, "together");
+  argument.value.tensor = NULL;
+  FAILS(CALL(&argument, 1, DEVHAL_ITEMS, NULL), DEVHAL_VALUE_ERROR, "arguments[0] is null");
+  argument.kind = DEVHAL_ARGUMENT_INT;
+  FAILS(CALL(&argument, 1, DEVHAL_ITEMS, NULL), DEVHAL_TYPE_ERROR, "x must be a Tensor");
+  argument.kind = 5;
+  FAILS(CALL(&argument, 1, DEVHAL_ITEMS, NULL), DEVHAL_VALUE_ERROR, "not a devhal_argument_kind");
+#undef CALL
+  CHECK(digits(x) == 102.0);
+  OK(devhal_kernel_free(kernel));
+}
+
+static int refuse_native(void* context, uintptr_t native) {
+  (void)native;
+  return refuse(context);
+}
+
+static void an_enqueued_function_gets_the_native_stream_and_never_blocks_its_caller(void) {
+  sem_t gate, released;
+  devhal_tensor* x = make(type, 1, 2);
+  uintptr_t noted = 99, native = 0;
+  float values[2];
+  sem_init(&gate, 0, 0);
+  sem_init(&released, 0, 0);
+  OK(devhal_stream_launch(first, pass_gate, &gate, NULL, NULL, 0, NULL, 0));
+  OK(devhal_stream_enqueue(first, note_native, &noted, NULL, NULL, 0, &x, 1, NULL));
+  CHECK(noted == 99);
+  sem_post(&gate);
+  OK(devhal_read(second, x, values, sizeof values));
+  OK(devhal_stream_native(first, &native));
+  CHECK(noted == native);
+  OK(devhal_stream_enqueue(first, refuse_native, &released, post, NULL, 0, &x, 1, NULL));
+  FAILS(devhal_read(first, x, values, sizeof values), DEVHAL_DEVICE_ERROR, "status 42");
+  sem_wait(&released);
+  OK(devhal_tensor_free(x));
+}
+
+static void a_graph_replays_its_work_and_plans_its_temporaries(void) {
+  devhal_tensor *x = make(type, 1, 2), *temporary = NULL, *y = NULL;
+  devhal_graph* graph = NULL;
+  devhal_device_type place = -1;
+  int32_t id = -1;
+  size_t bytes = 0;
+  float values[2];
+  OK(devhal_graph_create(&graph));
+  OK(devhal_graph_device(graph, &place, &id));
+  CHECK(place == 0 && id == 0);
+  FAILS(devhal_graph_end(graph), DEVHAL_VALUE_ERROR, "no capture");
+  OK(devhal_graph_begin(graph));
+  OK(devhal_fill_int(first, x, 50));
+  OK(devhal_graph_cancel(graph));
+  FAILS(devhal_graph_replay(first, graph), DEVHAL_VALUE_ERROR, "captured nothing");
+
+  OK(devhal_graph_begin(graph));
+  OK(devhal_binary_int(first, DEVHAL_ADD, x, 1, false, &temporary));
+  OK(devhal_binary_int(second, DEVHAL_MUL, temporary, 2, false, &y));
+  OK(devhal_tensor_free(temporary));
+  FAILS(devhal_read(first, y, values, sizeof values), DEVHAL_DEVICE_ERROR, "graph is captured");
+  FAILS(devhal_stream_wait_tensor(first, y), DEVHAL_DEVICE_ERROR, "graph is captured");
+  OK(devhal_copy(first, x, y));
+  OK(devhal_graph_end(graph));
+  OK(devhal_graph_nbytes(graph, &bytes));
+  OK(devhal_graph_device(graph, &place, &id));
+  CHECK(bytes >= sizeof values && bytes <= 1024 && place == type && id == 0);
+  for (int i = 0; i < 3; ++i) OK(devhal_graph_replay(first, graph));
+  OK(devhal_tensor_free(x));
+  OK(devhal_graph_replay(second, graph));
+  OK(devhal_graph_free(graph));
+  CHECK(digits(y) == 4662.0);
+}
+
+/* The context of a function that adds a tensor's first element to a total. */
+struct tally {
+  const float* element;
+  float total;
+  sem_t released;
+};
+
+static int add_to_tally(void* context) {
+  struct tally* tally = context;
+  tally->total += *tally->element;
+  return 0;
+}
+
+static void release_tally(void* context) { sem_post(&((struct tally*)context)->released); }
+
+static void a_captured_function_keeps_its_context_and_addresses_until_the_last_replay(void) {
+  struct tally tally = {.total = 0};
+  sem_t gate;
+  devhal_tensor *x = make(DEVHAL_CPU, 1, 1), *temporary = NULL;
+  devhal_stream* host = NULL;
+  devhal_graph* graph = NULL;
+  void* data = NULL;
+  size_t bytes = 0;
+  sem_init(&gate, 0, 0);
+  sem_init(&tally.released, 0, 0);
+  OK(devhal_stream_create(DEVHAL_CPU, 0, 0, NULL, &host));
+  OK(devhal_graph_create(&graph));
+  OK(devhal_graph_begin(graph));
+  OK(devhal_stream_launch(host, add_to_tally, &tally, release_tally, NULL, 0, NULL, 0));
+  OK(devhal_graph_cancel(graph));
+  CHECK(sem_trywait(&tally.released) == 0);
+
+  OK(devhal_graph_begin(graph));
+  OK(devhal_update(host, DEVHAL_ADD, x, x));
+  OK(devhal_binary_int(host, DEVHAL_MUL, x, 10, false, &temporary));
+  OK(devhal_tensor_data(temporary, &data, &bytes));
+  tally.element = data;
+  OK(devhal_stream_launch(host, add_to_tally, &tally, release_tally, &temporary, 1, NULL, 0));
+  OK(devhal_tensor_free(temporary));
+  OK(devhal_tensor_free(x));
+  OK(devhal_graph_end(graph));
+  for (int i = 0; i < 2; ++i) OK(devhal_graph_replay(host, graph));
+  OK(devhal_stream_synchronize(host, DEVHAL_FOREVER));
+  CHECK(tally.total == 20 + 40);
+  OK(devhal_stream_launch(host, pass_gate, &gate, NULL, NULL, 0, NULL, 0));
+  OK(devhal_graph_replay(host, graph));
+  OK(devhal_graph_free(graph));
+  CHECK(sem_trywait(&tally.released) != 0);
+  sem_post(&gate);
+  OK(devhal_stream_synchronize(host, DEVHAL_FOREVER));
+  sem_wait(&tally.released);
+  CHECK(tally.total == 20 + 40 + 80 && sem_trywait(&tally.released) != 0);
+  OK(devhal_stream_free(host));
+}
+
+static void a_capture_records_only_the_task_that_began_it(void) {
+  devhal_tensor* x = make(type, 1, 2);
+  devhal_graph* graph = NULL;
+  OK(devhal_graph_create(&graph));
+  OK(devhal_name_running_task(7));
+  OK(devhal_graph_begin(graph));
+  for (uintptr_t task = 0; task < 8; ++task) {
+    OK(devhal_name_running_task(task));
+    OK(task == 7 ? devhal_update(first, DEVHAL_MUL, x, x)
+                 : devhal_fill_int(first, x, (int64_t)task));
+  }
+  OK(devhal_graph_end(graph));
+  OK(devhal_name_running_task(0));
+  for (int i = 0; i < 2; ++i) OK(devhal_graph_replay(first, graph));
+  OK(devhal_graph_free(graph));
+  CHECK(digits(x) == 101.0 * 6 * 6 * 6 * 6);
+}
+
 int main(void) {
   const char* device = getenv("DEVHAL_TEST_DEVICE");
   if (device != NULL && strcmp(device, "gpu") == 0) type = DEVHAL_GPU;
@@ -390,6 +615,13 @@ int main(void) {
   a_message_gives_the_shared_memory_once();
   a_trace_and_a_snapshot_record_what_happened();
   bad_arguments_give_a_status_and_each_thread_its_own_message();
+  a_kernel_takes_tensors_and_every_kind_of_number();
+  if (type != DEVHAL_ASCEND) a_kernel_runs_in_groups_or_with_the_body_and_grid_of_its_target();
+  a_wrong_kernel_or_call_gives_its_cause_and_queues_nothing();
+  an_enqueued_function_gets_the_native_stream_and_never_blocks_its_caller();
+  a_graph_replays_its_work_and_plans_its_temporaries();
+  a_captured_function_keeps_its_context_and_addresses_until_the_last_replay();
+  a_capture_records_only_the_task_that_began_it();
   OK(devhal_stream_free(first));
   OK(devhal_stream_free(second));
   return 0;
