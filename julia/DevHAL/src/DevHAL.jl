@@ -1,5 +1,5 @@
 """
-Devices, streams, events and arrays of the devhal runtime, under the names of MXNet.jl.
+Devices, streams, events, arrays, kernels and graphs of devhal, under the names of MXNet.jl.
 `mx` is this module, so `mx.zeros(2, 3)` makes an `NDArray`.
 """
 module DevHAL
@@ -11,6 +11,7 @@ export Context, CPU, GPU, CPU_PINNED, cpu, gpu, context, current_context
 export @context, @cpu, @gpu, @with_gpu
 export empty_cache, gpu_memory_info, memory_stats, num_gpus
 export Stream, Event, current_stream, synchronize, record, elapsed_time
+export Kernel, Graph, replay
 
 const mx = DevHAL
 
@@ -20,5 +21,7 @@ include("memory.jl")
 include("stream.jl")
 include("ndarray.jl")
 include("arithmetic.jl")
+include("kernel.jl")
+include("graph.jl")
 
 end

@@ -36,21 +36,52 @@ end
 Base.showerror(io::IO, error::MXError) = print(io, "MXError: ", error.msg)
 
 const last_error = symbol(:last_error)
+const name_running_task = symbol(:name_running_task)
+
+"A key in the local storage of a task that is capturing a graph. No other task inherits it."
+const CAPTURING = :devhal_capturing
+"While this is 0, a call need not look for that key."
+const open_captures = Threads.Atomic{Int}(0)
+
+"Whether the running code is in a `Graph` block. A finalizer that interrupts the block is not."
+capturing() = open_captures[] > 0 && !GC.in_finalizer() && haskey(task_local_storage(), CAPTURING)
+
+# The runtime records the calls that bear the name of a capturing task. A thread has that name only
+# during such a call, in which no other task and no finalizer can run.
+function enter_capture()
+    address = name_running_task()
+    GC.enable_finalizers(false)
+    ccall(address, Int32, (UInt,), pointer_from_objref(current_task()))
+end
+
+function leave_capture()
+    ccall(name_running_task(), Int32, (UInt,), 0)
+    GC.enable_finalizers(true)
+end
 
 """
 `@call name(argument::Type, ...)` calls `devhal_name`, and throws if it fails. Other threads may
 collect garbage meanwhile.
 """
 macro call(call)
-    address = gensym(:address)
-    foreign = Expr(:call, Expr(:$, address), call.args[2:end]...)
+    address, arguments = gensym(:address), call.args[2:end]
+    # An argument may yield, or make calls of its own, so all are evaluated first.
+    names = [gensym(:argument) for _ in arguments]
+    bindings = [:($name = $(argument.args[1])) for (name, argument) in zip(names, arguments)]
+    typed = [:($name::$(argument.args[2])) for (name, argument) in zip(names, arguments)]
+    foreign = Expr(:call, Expr(:$, address), typed...)
     esc(quote
-        let $address = $(symbol(call.args[1]))()
+        let $address = $(symbol(call.args[1]))(), $(bindings...)
             # The message belongs to the thread, so nothing may yield before it is read.
-            message = $last_error()
-            status = @ccall gc_safe = true $foreign::Int32
-            status == 0 || throw(MXError(unsafe_string(ccall(message, Cstring, ())),
-                                         get(STATUSES, status, :other)))
+            local message, captured = $last_error(), capturing()
+            captured && enter_capture()
+            try
+                local status = @ccall gc_safe = true $foreign::Int32
+                status == 0 || throw(MXError(unsafe_string(ccall(message, Cstring, ())),
+                                             get(STATUSES, status, :other)))
+            finally
+                captured && leave_capture()
+            end
             nothing
         end
     end)

@@ -56,8 +56,9 @@ const held_bytes = Threads.Atomic{Int}(0)
 const collect_at = Threads.Atomic{Int}(LEAST_GARBAGE)
 const collect_all_at = Threads.Atomic{Int}(LEAST_GARBAGE)
 
-"Notes a new array, and collects garbage whenever the bytes that arrays hold have doubled."
-function count_bytes(bytes)
+"Notes the bytes that a new object holds, and collects garbage whenever all those have doubled."
+function count_bytes(owner, bytes::Int)
+    finalizer(_ -> Threads.atomic_sub!(held_bytes, bytes), owner)
     Threads.atomic_add!(held_bytes, bytes) + bytes > collect_at[] || return
     next_level() = held_bytes[] + max(held_bytes[], LEAST_GARBAGE)
     GC.gc(false)

@@ -39,10 +39,7 @@ function adopt(make; is_view=false)
     T, N = ELEMENT_TYPES[code[]+1], Int(rank[])
     dims = ntuple(i -> unsafe_load(shape[], N + 1 - i), N)
     x = owning(NDArray{T,N}(handle, dims, Context(type[], id[])), free_tensor)
-    is_view && return x
-    bytes = sizeof(x)::Int
-    finalizer(_ -> Threads.atomic_sub!(held_bytes, bytes), x)
-    count_bytes(bytes)
+    is_view || count_bytes(x, sizeof(x)::Int)
     x
 end
 

@@ -61,6 +61,7 @@ end
 
 "Returns the stream, once work can be queued on it without blocking the thread."
 function with_room(stream::Stream)
+    capturing() && return stream  # Captured work is not queued.
     poll() do
         output(answer -> @call(stream_has_room(stream::Opaque, answer::Ptr{Bool})), Bool)
     end
@@ -121,7 +122,7 @@ Wait for the work so far, while other tasks run. Throws `MXError` if that work f
 """
 function synchronize(event::Event; timeout::Real=Inf)
     timeout >= 0 || throw(ArgumentError("timeout must be 0 or more seconds, not $timeout"))
-    poll(() -> isready(event), timeout)
+    capturing() || poll(() -> isready(event), timeout)  # In a capture, the next call throws.
     @call event_synchronize(event::Opaque, 0.0::Cdouble)
 end
 

@@ -2,11 +2,15 @@
 # Start Julia with two or more threads.
 
 using DevHAL
+using Serialization
 using Test
 
 const ON_GPU = get(ENV, "DEVHAL_TEST_DEVICE", "cpu") == "gpu"
 const DEVICE = ON_GPU ? gpu() : cpu()
 const MiB = 1 << 20
+const CHECKOUT = normpath(@__DIR__, "..", "..", "..")
+
+get!(ENV, "DEVHAL_CPU_CACHE", joinpath(CHECKOUT, "build", "cpu-kernels"))
 
 printed(x) = sprint(show, MIME"text/plain"(), x)
 fails(kind) = error -> error isa MXError && error.kind == kind
@@ -202,5 +206,21 @@ end
         @test memory_stats(cpu(10)).peak_allocated <= 512MiB
         GC.gc()
         @test empty_cache(cpu(10)) == cpu(10) && memory_stats(cpu(10)).reserved == 0
+    end
+
+    include("kernels.jl")
+    include("graphs.jl")
+
+    @testset "the examples of the manual print as shown" begin
+        page = read(joinpath(CHECKOUT, "docs", "julia.md"), String)
+        examples = collect(eachmatch(r"```julia\n([^`]*)```\n\n```text\n([^`]*)```", page))
+        @test length(examples) == 2
+        for (source, expected) in examples
+            mktemp() do path, file
+                redirect_stdout(() -> include_string(Module(), source), file)
+                flush(file)
+                @test read(path, String) == expected
+            end
+        end
     end
 end
