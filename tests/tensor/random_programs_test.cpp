@@ -134,9 +134,9 @@ class Program {
     const std::int64_t source = below(kRows - rows + 1);
     on_tensors(to.tensor.slice(target, target + rows), from.tensor.slice(source, source + rows));
     expect([=, columns = columns_, written = to.values, read = from.values] {
-      const Values before = *read;
+      const Values before(read->begin() + source * columns, read->end());
       for (std::int64_t i = 0; i < rows * columns; ++i) {
-        on_values((*written)[target * columns + i], before[source * columns + i]);
+        on_values((*written)[target * columns + i], before[i]);
       }
     });
   }
