@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <numeric>
+#include <random>
 #include <stdexcept>
 #include <vector>
 
@@ -23,6 +24,47 @@ void unite(Ranges& ranges, ByteRange added) {
   ranges.insert(ranges.erase(first, last), added);
 }
 
+/// The bytes lie within one of the ranges.
+void subtract(Ranges& ranges, ByteRange removed) {
+  auto holder = std::ranges::lower_bound(ranges, removed.end, {}, &ByteRange::end);
+  const ByteRange before{holder->begin, removed.begin};
+  holder->begin = removed.end;
+  if (holder->empty()) holder = ranges.erase(holder);
+  if (!before.empty()) ranges.insert(holder, before);
+}
+
+/// The lowest offset at which `bytes` miss all of some ranges, which are sorted by their starts.
+std::size_t first_gap(const Ranges& taken, std::size_t bytes) {
+  std::size_t offset = 0;
+  for (const ByteRange& range : taken) {
+    if (range.begin >= offset + bytes) break;
+    offset = std::max<std::size_t>(offset, range.end);
+  }
+  return offset;
+}
+
+/// Allocates and frees in the order of the steps. That is quick at any size, and as good as any
+/// plan for temporaries that are all live together or that end in reverse.
+std::size_t pack_in_order(std::span<Temporary> temporaries) {
+  std::vector<Temporary*> starts;
+  for (Temporary& each : temporaries) starts.push_back(&each);
+  std::vector<Temporary*> ends = starts;
+  std::ranges::stable_sort(starts, {}, &Temporary::first_step);
+  std::ranges::stable_sort(ends, {}, &Temporary::last_step);
+  Ranges taken;
+  std::size_t top = 0;
+  auto ended = ends.begin();
+  for (Temporary* next : starts) {
+    for (; (*ended)->last_step < next->first_step; ++ended) {
+      subtract(taken, {(*ended)->offset, (*ended)->offset + (*ended)->bytes});
+    }
+    next->offset = first_gap(taken, next->bytes);
+    unite(taken, {next->offset, next->offset + next->bytes});
+    top = std::max(top, next->offset + next->bytes);
+  }
+  return top;
+}
+
 /// The bytes that are taken at each step, as a segment tree over the steps. A look at any span of
 /// steps then reads a few short lists, however many temporaries are live in it.
 class Occupancy {
@@ -37,11 +79,8 @@ class Occupancy {
       taken_.insert(taken_.end(), ranges.begin(), ranges.end());
     });
     std::ranges::sort(taken_, {}, &ByteRange::begin);
-    std::size_t offset = 0;
-    for (const ByteRange& range : taken_) {
-      if (range.begin >= offset + temporary.bytes) break;
-      offset = std::max<std::size_t>(offset, range.end);
-    }
+    looks_ += taken_.size() + 1;
+    const std::size_t offset = first_gap(taken_, temporary.bytes);
     const ByteRange place{offset, offset + temporary.bytes};
     visit(temporary, 1, 0, leaves_, [&](Node& node, bool spanned) {
       unite(node.sometimes, place);
@@ -49,6 +88,9 @@ class Occupancy {
     });
     return offset;
   }
+
+  /// How many ranges it has looked at.
+  std::size_t looks() const { return looks_; }
 
  private:
   struct Node {
@@ -70,6 +112,7 @@ class Occupancy {
   std::size_t leaves_;
   std::vector<Node> nodes_;
   Ranges taken_;
+  std::size_t looks_ = 0;
 };
 
 std::size_t count_steps(std::span<const Temporary> temporaries) {
@@ -91,9 +134,10 @@ std::size_t peak_bytes(std::span<const Temporary> temporaries) {
 }
 
 /// The best packing is NP-hard to find. Each round places the temporaries in the order of their
-/// ranks, at first by size, and raises the ranks of those that end above the peak.
+/// ranks, at first by size, and raises the ranks of those that end above the peak. The rounds end
+/// when a plan is close enough, or after about a second.
 std::size_t pack(std::span<Temporary> temporaries) {
-  constexpr std::size_t kMostRounds = 64, kMostPlacements = 200'000;
+  constexpr std::size_t kMostRounds = 256, kMostLooks = 10'000'000;
   constexpr double kCloseEnough = 1.01;
   const std::size_t peak = peak_bytes(temporaries), steps = count_steps(temporaries);
   std::vector<double> ranks;
@@ -101,22 +145,25 @@ std::size_t pack(std::span<Temporary> temporaries) {
   std::vector<std::size_t> order(temporaries.size()), offsets(temporaries.size());
   std::iota(order.begin(), order.end(), 0);
 
-  std::size_t best = SIZE_MAX;
-  for (std::size_t round = 0; round < kMostRounds && round * order.size() < kMostPlacements;
-       ++round) {
+  std::minstd_rand chance;  // NOLINT(bugprone-random-generator-seed): the plan must repeat.
+  std::size_t best = pack_in_order(temporaries), looks = 0;
+  const auto enough = static_cast<std::size_t>(kCloseEnough * static_cast<double>(peak));
+  for (std::size_t round = 0; round < kMostRounds && best > enough; ++round) {
     std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return ranks[i]; });
     Occupancy occupancy(steps);
     std::size_t top = 0;
     for (const std::size_t i : order) {
+      if (looks + occupancy.looks() > kMostLooks) return best;
       offsets[i] = occupancy.take(temporaries[i]);
       const std::size_t end = offsets[i] + temporaries[i].bytes;
       top = std::max(top, end);
-      if (end > peak) ranks[i] *= 1.5;
+      // By varying amounts, or the same few orders would come round again and again.
+      if (end > enough) ranks[i] *= 1 + static_cast<double>(chance() % 64) / 16;
     }
+    looks += occupancy.looks() + 16 * order.size();  // For the sort and the tree.
     if (top >= best) continue;
     best = top;
     for (const std::size_t i : order) temporaries[i].offset = offsets[i];
-    if (static_cast<double>(best) <= kCloseEnough * static_cast<double>(peak)) break;
   }
   return best;
 }

@@ -8,7 +8,7 @@
 namespace devhal::detail {
 
 struct Temporary {
-  std::size_t bytes = 0;
+  std::size_t bytes = 0;  ///< Not 0.
   std::size_t first_step = 0;
   std::size_t last_step = 0;
   std::size_t offset = 0;  ///< A sum of other temporaries' sizes, so it is aligned as those are.
