@@ -85,7 +85,8 @@ cl::Owned<cl::Program> Programs::build(ProgramId id) const {
   throw DeviceError(concat("the compiler of ", context_.device().properties.name, " gave ", log));
 }
 
-cl::Owned<cl::Program> Programs::build(const std::string& text, const KernelSource& source) const {
+cl::Owned<cl::Program> Programs::build(const std::string& text, const KernelSource& source) {
+  const std::lock_guard lock(building_);
   std::string log;
   if (cl::Owned<cl::Program> program = try_build(text, log)) return program;
   refuse_source(source, context_.device().properties.name, log);

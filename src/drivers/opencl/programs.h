@@ -60,7 +60,7 @@ class Programs {
   bool is_built(ProgramId id) const { return built_[id.index()].load() != nullptr; }
   cl::Owned<cl::Kernel> create_kernel(ProgramId id);
   /// Builds the `text` of a user's kernel. Throws ValueError for a fault in the `source`.
-  cl::Owned<cl::Program> build(const std::string& text, const KernelSource& source) const;
+  cl::Owned<cl::Program> build(const std::string& text, const KernelSource& source);
 
  private:
   std::string source_of(ProgramId id) const;
@@ -71,7 +71,7 @@ class Programs {
   const Context& context_;
   const Geometry geometry_;
   const DiskCache cache_{"DEVHAL_OPENCL_CACHE", "opencl"};
-  std::mutex building_;
+  std::mutex building_;  ///< Some drivers' compilers cannot run on two threads at once.
   std::array<std::atomic<cl::Program>, ProgramId::kCount> built_{};
 };
 
