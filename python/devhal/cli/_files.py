@@ -11,15 +11,16 @@ import re
 import zlib
 from typing import Any
 
+import devhal
 from devhal.cli._terminal import size
 
 _GROWTH = 8  # Parsing takes about this many bytes of memory for each byte of a file.
 _MOST_PACKING = 200  # Ten times what gzip makes of a profiler's trace.
 
 
-def _room() -> int:
-    """The size of the largest file that the host has the memory to parse."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _GROWTH
+def _memory() -> int:
+    """All that the host, or the process's control group, has."""
+    return devhal.memory_info(device="cpu")[1]
 
 
 def _read_at_most(file: io.BufferedIOBase, most: int) -> bytes | None:
@@ -31,7 +32,8 @@ def _read_at_most(file: io.BufferedIOBase, most: int) -> bytes | None:
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    room = _room()
+    """A stream may never end, so it is cut off while there is still memory to say so."""
+    room = _memory() if os.path.isfile(path) else _memory() // _GROWTH
     try:
         with open(path, "rb") as file:
             contents = _read_at_most(file, room) if os.stat(path).st_size <= room else None
@@ -43,7 +45,7 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
 
 
 def gunzip(contents: bytes, path: object) -> bytes:
-    most = min(_room(), max(_MOST_PACKING * len(contents), 64 << 20))
+    most = min(_memory() // _GROWTH, max(_MOST_PACKING * len(contents), 64 << 20))
     try:
         unpacked = _read_at_most(gzip.GzipFile(fileobj=io.BytesIO(contents)), most)
     except (OSError, EOFError, zlib.error) as error:
