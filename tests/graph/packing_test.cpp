@@ -85,9 +85,9 @@ Temporaries training(std::mt19937& random) {
   return program.temporaries;
 }
 
-/// Packs 100 seeded programs of one kind. Returns the ratios of block to peak, in rising order.
-std::vector<double> ratios(Temporaries (*make)(std::mt19937&)) {
-  std::vector<double> found;
+/// Packs seeded programs of one kind, and returns the largest ratio of a block to its peak.
+double worst_ratio(Temporaries (*make)(std::mt19937&)) {
+  double worst = 0;
   for (unsigned seed = 0; seed < 100; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
@@ -96,23 +96,18 @@ std::vector<double> ratios(Temporaries (*make)(std::mt19937&)) {
     EXPECT_NO_THROW(validate_packing(temporaries, bytes));
     EXPECT_GE(bytes, peak);
     for (const Temporary& each : temporaries) EXPECT_EQ(each.offset % kAlignment, 0);
-    found.push_back(static_cast<double>(bytes) / static_cast<double>(peak));
+    worst = std::max(worst, static_cast<double>(bytes) / static_cast<double>(peak));
   }
-  std::ranges::sort(found);
-  return found;
+  return worst;
 }
 
 TEST(Packing, StaysNearThePeakForRandomLifetimes) {
-  EXPECT_LE(ratios(random_lifetimes).back(), 1.05);
+  EXPECT_LE(worst_ratio(random_lifetimes), 1.05);
 }
 
-TEST(Packing, StaysNearThePeakForTransformers) { EXPECT_LE(ratios(transformer).back(), 1.05); }
+TEST(Packing, StaysNearThePeakForTransformers) { EXPECT_LE(worst_ratio(transformer), 1.05); }
 
-TEST(Packing, StaysNearThePeakForMostTrainingSteps) {
-  const std::vector<double> found = ratios(training);
-  EXPECT_LE(found[94], 1.05);
-  EXPECT_LE(found.back(), 1.1);
-}
+TEST(Packing, StaysNearThePeakForTraining) { EXPECT_LE(worst_ratio(training), 1.05); }
 
 TEST(Packing, NeedsNoBytesForNoTemporaries) { EXPECT_EQ(pack({}), 0); }
 
