@@ -112,7 +112,9 @@ def main() -> None:
     program = cl.Program(queue.context, SOURCE).build([f"-DSIDE={SIDE}", f"-DLANES={LANES}", "-w"])
     arrays = [*inputs(SIDE), np.zeros((SIDE, SIDE), np.float32)]
     tensors = list(map(devhal.Tensor, arrays))
-    buffers = [cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=each) for each in arrays]
+    buffers = [
+        cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=each) for each in arrays
+    ]
 
     def compare(name: str, ours: Callable[[], object]) -> list[str]:
         samplers = {"devhal": timing(ours, devhal.synchronize)}

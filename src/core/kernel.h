@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/address.h"
@@ -13,6 +14,9 @@
 // Users' kernels, as drivers see them. docs/kernels.md defines their language.
 
 namespace devhal::detail {
+
+/// What the names in a portable body begin with, by the time a driver has it.
+inline constexpr std::string_view kUserPrefix = "devhal_user_";
 
 struct KernelParameter {
   enum class Role : std::uint8_t {

@@ -1,1 +1,1 @@
-devhal_layer(graph SOURCES graph.cpp packing.cpp recorder.cpp recording.cpp USES runtime)
+devhal_layer(graph SOURCES builder.cpp graph.cpp packing.cpp replayer.cpp USES runtime)

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "base/text.h"
-#include "graph/recorder.h"
+#include "graph/builder.h"
 #include "runtime/selection.h"
 
 namespace devhal {
@@ -21,26 +21,26 @@ struct GraphState {
 
   /// Whoever succeeds may change the other members, and then sets the next stage.
   bool leave(Stage from) { return stage.compare_exchange_strong(from, Stage::changing); }
-  Recording* ready() const { return stage == Stage::ready ? recording.get() : nullptr; }
+  Replayer* ready() const { return stage == Stage::ready ? replayer.get() : nullptr; }
 
   void cancel() noexcept {
     if (!leave(Stage::capturing)) return;
-    close_capture(*recorder);
+    close_capture(*builder);
     forget();
   }
   void forget() noexcept {
-    recorder.reset();
+    builder.reset();
     stage = Stage::empty;
   }
 
   std::atomic<Stage> stage{Stage::empty};
-  std::shared_ptr<Recorder> recorder;
-  std::shared_ptr<Recording> recording;
+  std::shared_ptr<GraphBuilder> builder;
+  std::shared_ptr<Replayer> replayer;
 };
 
 bool owns_its_functions(const Graph& graph) noexcept {
   const std::shared_ptr<GraphState>& state = GraphState::of(graph);
-  return state.use_count() == 1 && state->ready() != nullptr && state->recording.use_count() == 1;
+  return state.use_count() == 1 && state->ready() != nullptr && state->replayer.use_count() == 1;
 }
 
 }  // namespace detail
@@ -56,9 +56,9 @@ void Graph::begin_capture() {
     throw ValueError("Graph: a graph is captured only once; make a new one");
   }
   try {
-    state_->recorder = std::make_shared<Recorder>();
-    // A count of its own, by which `close_capture` sees that the recorder is no longer in use.
-    open_capture({state_->recorder.get(), [kept = state_->recorder](Capture* /*capture*/) {}});
+    state_->builder = std::make_shared<GraphBuilder>();
+    // A count of its own, by which `close_capture` sees that the builder is no longer in use.
+    open_capture({state_->builder.get(), [kept = state_->builder](Capture* /*capture*/) {}});
   } catch (...) {
     state_->forget();
     throw;
@@ -69,43 +69,43 @@ void Graph::begin_capture() {
 void Graph::end_capture() {
   if (!state_->leave(Stage::capturing)) throw ValueError("Graph: no capture is under way");
   try {
-    if (!close_capture(*state_->recorder)) {
+    if (!close_capture(*state_->builder)) {
       throw DeviceError("Graph: the capture began before a fork, and goes on only in the parent");
     }
-    state_->recording = std::make_shared<Recording>(state_->recorder->finish());
+    state_->replayer = std::make_shared<Replayer>(state_->builder->finish());
   } catch (...) {
     state_->forget();
     throw;
   }
-  state_->recorder.reset();
+  state_->builder.reset();
   state_->stage = Stage::ready;
 }
 
 void Graph::cancel_capture() noexcept { state_->cancel(); }
 
 void Graph::replay(const std::optional<Stream>& stream) const {
-  Recording* const recording = state_->ready();
-  if (recording == nullptr) {
+  Replayer* const replayer = state_->ready();
+  if (replayer == nullptr) {
     throw ValueError(state_->stage == Stage::empty
                          ? "replay: the graph has captured nothing, or its capture failed"
                          : "replay: the graph is still being captured; end the capture first");
   }
-  DeviceState* const device = recording->device();
+  DeviceState* const device = replayer->device();
   if (device == nullptr) return;
   StreamState& state = stream ? Internals::state(*stream) : selected_state(*device);
   if (&state.device() != device) {
     throw ValueError(concat("replay: the stream belongs to ", state.device().device().str(),
                             ", so it cannot run a graph of ", device->device().str()));
   }
-  recording->replay(state);
+  replayer->replay(state);
 }
 
 std::size_t Graph::nbytes() const { return state_->ready() ? state_->ready()->nbytes() : 0; }
 
 std::optional<Device> Graph::device() const {
-  const Recording* const recording = state_->ready();
-  if (recording == nullptr || recording->device() == nullptr) return {};
-  return recording->device()->device();
+  const Replayer* const replayer = state_->ready();
+  if (replayer == nullptr || replayer->device() == nullptr) return {};
+  return replayer->device()->device();
 }
 
 }  // namespace devhal

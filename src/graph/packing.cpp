@@ -67,9 +67,9 @@ std::size_t pack_in_order(std::span<Temporary> temporaries) {
 
 /// The bytes that are taken at each step, as a segment tree over the steps. A look at any span of
 /// steps then reads a few short lists, however many temporaries are live in it.
-class Occupancy {
+class TakenBytes {
  public:
-  explicit Occupancy(std::size_t steps) : leaves_(std::bit_ceil(steps)), nodes_(2 * leaves_) {}
+  explicit TakenBytes(std::size_t steps) : leaves_(std::bit_ceil(steps)), nodes_(2 * leaves_) {}
 
   /// Takes the lowest bytes that are free throughout a temporary's steps, and returns their offset.
   std::size_t take(const Temporary& temporary) {
@@ -150,17 +150,17 @@ std::size_t pack(std::span<Temporary> temporaries) {
   const auto enough = static_cast<std::size_t>(kCloseEnough * static_cast<double>(peak));
   for (std::size_t round = 0; round < kMostRounds && best > enough; ++round) {
     std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return ranks[i]; });
-    Occupancy occupancy(steps);
+    TakenBytes taken(steps);
     std::size_t top = 0;
     for (const std::size_t i : order) {
-      if (looks + occupancy.looks() > kMostLooks) return best;
-      offsets[i] = occupancy.take(temporaries[i]);
+      if (looks + taken.looks() > kMostLooks) return best;
+      offsets[i] = taken.take(temporaries[i]);
       const std::size_t end = offsets[i] + temporaries[i].bytes;
       top = std::max(top, end);
       // By varying amounts, or the same few orders would come round again and again.
       if (end > enough) ranks[i] *= 1 + static_cast<double>(chance() % 64) / 16;
     }
-    looks += occupancy.looks() + 16 * order.size();  // For the sort and the tree.
+    looks += taken.looks() + 16 * order.size();  // For the sort and the tree.
     if (top >= best) continue;
     best = top;
     for (const std::size_t i : order) temporaries[i].offset = offsets[i];

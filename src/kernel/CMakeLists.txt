@@ -1,1 +1,1 @@
-devhal_layer(kernel SOURCES kernel.cpp programs.cpp signature.cpp USES tensor)
+devhal_layer(kernel SOURCES kernel.cpp portable.cpp programs.cpp signature.cpp tokens.cpp USES tensor)

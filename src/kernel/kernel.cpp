@@ -8,6 +8,7 @@
 
 #include "base/names.h"
 #include "base/text.h"
+#include "kernel/portable.h"
 #include "kernel/programs.h"
 #include "kernel/signature.h"
 #include "runtime/ops.h"
@@ -296,6 +297,7 @@ class KernelState {
     for (std::size_t i = 0; i < source.parameters.size(); ++i) {
       source.parameters[i].dtype = dtype_of(i, variant);
     }
+    make_portable(source);
     auto* const added = new Compiled{variant, program_for(*variant.device, source), compiled_};
     while (!compiled_.compare_exchange_weak(added->next, added)) {
     }

@@ -55,8 +55,12 @@ const Program& program_for(DeviceState& device, const KernelSource& source) {
   try {
     program = device.call_driver([&] { return device.backend().compile(source).release(); });
   } catch (...) {
-    const std::lock_guard lock(mutex);
-    table().erase(key);
+    {
+      const std::lock_guard lock(mutex);
+      table().erase(key);
+    }
+    // A terminal's Ctrl-C ends the compiler too, and is then the error to raise.
+    if (const Frontend* front = frontend()) front->check_interrupt();
     throw;
   }
   const std::lock_guard lock(mutex);

@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 #include "devhal/error.h"
+#include "kernel/portable.h"
+#include "kernel/tokens.h"
 
 namespace devhal::detail {
 namespace {
@@ -13,17 +15,7 @@ using Role = KernelParameter::Role;
 
 constexpr std::size_t kLongestName = 100;
 
-/// Words that a body gives a meaning, or that one target's compiler reserves and the others do not.
-constexpr std::array<std::string_view, 33> kReserved = {
-    "i",        "once",     "load",   "store", "for_lanes", "sum_over",      "max_over",
-    "min_over", "const",    "global", "local", "constant",  "group_barrier", "group_array",
-    "private",  "kernel",   "half",   "uint",  "uchar",     "ushort",        "ulong",
-    "new",      "template", "class",  "this",  "min",       "max",           "restrict",
-    "char",     "short",    "long",   "void",  "unsigned"};
-
 bool is_capital(char c) { return c >= 'A' && c <= 'Z'; }
-bool begins_word(char c) { return is_capital(c) || (c >= 'a' && c <= 'z') || c == '_'; }
-bool continues_word(char c) { return begins_word(c) || (c >= '0' && c <= '9'); }
 
 std::optional<DType> dtype_named(std::string_view word) {
   if (word == "float") return DType::float32;
@@ -76,8 +68,9 @@ class Parser {
   }
 
   std::string word(const char* expected) {
-    if (rest_.empty() || !begins_word(rest_[0])) refuse("expected ", expected, ", ", found());
-    std::string word(rest_.begin(), std::ranges::find_if_not(rest_, continues_word));
+    if (rest_.empty() || !Token::begins_word(rest_[0]))
+      refuse("expected ", expected, ", ", found());
+    std::string word(rest_.begin(), std::ranges::find_if_not(rest_, Token::continues_word));
     if (word.size() > kLongestName) refuse("a name is longer than ", kLongestName, " characters");
     rest_ = trimmed(rest_.substr(word.size()));
     return word;
@@ -102,8 +95,7 @@ class Parser {
   }
 
   void require_free(const std::string& name) const {
-    if (std::ranges::count(kReserved, name) != 0 || dtype_named(name) ||
-        name.starts_with("devhal_") || name.starts_with("DEVHAL_") || name.starts_with("__")) {
+    if (is_keyword(name)) {
       refuse("the name ", name, " is reserved in a kernel; choose another");
     }
     if (std::ranges::count(signature_.parameters, name, &KernelParameter::name) != 0) {

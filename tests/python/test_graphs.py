@@ -81,7 +81,9 @@ def test_functions_and_other_graphs_run_at_every_replay():
 
 
 def test_a_kernel_is_captured_with_its_numbers_and_reads_what_varies_from_a_tensor():
-    put = devhal.Kernel("put(const float* x, const int* at, float* y, int a)", "y[at[0]] = a * x[0];")
+    put = devhal.Kernel(
+        "put(const float* x, const int* at, float* y, int a)", "y[at[0]] = a * x[0];"
+    )
     x, at = devhal.ones(1), devhal.zeros(1, devhal.int32)
     if TARGET == "Ascend":
         with pytest.raises(DeviceError, match=r"put: .*cannot compile kernels.*enqueue"):

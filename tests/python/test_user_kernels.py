@@ -136,15 +136,66 @@ def test_exp_tanh_and_erf_are_accurate_and_keep_nan_and_infinity(dtype):
     assert np.abs(results[2].asnumpy()[~np.isnan(x)]).max() == 1
 
 
+def test_a_long_sum_stays_accurate():
+    y, count = devhal.empty(1), 1 << 20
+    Kernel("add(out float* y, int n)", "float s = sum_over(j, n, 0.1f); once y[0] = s;")(
+        y, count, groups=1
+    )
+    assert y.item() == pytest.approx(count / 10, 1e-5)
+
+
+def test_plain_c_means_the_same_to_every_compiler():
+    header = """
+        const float EPS = 0.25f;  // Isn't "local".
+        static const int table[2] = {3, 4};
+        #define TWICE(half) (2 * (half))
+        float clamp(float new) { const float top = 6; return fmin(new, top); }
+        float run(float x) { return x; } float round(float x) { return -x; }
+    """
+    cases = {
+        "(i + 2) * 0x9E3779B97F4A7C15ULL >> 50": 3867,
+        "sizeof(unsigned long long) + sizeof(1ll)": 16,
+        "EPS + table[i + 1] + TWICE(local)": 10.25,
+        "clamp(7) + run(1) + round(5)": 2,
+        "pow(2, local) + fmin(1.5f, 6) + fma(2, 0.5f, 1)": 11.5,
+        "sqrt (kernel) + expf(0) + cos": 4,
+        "abs(i - 2) - 3 + abs(-0.5f)": -0.5,
+        "floor(M_PI) + linux + min": 6,
+    }
+    body = "int local = 3, linux = 1, min = 2; float cos = cos(0);\n"
+    body += "".join(f"y[{k}] = {text};\n" for k, text in enumerate(cases))
+    y = devhal.empty(len(cases))
+    Kernel("plain(out float* y, int kernel)", body, header=header)(y, 4, items=1)
+    np.testing.assert_allclose(y.asnumpy(), list(cases.values()), 1e-6)
+    with pytest.raises(ValueError, match=r"y\[0\] = exp\(mix\(1.f"):
+        Kernel("unlisted(out float* y)", "y[0] = exp(mix(1.f, 2.f, 3.f));")(y, items=1)
+
+
+@pytest.mark.parametrize(
+    "loop", ["for_lanes(j, 4) s += x[j];", "once { float t = 1; if (t) ++s; }", "once s = 1;"]
+)
+def test_lanes_may_not_assign_to_a_variable_from_outside_their_loop(loop):
+    kernel = Kernel("total(float* x)", f"float s = 0;\n{loop}\nonce x[0] = s;")
+    with pytest.raises(ValueError, match=r"line 2 of its body assigns to s.*sum_over"):
+        kernel(devhal.ones(4), groups=1)
+
+
 def test_every_function_in_the_manual_exists():
     unary = (
         "exp exp2 expm1 log log2 log10 log1p sqrt cbrt sin cos tan asin acos atan sinh cosh tanh "
         "erf erfc lgamma fabs floor ceil trunc isnan isinf isfinite"
     )
-    cases = {f"{name}(a)": getattr(math, name, getattr(np, name, None))(0.7) for name in unary.split()}
+    cases = {
+        f"{name}(a)": getattr(math, name, getattr(np, name, None))(0.7) for name in unary.split()
+    }
     cases |= {f"{name}(a, b)": getattr(math, name)(0.7, 2) for name in ("pow", "hypot", "atan2")}
     cases |= {"rsqrt(b)": 0.5**0.5, "round(a)": 1, "rint(a)": 1, "fmod(b, a)": 0.6}
-    cases |= {"copysign(a, -b)": -0.7, "fma(a, b, b)": 3.4, "fmin(a, NAN)": 0.7, "fmax(NAN, a)": 0.7}
+    cases |= {
+        "copysign(a, -b)": -0.7,
+        "fma(a, b, b)": 3.4,
+        "fmin(a, NAN)": 0.7,
+        "fmax(NAN, a)": 0.7,
+    }
     cases |= {"max(a, 0)": 0.7, "min(i, -3)": -3, "max(a, NAN)": np.nan, "min(NAN, a)": np.nan}
     cases |= {"-INFINITY": -np.inf, "max(min(a, b), max(0, b))": 2}
     body = "".join(f"y[{k}] = {call};" for k, call in enumerate(cases))
@@ -171,7 +222,20 @@ def test_load_and_store_convert_as_cast_does(dtype):
 
 
 def test_numbers_arrive_as_their_declared_types():
-    types = "bool int8 uint8 int16 uint16 int uint32 int64 uint64 float double N".split()
+    types = [
+        "bool",
+        "int8",
+        "uint8",
+        "int16",
+        "uint16",
+        "int",
+        "uint32",
+        "int64",
+        "uint64",
+        "float",
+        "double",
+        "N",
+    ]
     numbers = [True, -128, 255, -3, 65535, np.int64(-7), 2**32 - 1, -(2**40), 2**63, 2, 0.1, 2.5]
     parameters = ", ".join(f"{kind} p{k}" for k, kind in enumerate(types))
     body = "".join(f"y[{k}] = p{k};" for k in range(len(types)))
@@ -198,7 +262,9 @@ def test_views_and_empty_tensors_are_arguments():
 def test_kernels_of_one_name_each_run_their_own_source():
     y = devhal.empty(1)
     for number in (1, 2):
-        Kernel("same(out float* y)", "y[0] = NUMBER;", header=f"#define NUMBER {number}")(y, items=1)
+        Kernel("same(out float* y)", "y[0] = NUMBER;", header=f"#define NUMBER {number}")(
+            y, items=1
+        )
         assert y.item() == number
 
 
@@ -344,9 +410,7 @@ def test_threads_may_share_a_kernel_from_its_first_call():
 
 
 def test_a_kernel_survives_pickling_and_copying():
-    stored = (
-        b"cdevhal._pickle\nload_kernel\n(I1\nViota(out float* y)\nVy[i] = i;\nV\nNNNtR."  # Format 1.
-    )
+    stored = b"cdevhal._pickle\nload_kernel\n(I1\nViota(out float* y)\nVy[i] = i;\nV\nNNNtR."  # Format 1.
     for twin in (pickle.loads(pickle.dumps(iota)), copy.deepcopy(iota), pickle.loads(stored)):
         y = devhal.empty(2)
         twin(y, items=2)

@@ -142,11 +142,28 @@ bool mentions(const KernelSource& source, std::string_view word) {
   return has_word(source.header, word) || has_word(source.body, word);
 }
 
+std::string as_written(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    const std::size_t comma = text.starts_with("DEVHAL_MATH") ? text.find(',') : text.npos;
+    if (const std::size_t name = std::size("DEVHAL_MATH1"); comma != text.npos && comma > name) {
+      plain += concat(text.substr(name, comma - name), "(");
+      text.remove_prefix(comma + 1);
+    } else if (text.starts_with(kUserPrefix)) {
+      text.remove_prefix(kUserPrefix.size());
+    } else {
+      plain += text[0];
+      text.remove_prefix(1);
+    }
+  }
+  return plain;
+}
+
 void refuse_source(const KernelSource& source, std::string_view compiler, std::string_view log) {
-  throw ValueError(
-      printable(concat(source.name, ": ", compiler, " cannot compile the kernel",
-                       first_place(source, log), "\n", trimmed(log.substr(0, kMostLogBytes))),
-                "\n\t"));
+  throw ValueError(printable(concat(source.name, ": ", compiler, " cannot compile the kernel",
+                                    as_written(first_place(source, log)), "\n",
+                                    as_written(trimmed(log.substr(0, kMostLogBytes)))),
+                             "\n\t"));
 }
 
 }  // namespace devhal::detail

@@ -39,6 +39,9 @@ std::string argument_list(const KernelSource& source);
 /// Whether the header or the body has this identifier.
 bool mentions(const KernelSource& source, std::string_view word);
 
+/// Text with names and calls as the user wrote them, for messages. See `make_portable`.
+std::string as_written(std::string_view text);
+
 /// Throws ValueError, with the user's line that the compiler's `log` names first.
 [[noreturn]] void refuse_source(const KernelSource& source, std::string_view compiler,
                                 std::string_view log);

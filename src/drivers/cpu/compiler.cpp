@@ -29,6 +29,7 @@ using Words = std::vector<std::string>;
 /// None of them changes a value: NaN, infinity and the order of sums keep their meaning.
 constexpr std::array kOptions = {"-std=gnu++17",
                                  "-O3",
+                                 "-fno-fast-math",
                                  "-fno-math-errno",
                                  "-fno-trapping-math",
                                  "-ffp-contract=fast",

@@ -57,10 +57,10 @@ std::string program_text(const KernelSource& source) {
 
 [[noreturn]] void report(const char* array, std::int64_t index, std::int64_t size) {
   if (size >= 0) {
-    throw IndexError(concat("index ", index, " is outside ", array, ", which has ", size,
-                            size == 1 ? " element" : " elements"));
+    throw IndexError(concat("index ", index, " is outside ", as_written(array), ", which has ",
+                            size, size == 1 ? " element" : " elements"));
   }
-  throw ValueError(concat("every lane of the group would store to ", array, "[", index,
+  throw ValueError(concat("every lane of the group would store to ", as_written(array), "[", index,
                           "]; put the store in once { } or for_lanes"));
 }
 

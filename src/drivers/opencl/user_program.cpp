@@ -50,7 +50,7 @@ std::string program_text(const DeviceInfo& device, const KernelSource& source, c
                  source.grid == GridKind::native
                      ? ""
                      : "__attribute__((reqd_work_group_size(DEVHAL_LANES, 1, 1))) ",
-                 "void run(", for_parameters(source, entry_parameter),
+                 "void devhal_run(", for_parameters(source, entry_parameter),
                  "const int64 devhal_count, const int64 devhal_span) {\n");
   for (const KernelParameter& parameter : source.parameters) {
     if (parameter.is_tensor())
@@ -73,7 +73,7 @@ std::string program_text(const DeviceInfo& device, const KernelSource& source, c
 void require_types(const DeviceInfo& device, const KernelSource& source) {
   for (const KernelParameter& parameter : source.parameters) {
     if (parameter.dtype != DType::float64 || device.has_float64) continue;
-    throw DeviceError(concat(source.name, ": ", parameter.name, " is float64, but ",
+    throw DeviceError(concat(source.name, ": ", as_written(parameter.name), " is float64, but ",
                              device.properties.name, " lacks cl_khr_fp64; keep to float32"));
   }
 }
@@ -95,7 +95,7 @@ UserProgram::UserProgram(Programs& programs, const KernelSource& source)
   const Compilation compilation;
   const cl::Owned<cl::Program> program =
       programs.build(program_text(device, source, lanes_), source);
-  kernel_.reset(cl::Calls()->clCreateKernel(program.get(), "run"));
+  kernel_.reset(cl::Calls()->clCreateKernel(program.get(), "devhal_run"));
 }
 
 void UserProgram::require_fit(const KernelLaunch& launch) const {

@@ -101,8 +101,20 @@ def test_with_no_compiler_the_error_says_what_to_do(variables, message):
     assert message in error
 
 
+def test_a_terminals_interrupt_during_a_compile_is_a_keyboard_interrupt(compiler):
+    compiler.script.write_text("#!/bin/sh\nkill -INT $PPID $$\n")
+    program = """
+        try:
+            devhal.Kernel("f()", "")(items=1)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run_python(program, **compiler.variables) == "interrupted"
+
+
 def test_threads_share_one_compilation_and_children_may_be_ignored(compiler):
-    assert 1 == compiler.runs_for("""
+    assert (
+        compiler.runs_for("""
         import signal
         from concurrent.futures import ThreadPoolExecutor
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -111,6 +123,8 @@ def test_threads_share_one_compilation_and_children_may_be_ignored(compiler):
         list(ThreadPoolExecutor(4).map(call, range(4)))
         print(y.tolist())
     """)
+        == 1
+    )
 
 
 @pytest.mark.parametrize("compiler_name", ["c++", *filter(shutil.which, ["clang++"])])
@@ -121,7 +135,10 @@ def test_exp_tanh_erf_and_the_reductions_call_nothing_and_use_vectors(compiler_n
         f'for last; do :; done && cp "$last" "{tmp_path}/kernel.s" && exec {compiler_name} "$@"\n'
     )
     script.chmod(0o700)
-    for body in ("for_lanes(j, n) y[j] = erf(x[j]) + tanh(x[j]);", "y[0] = sum_over(j, n, exp(x[j]));"):
+    for body in (
+        "for_lanes(j, n) y[j] = erf(x[j]) + tanh(x[j]);",
+        "y[0] = sum_over(j, n, exp(x[j]));",
+    ):
         run_python(
             f"""
             kernel = devhal.Kernel("f(const float* x, out float* y, int64 n)", {body!r})

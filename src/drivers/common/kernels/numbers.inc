@@ -68,6 +68,17 @@ DEVHAL_STORED_AS_IT_IS(float)
 DEVHAL_STORED_AS_IT_IS(double)
 #endif
 
+// A call of a math function, with its arguments as their common type; integers count as floats.
+// Adding -0 changes no value, and the other branch of a condition gives only its type.
+#define DEVHAL_MATH1(f, x) f((x) + -0.0f)
+#define DEVHAL_BESIDE(x, others) (1 ? (x) : others + 0.0f)
+#define DEVHAL_MATH2(f, x, y) f(DEVHAL_BESIDE(x, (y)), DEVHAL_BESIDE(y, (x)))
+#define DEVHAL_MATH3(f, x, y, z) \
+  f(DEVHAL_BESIDE(x, (y) + (z)), DEVHAL_BESIDE(y, (x) + (z)), DEVHAL_BESIDE(z, (x) + (y)))
+#ifndef M_PI
+#define M_PI 3.14159265358979323846
+#endif
+
 // How each reduction begins and goes on. The larger and the smaller of two pass a NaN on.
 #define DEVHAL_IS_REAL(T) ((T)0.5f != 0)
 #define DEVHAL_TOP_BIT(T) ((T)-1 < 0 ? (uint64)1 << (8 * sizeof(T) - 1) : 0)
@@ -77,6 +88,10 @@ DEVHAL_STORED_AS_IT_IS(double)
 #define DEVHAL_JOIN_sum(a, b) ((a) + (b))
 #define DEVHAL_JOIN_max(a, b) (((b) > (a)) | ((b) != (b)) ? (b) : (a))
 #define DEVHAL_JOIN_min(a, b) (((b) < (a)) | ((b) != (b)) ? (b) : (a))
+
+/// A float sum of many terms would stop growing, so each lane or part begins a new one after this
+/// many.
+#define DEVHAL_RUN 128
 
 #define sum_over(j, n, ...) DEVHAL_REDUCE(sum, j, n, (__VA_ARGS__))
 #define max_over(j, n, ...) DEVHAL_REDUCE(max, j, n, (__VA_ARGS__))
@@ -101,6 +116,11 @@ enum { devhal_alone = 1 };
 #endif
 
 #ifdef __cplusplus
+#define DEVHAL_CONSTANT const
+
+template <class T>
+DEVHAL_FUNCTION auto devhal_abs(T x) { return x < 0 ? -x : x + 0; }
+
 template <class Array>
 DEVHAL_FUNCTION auto load(const Array& x, int64 k) {
   return devhal_widen(x[k]);

@@ -21,18 +21,32 @@ DEVHAL_FUNCTION T devhal_fold(T* parts) {
 /// Term j goes to part j % 32. The order is therefore fixed whatever the width of a vector, and the
 /// compiler needs no leave to change it.
 template <class Op, class Term>
-DEVHAL_FUNCTION auto devhal_reduce(const int64 n, const Term term) {
+DEVHAL_FUNCTION auto devhal_reduce_run(int64 done, const int64 n, const Term term) {
   using T = decltype(term(0));
   constexpr int kParts = 32;
   T parts[kParts];
 #pragma GCC unroll 32  // As a loop it would become a slow memset.
   for (T& part : parts) part = Op::template start<T>();
-  int64 done = 0;
   for (; done + kParts <= n; done += kParts) {
     for (int k = 0; k < kParts; ++k) parts[k] = Op::join(parts[k], term(done + k));
   }
   for (int64 k = 0; k < n - done; ++k) parts[k] = Op::join(parts[k], term(done + k));
   return devhal_fold<Op, kParts>(parts);
+}
+
+template <class Op, class Term>
+DEVHAL_FUNCTION auto devhal_reduce(const int64 n, const Term term) {
+  using T = decltype(term(0));
+  constexpr int64 kRun = 32 * DEVHAL_RUN;
+  auto total = [] {
+    if constexpr (DEVHAL_IS_REAL(T)) return Op::template start<double>();
+    else return Op::template start<T>();
+  }();
+  for (int64 done = 0; done < n; done += kRun) {
+    const decltype(total) run = devhal_reduce_run<Op>(done, min(done + kRun, n), term);
+    total = Op::join(total, run);
+  }
+  return (T)total;
 }
 
 #define DEVHAL_REDUCE(op, j, n, term) \

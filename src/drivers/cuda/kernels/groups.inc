@@ -6,9 +6,13 @@ DEVHAL_FUNCTION auto devhal_reduce(const bool alone, const int64 n, const Term t
   using T = decltype(term(0));
   constexpr int kWarps = DEVHAL_LANES / 32;
   T total = Op::template start<T>();
-  DEVHAL_UNROLL
-  for (int64 j = alone ? 0 : DEVHAL_LANE; j < n; j += alone ? 1 : DEVHAL_LANES) {
-    total = Op::join(total, term(j));
+  const int step = alone ? 1 : DEVHAL_LANES;
+  for (int64 first = alone ? 0 : DEVHAL_LANE; first < n; first += step * DEVHAL_RUN) {
+    const int count = (int)min(n - first, step * DEVHAL_RUN);
+    T run = Op::template start<T>();
+    DEVHAL_UNROLL
+    for (int k = 0; k < count; k += step) run = Op::join(run, term(first + k));
+    total = Op::join(total, run);
   }
   if (alone) return total;
   for (int distance = 16; distance > 0; distance /= 2) {

@@ -8,6 +8,9 @@
     (void)((y)[devhal_index] = devhal_narrow((y)[devhal_index], devhal_value));               \
   })
 
+#define DEVHAL_CONSTANT constant
+#define devhal_abs(x) ({ const __typeof__(+(x)) devhal_x = (x); devhal_x < 0 ? -devhal_x : devhal_x + 0; })
+
 #if DEVHAL_LANES == 1
 #undef exp
 #undef tanh
@@ -29,16 +32,21 @@
   ({                                                                                      \
     const int64 devhal_n = (n);                                                           \
     typedef __typeof__(({ const int64 j = 0; +term; })) devhal_type;                      \
-    devhal_type devhal_parts[32];                                                         \
-    for (int k = 0; k < 32; ++k) devhal_parts[k] = DEVHAL_START_##op(devhal_type);        \
-    int64 devhal_done = 0;                                                                \
-    for (; devhal_done + 32 <= devhal_n; devhal_done += 32) DEVHAL_STEPS(op, j, term, 32) \
-    DEVHAL_STEPS(op, j, term, devhal_n - devhal_done)                                     \
-    for (int count = 16; count > 0; count /= 2) {                                         \
-      for (int k = 0; k < count; ++k)                                                     \
-        devhal_parts[k] = DEVHAL_JOIN_##op(devhal_parts[k], devhal_parts[k + count]);     \
+    devhal_type devhal_parts[32], devhal_total = DEVHAL_START_##op(devhal_type);          \
+    for (int64 devhal_first = 0; devhal_first < devhal_n; devhal_first += 32 * DEVHAL_RUN) { \
+      const int64 devhal_left = devhal_n - devhal_first;                                  \
+      const int64 devhal_last = devhal_left < 32 * DEVHAL_RUN ? devhal_n : devhal_first + 32 * DEVHAL_RUN; \
+      for (int k = 0; k < 32; ++k) devhal_parts[k] = DEVHAL_START_##op(devhal_type);      \
+      int64 devhal_done = devhal_first;                                                   \
+      for (; devhal_done + 32 <= devhal_last; devhal_done += 32) DEVHAL_STEPS(op, j, term, 32) \
+      DEVHAL_STEPS(op, j, term, devhal_last - devhal_done)                                \
+      for (int count = 16; count > 0; count /= 2) {                                       \
+        for (int k = 0; k < count; ++k)                                                   \
+          devhal_parts[k] = DEVHAL_JOIN_##op(devhal_parts[k], devhal_parts[k + count]);   \
+      }                                                                                   \
+      devhal_total = DEVHAL_JOIN_##op(devhal_total, devhal_parts[0]);                     \
     }                                                                                     \
-    devhal_parts[0];                                                                      \
+    devhal_total;                                                                         \
   })
 #else
 #define group_array(type, name, size) local type name[size]
@@ -51,11 +59,15 @@ enum { devhal_shared = 0 };
     const int64 devhal_n = (n);                                                           \
     typedef __typeof__(({ const int64 j = 0; +term; })) devhal_type;                      \
     devhal_type devhal_total = DEVHAL_START_##op(devhal_type);                            \
-    for (int64 j = devhal_alone ? 0 : DEVHAL_LANE; j < devhal_n;                          \
-         j += devhal_alone ? 1 : DEVHAL_LANES) {                                          \
+    const int devhal_stride = devhal_alone ? 1 : DEVHAL_LANES;                            \
+    for (int64 j = devhal_alone ? 0 : DEVHAL_LANE; j < devhal_n;) {                       \
       enum { devhal_alone = 1 };                                                          \
-      const devhal_type devhal_term = term;                                               \
-      devhal_total = DEVHAL_JOIN_##op(devhal_total, devhal_term);                         \
+      devhal_type devhal_some = DEVHAL_START_##op(devhal_type);                            \
+      for (int devhal_k = 0; devhal_k < DEVHAL_RUN && j < devhal_n; ++devhal_k, j += devhal_stride) { \
+        const devhal_type devhal_term = term;                                             \
+        devhal_some = DEVHAL_JOIN_##op(devhal_some, devhal_term);                           \
+      }                                                                                   \
+      devhal_total = DEVHAL_JOIN_##op(devhal_total, devhal_some);                          \
     }                                                                                     \
     if (!devhal_alone) {                                                                  \
       local devhal_type* const parts = (local devhal_type*)devhal_shared;                 \

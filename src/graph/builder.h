@@ -3,16 +3,16 @@
 #include <unordered_map>
 #include <vector>
 
-#include "graph/recording.h"
+#include "graph/replayer.h"
 
 namespace devhal::detail {
 
 /// Collects a capture's work, and decides which memory the graph keeps and which it plans.
 ///
-/// Tensors that are made in a capture get ordinary blocks, which no work touches. The recorder
+/// Tensors that are made in a capture get ordinary blocks, which no work touches. The builder
 /// holds a reference to each. Once that is the last one, the block was a temporary: it goes back to
 /// the pool, and its steps are later pointed at a place in the graph's own block.
-class Recorder final : public Capture {
+class GraphBuilder final : public Capture {
  public:
   void add(StreamState& stream, const char* name, WorkKind kind, Uses uses,
            std::unique_ptr<Step> step) override;

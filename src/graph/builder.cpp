@@ -1,4 +1,4 @@
-#include "graph/recorder.h"
+#include "graph/builder.h"
 
 #include <algorithm>
 
@@ -31,8 +31,8 @@ Address after(const Moves& moves, Address address) {
 
 }  // namespace
 
-void Recorder::add(StreamState& stream, const char* name, WorkKind kind, Uses uses,
-                   std::unique_ptr<Step> step) {
+void GraphBuilder::add(StreamState& stream, const char* name, WorkKind kind, Uses uses,
+                       std::unique_ptr<Step> step) {
   if (captured_.device != nullptr && captured_.device != &stream.device()) {
     throw DeviceError(concat(name, ": the graph that is being captured runs on ",
                              captured_.device->device().str(), ", so it cannot hold work for ",
@@ -51,7 +51,7 @@ void Recorder::add(StreamState& stream, const char* name, WorkKind kind, Uses us
   }
 }
 
-void Recorder::add_wait(Point point, const Moment& moment) {
+void GraphBuilder::add_wait(Point point, const Moment& moment) {
   if (point.settled() && !moment) return;
   auto& waits = captured_.waits;
   const auto known = std::ranges::find_if(
@@ -63,19 +63,19 @@ void Recorder::add_wait(Point point, const Moment& moment) {
   }
 }
 
-void Recorder::allocating(std::size_t bytes) {
+void GraphBuilder::allocating(std::size_t bytes) {
   // A look at every block for every tiny tensor would make a long capture quadratic.
   constexpr std::size_t kBytesPerLook = 1024;
   unswept_bytes_ += bytes;
   if (unswept_bytes_ >= made_.size() * kBytesPerLook) release_dropped();
 }
 
-void Recorder::allocated(Allocation& block) {
+void GraphBuilder::allocated(Allocation& block) {
   block.address_taken.store(false, std::memory_order_relaxed);
   made_.emplace(&block, Made{another_reference(block)});
 }
 
-void Recorder::release_dropped() {
+void GraphBuilder::release_dropped() {
   constexpr std::size_t kAlignment = 256;
   unswept_bytes_ = 0;
   for (auto entry = made_.begin(); entry != made_.end();) {
@@ -97,7 +97,7 @@ void Recorder::release_dropped() {
   }
 }
 
-Captured Recorder::finish() {
+Captured GraphBuilder::finish() {
   release_dropped();
   if (captured_.steps.empty()) return {};
   for (auto& [block, reference] : outside_) captured_.kept.push_back(std::move(reference));
@@ -110,7 +110,7 @@ Captured Recorder::finish() {
   return std::move(captured_);
 }
 
-void Recorder::plan_temporaries() {
+void GraphBuilder::plan_temporaries() {
   // They were found in the order of a hash table, and the same program should get the same plan.
   std::ranges::sort(dropped_, {}, [](const Dropped& each) { return each.places.front(); });
   std::vector<Temporary> temporaries;

@@ -34,12 +34,12 @@ struct Captured {
 const FailurePtr& never_replayed();
 
 /// A graph's work, ready to replay: its steps one after another, whichever streams they were on.
-class Recording : public std::enable_shared_from_this<Recording> {
+class Replayer : public std::enable_shared_from_this<Replayer> {
  public:
-  explicit Recording(Captured captured);
-  ~Recording();
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
+  explicit Replayer(Captured captured);
+  ~Replayer();
+  Replayer(const Replayer&) = delete;
+  Replayer& operator=(const Replayer&) = delete;
 
   DeviceState* device() const { return captured_.device; }
   std::size_t nbytes() const { return captured_.block_bytes; }

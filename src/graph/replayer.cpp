@@ -1,4 +1,4 @@
-#include "graph/recording.h"
+#include "graph/replayer.h"
 
 #include <algorithm>
 #include <deque>
@@ -61,18 +61,18 @@ const FailurePtr& never_replayed() {
   return *failure;
 }
 
-struct Recording::Replay {
+struct Replayer::Replay {
   static constexpr WorkKind kKind = WorkKind::graph;
-  void give(Issuer& issuer, std::uint64_t seq) const { recording->give(issuer, seq); }
+  void give(Issuer& issuer, std::uint64_t seq) const { replayer->give(issuer, seq); }
   void run(Issuer& issuer, std::uint64_t seq) const {
     give(issuer, seq);
-    if (!issuer.device().failed()) issuer.mark(seq, recording->host_writes_);
+    if (!issuer.device().failed()) issuer.mark(seq, replayer->host_writes_);
   }
 
-  std::shared_ptr<Recording> recording;
+  std::shared_ptr<Replayer> replayer;
 };
 
-Recording::Recording(Captured captured) : captured_(std::move(captured)) {
+Replayer::Replayer(Captured captured) : captured_(std::move(captured)) {
   if (captured_.steps.empty()) return;
   Allocation* const block = captured_.block.get();
   uses_ = merged_uses(captured_.steps, block);
@@ -87,18 +87,18 @@ Recording::Recording(Captured captured) : captured_(std::move(captured)) {
   }
 }
 
-Recording::~Recording() {
+Replayer::~Replayer() {
   const Unlocked unlocked(std::ranges::any_of(runs_, [](const Run& run) { return !!run.batch; }));
   runs_.clear();
 }
 
-void Recording::replay(StreamState& stream) {
+void Replayer::replay(StreamState& stream) {
   for (const auto& [point, moment] : captured_.waits) stream.submit_wait(point, moment);
   notify(&Observer::made_temporary, uses_.back());
   stream.submit(Command{kName, uses_, Replay{shared_from_this()}, direct_if(one_call_)});
 }
 
-void Recording::give(Issuer& issuer, std::uint64_t seq) {
+void Replayer::give(Issuer& issuer, std::uint64_t seq) {
   if (!std::exchange(cured_, true)) {
     for (const Use& use : captured_.uncomputed) cure_poison(use, never_replayed());
   }
@@ -112,7 +112,7 @@ void Recording::give(Issuer& issuer, std::uint64_t seq) {
   if (any_poison()) set_poison({&uses_.back(), 1}, nullptr);
 }
 
-bool Recording::give_batch(Issuer& issuer, std::uint64_t seq, Run& run) {
+bool Replayer::give_batch(Issuer& issuer, std::uint64_t seq, Run& run) {
   // Poison must pass from step to step.
   if (issuer.stopped(seq) || (any_poison() && meets_poison())) return false;
   try {
@@ -125,7 +125,7 @@ bool Recording::give_batch(Issuer& issuer, std::uint64_t seq, Run& run) {
   }
 }
 
-bool Recording::meets_poison() const {
+bool Replayer::meets_poison() const {
   return std::ranges::any_of(uses_, [](Use use) {
     use.access = Access::read;
     return find_poison({&use, 1}) != nullptr;
