@@ -71,10 +71,10 @@ DEVHAL_STORED_AS_IT_IS(double)
 // A call of a math function, with its arguments as their common type; integers count as floats.
 // Adding -0 changes no value, and the other branch of a condition gives only its type.
 #define DEVHAL_MATH1(f, x) f((x) + -0.0f)
-#define DEVHAL_BESIDE(x, others) (1 ? (x) : others + 0.0f)
-#define DEVHAL_MATH2(f, x, y) f(DEVHAL_BESIDE(x, (y)), DEVHAL_BESIDE(y, (x)))
+#define DEVHAL_BESIDE(x, others) (1 ? x : others + 0.0f)
+#define DEVHAL_MATH2(f, x, y) f(DEVHAL_BESIDE((x), (y)), DEVHAL_BESIDE((y), (x)))
 #define DEVHAL_MATH3(f, x, y, z) \
-  f(DEVHAL_BESIDE(x, (y) + (z)), DEVHAL_BESIDE(y, (x) + (z)), DEVHAL_BESIDE(z, (x) + (y)))
+  f(DEVHAL_BESIDE((x), (y) + (z)), DEVHAL_BESIDE((y), (x) + (z)), DEVHAL_BESIDE((z), (x) + (y)))
 #ifndef M_PI
 #define M_PI 3.14159265358979323846
 #endif
@@ -93,9 +93,9 @@ DEVHAL_STORED_AS_IT_IS(double)
 /// many.
 #define DEVHAL_RUN 128
 
-#define sum_over(j, n, ...) DEVHAL_REDUCE(sum, j, n, (__VA_ARGS__))
-#define max_over(j, n, ...) DEVHAL_REDUCE(max, j, n, (__VA_ARGS__))
-#define min_over(j, n, ...) DEVHAL_REDUCE(min, j, n, (__VA_ARGS__))
+#define sum_over(j, n, ...) DEVHAL_REDUCE(sum, j, (n), (__VA_ARGS__))
+#define max_over(j, n, ...) DEVHAL_REDUCE(max, j, (n), (__VA_ARGS__))
+#define min_over(j, n, ...) DEVHAL_REDUCE(min, j, (n), (__VA_ARGS__))
 #define once for_lanes(devhal_only, 1)
 
 /// A group's body hides this with 0. Where it is 1, a lane does all steps of a loop itself: in an
