@@ -16,6 +16,16 @@ BlockRef another_reference(Allocation& block) {
   return BlockRef(&block);
 }
 
+BlockRef allocate_block(DeviceState& device, std::size_t bytes) {
+  try {
+    return allocate(device, std::max<std::size_t>(bytes, 1), selected_state(device),
+                    Readiness::in_order);
+  } catch (const OutOfMemoryError& error) {
+    throw OutOfMemoryError(concat("Graph: the block for its temporaries does not fit beside the ",
+                                  "tensors that are still held: ", error.what()));
+  }
+}
+
 /// Some uses of one step, each with its new address.
 using Moves = std::vector<std::pair<Use, Address>>;
 
@@ -100,17 +110,20 @@ void GraphBuilder::release_dropped() {
 Captured GraphBuilder::finish() {
   release_dropped();
   if (captured_.steps.empty()) return {};
-  for (auto& [block, reference] : outside_) captured_.kept.push_back(std::move(reference));
+  std::vector<BlockRef> kept;
+  kept.reserve(outside_.size() + made_.size() + 1);
+  for (auto& [block, reference] : outside_) kept.push_back(std::move(reference));
   for (auto& [block, made] : made_) {
     if (made.places.empty()) continue;
     captured_.uncomputed.push_back(make_use(block, 0, block->bytes, Access::write));
-    captured_.kept.push_back(std::move(made.block));
+    kept.push_back(std::move(made.block));
   }
-  plan_temporaries();
+  kept.push_back(plan_temporaries());
+  captured_.memory = std::make_shared<std::vector<BlockRef>>(std::move(kept));
   return std::move(captured_);
 }
 
-void GraphBuilder::plan_temporaries() {
+BlockRef GraphBuilder::plan_temporaries() {
   // They were found in the order of a hash table, and the same program should get the same plan.
   std::ranges::sort(dropped_, {}, [](const Dropped& each) { return each.places.front(); });
   std::vector<Temporary> temporaries;
@@ -119,15 +132,14 @@ void GraphBuilder::plan_temporaries() {
     temporaries.push_back({bytes, places.front().first, places.back().first});
   }
   captured_.block_bytes = pack(temporaries);
-  DeviceState& device = *captured_.device;
-  captured_.block = allocate(device, std::max<std::size_t>(captured_.block_bytes, 1),
-                             selected_state(device), Readiness::in_order);
+  BlockRef block = allocate_block(*captured_.device, captured_.block_bytes);
+  captured_.block = block.get();
 
   std::vector<Moves> moves(captured_.steps.size());
   for (std::size_t i = 0; i < temporaries.size(); ++i) {
     const Temporary& temporary = temporaries[i];
     const auto part = [&](std::size_t begin, std::size_t bytes, Access access) {
-      return make_use(captured_.block.get(), temporary.offset + begin, bytes, access);
+      return make_use(block.get(), temporary.offset + begin, bytes, access);
     };
     captured_.steps[temporary.first_step].fresh.push_back(part(0, temporary.bytes, Access::write));
     for (const auto& [step, place] : dropped_[i].places) {
@@ -140,6 +152,7 @@ void GraphBuilder::plan_temporaries() {
     captured_.steps[step].work->visit_addresses(
         [&](Address& address) { address = after(moves[step], address); });
   }
+  return block;
 }
 
 }  // namespace devhal::detail

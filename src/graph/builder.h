@@ -38,7 +38,8 @@ class GraphBuilder final : public Capture {
   };
 
   void release_dropped();
-  void plan_temporaries();
+  /// Returns the block that it has moved them to.
+  BlockRef plan_temporaries();
 
   Captured captured_;
   std::unordered_map<Allocation*, BlockRef> outside_;

@@ -36,6 +36,7 @@ struct GraphState {
   std::atomic<Stage> stage{Stage::empty};
   std::shared_ptr<GraphBuilder> builder;
   std::shared_ptr<Replayer> replayer;
+  GraphMemory memory;
 };
 
 bool owns_its_functions(const Graph& graph) noexcept {
@@ -72,7 +73,10 @@ void Graph::end_capture() {
     if (!close_capture(*state_->builder)) {
       throw DeviceError("Graph: the capture began before a fork, and goes on only in the parent");
     }
-    state_->replayer = std::make_shared<Replayer>(state_->builder->finish());
+    Captured captured = state_->builder->finish();
+    GraphMemory memory = std::move(captured.memory);
+    state_->replayer = std::make_shared<Replayer>(std::move(captured));
+    state_->memory = std::move(memory);
   } catch (...) {
     state_->forget();
     throw;
@@ -97,7 +101,7 @@ void Graph::replay(const std::optional<Stream>& stream) const {
     throw ValueError(concat("replay: the stream belongs to ", state.device().device().str(),
                             ", so it cannot run a graph of ", device->device().str()));
   }
-  replayer->replay(state);
+  replayer->replay(state, state_->memory);
 }
 
 std::size_t Graph::nbytes() const { return state_->ready() ? state_->ready()->nbytes() : 0; }

@@ -70,11 +70,12 @@ struct Replayer::Replay {
   }
 
   std::shared_ptr<Replayer> replayer;
+  GraphMemory memory;  ///< Only for a step of another graph.
 };
 
 Replayer::Replayer(Captured captured) : captured_(std::move(captured)) {
   if (captured_.steps.empty()) return;
-  Allocation* const block = captured_.block.get();
+  Allocation* const block = captured_.block;
   uses_ = merged_uses(captured_.steps, block);
   host_writes_ = host_writes_in(uses_);
   uses_.push_back(make_use(block, 0, block->bytes, Access::write));
@@ -92,10 +93,11 @@ Replayer::~Replayer() {
   runs_.clear();
 }
 
-void Replayer::replay(StreamState& stream) {
+void Replayer::replay(StreamState& stream, const GraphMemory& memory) {
   for (const auto& [point, moment] : captured_.waits) stream.submit_wait(point, moment);
   notify(&Observer::made_temporary, uses_.back());
-  stream.submit(Command{kName, uses_, Replay{shared_from_this()}, direct_if(one_call_)});
+  stream.submit(Command{kName, uses_, Replay{shared_from_this(), is_capturing() ? memory : nullptr},
+                        direct_if(one_call_)});
 }
 
 void Replayer::give(Issuer& issuer, std::uint64_t seq) {

@@ -18,13 +18,17 @@ struct RecordedStep {
   std::vector<Use> fresh = {};  ///< The bytes of the temporaries that begin here.
 };
 
+/// The references that keep a graph's blocks. A queued replay has none, as an op has none: the
+/// histories protect its memory, and the pool counts that as pending once the graph is dropped.
+using GraphMemory = std::shared_ptr<const std::vector<BlockRef>>;
+
 /// All that a capture has found.
 struct Captured {
   DeviceState* device = nullptr;  ///< Null if there are no steps.
   std::vector<RecordedStep> steps;
-  std::vector<BlockRef> kept;
+  GraphMemory memory;
   /// The temporaries. Every replay writes it, and so runs after the last; it is never empty.
-  BlockRef block;
+  Allocation* block = nullptr;
   std::size_t block_bytes = 0;
   std::vector<std::pair<Point, Moment>> waits;
   std::vector<Use> uncomputed;  ///< Bytes that have `never_replayed` for poison.
@@ -36,6 +40,7 @@ const FailurePtr& never_replayed();
 /// A graph's work, ready to replay: its steps one after another, whichever streams they were on.
 class Replayer : public std::enable_shared_from_this<Replayer> {
  public:
+  /// The caller has taken the `memory`.
   explicit Replayer(Captured captured);
   ~Replayer();
   Replayer(const Replayer&) = delete;
@@ -45,7 +50,7 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
   std::size_t nbytes() const { return captured_.block_bytes; }
 
   /// Any thread may call. The stream is of the graph's device.
-  void replay(StreamState& stream);
+  void replay(StreamState& stream, const GraphMemory& memory);
 
  private:
   struct Replay;

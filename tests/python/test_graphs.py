@@ -127,6 +127,29 @@ def test_a_graph_may_be_dropped_while_its_replay_is_queued():
     assert {value for each in (y, *clutter) for value in each.tolist()} == {7, 9}
 
 
+def test_a_dropped_graphs_memory_is_pending_like_an_ops_while_its_replay_is_queued(allocated):
+    with Graph() as graph:
+        chain(devhal.ones(MiB // 4))
+    with Gate(devhal.current_stream()):
+        graph.replay()
+        del graph
+        assert allocated() == 0
+
+
+def test_a_block_that_does_not_fit_is_named_and_the_runtime_goes_on():
+    printed = run_python("""
+        devhal.configure(memory_limit="64MiB")
+        try:
+            with devhal.Graph():
+                devhal.ones(10 << 20)
+                held = devhal.ones(10 << 20)
+        except devhal.OutOfMemoryError as error:
+            print(error)
+        assert devhal.ones(1).item() == 1
+    """)
+    assert printed.startswith("Graph: the block for its temporaries")
+
+
 def test_temporaries_share_one_block_which_the_statistics_count(allocated):
     x = devhal.zeros(MiB // 4)
     devhal.reset_peak_memory_stats()
