@@ -13,7 +13,7 @@ import numpy as np
 from compare import show
 from gpu_libraries import CuPy, Devhal, PyTorch, Step
 from gpu_timing import Sampler, Table, completing, in_turns, on_standin, parse_arguments, submitting
-from portable_kernels import TINY_OPS, axpy, inputs, our_calls, tiny_ops, torch_calls
+from portable_kernels import TINY_OPS, axpy, inputs, our_calls, peer_name, tiny_ops, torch_calls
 
 import devhal
 
@@ -47,7 +47,9 @@ def large(name: str, side: int) -> Case:
 
     def peer() -> Sampler:
         library = PyTorch()
-        theirs = torch_calls(library.torch, *map(library.on_gpu, [*values, values[0]]))[name]
+        theirs = torch_calls(library.torch, *map(library.on_gpu, [*values, values[0]]))[
+            peer_name(name)
+        ]
         np.testing.assert_allclose(y.asnumpy(), theirs().cpu().numpy(), 1e-4, 1e-5)
         return completing(library, theirs, repeats=100)
 
@@ -95,7 +97,7 @@ def main() -> int:
     side = 4 if on_standin() else 4096
     table = Table("Work, and its peer", "devhal", "Peer", "Ratio", "Target")
     table.row("A tiny kernel, submitted; CuPy's RawKernel", partial(compare, rounds, 0.7, launch))
-    for name in ("Softmax", "Layer norm", "GELU"):
+    for name in ("Softmax", "Softmax, exp twice", "Layer norm", "GELU"):
         case = partial(large, name, side)
         table.row(f"{name}, {side} square; PyTorch", partial(compare, rounds, 1.1, case))
     table.row(f"A replay of {TINY_OPS} tiny ops; PyTorch", partial(compare, rounds, 1.05, replay))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from compare import show
 from gpu_timing import Sampler, Table, in_turns
-from portable_kernels import axpy, inputs, our_calls, torch_calls
+from portable_kernels import axpy, inputs, our_calls, peer_name, torch_calls
 
 import devhal
 
@@ -102,15 +102,15 @@ def cells(times: dict[str, list[float]], peers: list[str], target: float) -> lis
 def large(table: Table) -> None:
     arrays = [*inputs(SIDE), np.zeros((SIDE, SIDE), np.float32)]
     tensors = list(map(devhal.Tensor, arrays))
-    libraries = {
-        "devhal": our_calls(*tensors),
+    peers = {
         "PyTorch": torch_calls(torch, *map(torch.from_numpy, arrays)),
         "Numba": numba_calls(*arrays),
     }
-    for name, ours in libraries["devhal"].items():
+    for name, ours in our_calls(*tensors).items():
+        steps = {"devhal": ours} | {peer: calls[peer_name(name)] for peer, calls in peers.items()}
         ours()
-        np.testing.assert_allclose(tensors[-1].asnumpy(), libraries["PyTorch"][name](), 1e-4, 1e-5)
-        times = in_turns({each: timing(calls[name], 5) for each, calls in libraries.items()}, 9)
+        np.testing.assert_allclose(tensors[-1].asnumpy(), steps["PyTorch"](), 1e-4, 1e-5)
+        times = in_turns({each: timing(step, 5) for each, step in steps.items()}, 15)
         table.row(f"{name}, {SIDE} square", partial(cells, times, ["PyTorch", "Numba"], 1))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pyopencl
 from compare import show
 from gpu_timing import Sampler, Table, in_turns
-from portable_kernels import inputs, our_calls
+from portable_kernels import inputs, our_calls, peer_name
 
 import devhal
 
@@ -120,13 +120,13 @@ def main() -> None:
         samplers = {"devhal": timing(ours, devhal.synchronize)}
         ours()
         for form, lanes in (("vectors", 1), ("group", LANES)):
-            kernel = cl.Kernel(program, f"{name.lower().replace(' ', '_')}_{form}")
+            kernel = cl.Kernel(program, f"{peer_name(name).lower().replace(' ', '_')}_{form}")
             launch = partial(kernel, queue, (SIDE * lanes,), (lanes,), *buffers)
             samplers[form] = timing(launch, queue.finish)
             launch()
             cl.enqueue_copy(queue, arrays[-1], buffers[-1])
             np.testing.assert_allclose(tensors[-1].asnumpy(), arrays[-1], 1e-4, 1e-5)
-        times = in_turns(samplers, 5)
+        times = in_turns(samplers, 9)
         own, *peers = map(statistics.median, times.values())
         return [*map(show, times.values()), f"{own / min(peers):.2f}x (1.05x)"]
 

@@ -18,6 +18,16 @@ softmax = Kernel(
     "softmax(const float* x, out float* y, int64 n)",
     """
     float top = max_over(j, n, x[i * n + j]);
+    for_lanes(j, n) y[i * n + j] = exp(x[i * n + j] - top);
+    float factor = 1 / sum_over(j, n, y[i * n + j]);
+    for_lanes(j, n) y[i * n + j] *= factor;
+    """,
+)
+# The manual's, which stores once but computes each exp twice.
+short_softmax = Kernel(
+    "softmax(const float* x, out float* y, int64 n)",
+    """
+    float top = max_over(j, n, x[i * n + j]);
     float total = sum_over(j, n, exp(x[i * n + j] - top));
     for_lanes(j, n) y[i * n + j] = exp(x[i * n + j] - top) / total;
     """,
@@ -46,9 +56,15 @@ def our_calls(x: Tensor, scale: Tensor, shift: Tensor, y: Tensor) -> dict[str, C
     side = len(x)
     return {
         "Softmax": partial(softmax, x, y, side, groups=side),
+        "Softmax, exp twice": partial(short_softmax, x, y, side, groups=side),
         "Layer norm": partial(layer_norm, x, scale, shift, y, side, groups=side),
         "GELU": partial(gelu, x, y, items=side * side),
     }
+
+
+def peer_name(name: str) -> str:
+    """The peers have one form of each."""
+    return name.partition(",")[0]
 
 
 def torch_calls(torch: Any, x: Any, scale: Any, shift: Any, y: Any) -> dict[str, Callable[[], Any]]:
