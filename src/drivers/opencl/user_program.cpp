@@ -135,7 +135,7 @@ std::shared_ptr<Event> UserProgram::launch(DeviceMemory& memory, cl::Queue queue
   std::optional<SignalGuard> signals;
   std::optional<Compilation> compilation;
   if (first) signals.emplace(programs_.context().driver_code());
-  if (first || lanes_ != 1) compilation.emplace();
+  if (first || (lanes_ != 1 && programs_.context().device().is_cpu)) compilation.emplace();
   const std::lock_guard lock(mutex_);
   const std::shared_ptr<Event> event = Event::of(queue, [&](const cl::Calls& cl, cl::Event* made) {
     cl::Uint next = 0;

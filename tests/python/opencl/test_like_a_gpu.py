@@ -251,3 +251,19 @@ def test_a_failed_command_is_seen_though_those_after_it_succeed(op, reader):
             with reader:
                 y.asnumpy()
     """)
+
+
+def test_a_users_kernel_has_many_lanes_and_needs_no_float64():
+    run_strictly("""
+        from test_user_kernels import axpy, softmax
+        devhal.set_device("OpenCL", 1)
+        x, y = devhal.ones((3, 500)), devhal.empty((3, 500))
+        softmax(x, y, 500, groups=3)
+        axpy(y, x, 500, items=1500)
+        np.testing.assert_allclose(x.asnumpy(), 2, 1e-6)
+        devhal.Kernel("lanes(float* y)", "once y[0] = DEVHAL_LANES;")(y, groups=1)
+        assert y.tolist()[0][0] == 128
+        wide = devhal.ones(1, devhal.float64)
+        with pytest.raises(devhal.DeviceError, match="axpy: x is float64.*cl_khr_fp64"):
+            axpy(wide, wide, 1, items=1)
+    """)

@@ -105,10 +105,10 @@ enum { devhal_alone = 1 };
 #if DEVHAL_LANES > 1
 #define group_barrier() (devhal_alone ? (void)0 : DEVHAL_BARRIER())
 // With a barrier on each side, lanes see each other's stores just as one thread would.
-#define for_lanes(j, n)                                                                          \
-  for (int devhal_due = (group_barrier(), 1); devhal_due; devhal_due = (group_barrier(), 0))     \
-    DEVHAL_UNROLL for (int64 devhal_end = (n), devhal_step = devhal_alone ? 1 : DEVHAL_LANES,    \
-                       j = devhal_alone ? 0 : DEVHAL_LANE, devhal_alone = 1;                     \
+#define for_lanes(j, n)                                                                       \
+  for (int devhal_due = (group_barrier(), 1); devhal_due; devhal_due = (group_barrier(), 0))  \
+    DEVHAL_UNROLL for (int64 devhal_end = (n), devhal_step = devhal_alone ? 1 : DEVHAL_LANES, \
+                       j = devhal_alone ? 0 : DEVHAL_LANE, devhal_alone = 1;                  \
                        j < devhal_end; j += devhal_step)
 #else
 #define group_barrier() ((void)0)
@@ -131,12 +131,12 @@ DEVHAL_FUNCTION void store(Array&& y, int64 k, Value value) {
   element = devhal_narrow(element, (decltype(devhal_widen(element)))value);
 }
 
-#define DEVHAL_REDUCTION(op)                                                    \
-  struct devhal_##op {                                                          \
-    template <class T>                                                          \
-    DEVHAL_FUNCTION T start() { return DEVHAL_START_##op(T); }                  \
-    template <class T>                                                          \
-    DEVHAL_FUNCTION T join(T a, T b) { return DEVHAL_JOIN_##op(a, b); }         \
+#define DEVHAL_REDUCTION(op)                                            \
+  struct devhal_##op {                                                  \
+    template <class T>                                                  \
+    DEVHAL_FUNCTION T start() { return DEVHAL_START_##op(T); }          \
+    template <class T>                                                  \
+    DEVHAL_FUNCTION T join(T a, T b) { return DEVHAL_JOIN_##op(a, b); } \
   };
 DEVHAL_REDUCTION(sum)
 DEVHAL_REDUCTION(max)

@@ -11,26 +11,27 @@ DEVHAL_FUNCTION float devhal_near_zero(float r) {
 
 /// Defines exp and tanh, which both write x as n ln(2) + r. Adding `shifter` rounds x / ln(2) to n,
 /// and leaves n plus two exponent biases in the low bits. 2^n comes as two factors, so that results
-/// near overflow and subnormal ones are right. Multiples of `ln2_high` are exact.
-#define DEVHAL_EXPONENTIALS(T, Bits, from_bits, digits, shifter, ln2_high, ln2_low, lowest, highest) \
-  DEVHAL_FUNCTION T devhal_split(T x, T* first, T* second) {                                         \
-    const T shifted = x * (T)DEVHAL_LITERAL(1.4426950408889634) + shifter, n = shifted - shifter;    \
-    const Bits both = devhal_bits(shifted), part = both >> 1;                                        \
-    *first = from_bits(part << digits);                                                              \
-    *second = from_bits((both - part) << digits);                                                    \
-    return devhal_near_zero(x - n * ln2_high - n * ln2_low);                                         \
-  }                                                                                                  \
-  DEVHAL_FUNCTION T devhal_exp(T x) {                                                                \
-    T first, second;                                                                                 \
-    const T rest = devhal_split(x, &first, &second), result = (rest * first + first) * second;       \
-    /* With a mask, as two selections in a row would become a tangle of them. */                     \
-    return from_bits(devhal_bits(x > highest ? (T)INFINITY : result) & ((Bits)(x < lowest) - 1));    \
-  }                                                                                                  \
-  DEVHAL_FUNCTION T devhal_tanh(T x) {                                                               \
-    T first, second;                                                                                 \
-    const T size = fabs(x), rest = devhal_split(2 * size, &first, &second);                          \
-    const T scale = first * second, less_one = rest * scale + (scale - 1);                           \
-    return copysign(size > 20 ? 1 : less_one / (less_one + 2), x);                                   \
+/// near overflow and subnormal ones are right. Multiples of `ln2_high` are exact. Beyond `low`
+/// and `high`, exp is 0 or infinity.
+#define DEVHAL_EXPONENTIALS(T, Bits, from_bits, digits, shifter, ln2_high, ln2_low, low, high)    \
+  DEVHAL_FUNCTION T devhal_split(T x, T* first, T* second) {                                      \
+    const T shifted = x * (T)DEVHAL_LITERAL(1.4426950408889634) + shifter, n = shifted - shifter; \
+    const Bits both = devhal_bits(shifted), part = both >> 1;                                     \
+    *first = from_bits(part << digits);                                                           \
+    *second = from_bits((both - part) << digits);                                                 \
+    return devhal_near_zero(x - n * ln2_high - n * ln2_low);                                      \
+  }                                                                                               \
+  DEVHAL_FUNCTION T devhal_exp(T x) {                                                             \
+    T first, second;                                                                              \
+    const T rest = devhal_split(x, &first, &second), result = (rest * first + first) * second;    \
+    /* With a mask, as two selections in a row would become a tangle of them. */                  \
+    return from_bits(devhal_bits(x > high ? (T)INFINITY : result) & ((Bits)(x < low) - 1));       \
+  }                                                                                               \
+  DEVHAL_FUNCTION T devhal_tanh(T x) {                                                            \
+    T first, second;                                                                              \
+    const T size = fabs(x), rest = devhal_split(2 * size, &first, &second);                       \
+    const T scale = first * second, less_one = rest * scale + (scale - 1);                        \
+    return copysign(size > 20 ? 1 : less_one / (less_one + 2), x);                                \
   }
 
 #define DEVHAL_LITERAL(number) number##f

@@ -60,9 +60,10 @@ struct devhal_last_look {
 };
 
 #define DEVHAL_IN_LANES for (devhal_in_lanes devhal_loop; devhal_loop.due; devhal_loop.due = false)
-#define DEVHAL_TENSOR(T, name, argument) \
-  devhal_array<T>{(T*)(argument.handle + argument.offset), (int64)(argument.bytes / sizeof(T)), #name, 0}
-#define group_array(type, name, size)                 \
-  DEVHAL_STORAGE(type, devhal_storage_##name, size);  \
-  const devhal_last_look devhal_look_##name{};        \
+#define DEVHAL_TENSOR(T, name, argument)                   \
+  devhal_array<T>{(T*)(argument.handle + argument.offset), \
+                  (int64)(argument.bytes / sizeof(T)), #name, 0}
+#define group_array(type, name, size)                \
+  DEVHAL_STORAGE(type, devhal_storage_##name, size); \
+  const devhal_last_look devhal_look_##name{};       \
   const devhal_array<type> name{devhal_storage_##name, size, #name, 0}

@@ -21,7 +21,7 @@ typedef ulong uint64;
 #define DEVHAL_LANE ((int)get_local_id(0))
 #define DEVHAL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define DEVHAL_UNROLL
-#define DEVHAL_IN_LANES
+#define DEVHAL_IN_LANES _Pragma("clang loop interleave_count(2)")
 
 DEVHAL_FUNCTION uint32 devhal_bits(float x) { return __builtin_astype(x, uint); }
 DEVHAL_FUNCTION float devhal_float(uint32 bits) { return __builtin_astype(bits, float); }
