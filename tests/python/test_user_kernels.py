@@ -39,7 +39,7 @@ def poisoned(count):
 
 @pytest.mark.parametrize("count", [1, 5, 1023, 1025, 40_001])
 def test_each_item_runs_once_and_no_other_does(count):
-    x, y = np.arange(count + 3, dtype=np.float32), devhal.ones(count + 3)
+    x, y = np.arange(1, count + 4, dtype=np.float32), devhal.ones(count + 3)
     axpy(Tensor(x), y, 2, items=count)
     assert_holds(y, [*(1 + 2 * x[:count]), 1, 1, 1])
 
