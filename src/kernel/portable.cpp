@@ -67,7 +67,7 @@ void refuse_shared_variables(const KernelSource& source, Tokens body) {
     const Tokens loop = lane_loop(body.subspan(i));
     const Token* target = outer_target(loop);
     if (target != nullptr && std::ranges::count(body.first(i), target->text, &Token::text) != 0) {
-      const auto line = std::count(source.body.data(), target->text.data(), '\n') + 1;
+      const auto line = std::count(source.body.data(), &target->text.front(), '\n') + 1;
       throw ValueError(concat(source.name, ": line ", line, " of its body assigns to ",
                               target->text, ", which is declared outside that ", body[i].text,
                               ", so the other lanes would not see it; use sum_over, max_over, ",
@@ -106,7 +106,7 @@ class Rewriter {
     std::string result;
     const char* copied = text.data();
     for (std::size_t i = 0; i < tokens.size(); ++i) {
-      result.append(copied, tokens[i].text.data());
+      result.append(copied, &tokens[i].text.front());
       const bool global = is_header && tokens[i].depth == 0;
       if (const std::string call = is_our_call(tokens, i) ? math_call(tokens[i].text) : "";
           !call.empty()) {

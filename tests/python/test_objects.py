@@ -52,8 +52,8 @@ def test_a_signature_binds_as_the_call_does():
         return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
 
     assert plain(Stream) == "(priority=0, *, device=None, name=None, stream_id=None, stream=None)"
-    assert plain(Stream.launch) == "(self, fn, reads=(), writes=(), *, args=())"
-    assert plain(Stream().launch) == "(fn, reads=(), writes=(), *, args=())"
+    assert plain(Stream.launch) == "(self, fn, reads=(), writes=(), *, args=(), name=None)"
+    assert plain(Stream().launch) == "(fn, reads=(), writes=(), *, args=(), name=None)"
     assert plain(Event) == "(enable_timing=False, blocking=False)"
     assert inspect.signature(devhal.ones).return_annotation == "Tensor"
 
