@@ -155,7 +155,7 @@ def test_temporaries_share_one_block_which_the_statistics_count(allocated):
     devhal.reset_peak_memory_stats()
     with Graph() as graph:
         y = chain(x, 40)
-    assert 2 * MiB <= graph.nbytes <= 2 * MiB + 1024
+    assert 2 * MiB <= graph.nbytes <= 2 * MiB + 4096  # Ascend's ops have workspaces too.
     assert 0 <= allocated() - 2 * MiB - graph.nbytes < 2048
     assert devhal.max_memory_allocated() - devhal.memory_allocated() < 2 * MiB
     graph.replay()
@@ -267,7 +267,7 @@ def test_what_cannot_be_captured_raises_and_the_capture_goes_on():
         for refused in (
             x.asnumpy,
             x.tolist,
-            x.__dlpack__,
+            (elsewhere if TARGET == "Ascend" else x).__dlpack__,
             x.share_memory,
             lambda: pickle.dumps(x),
             devhal.synchronize,
@@ -299,10 +299,14 @@ def test_what_cannot_be_captured_raises_and_the_capture_goes_on():
 
 def test_a_failed_capture_leaves_nothing_behind(allocated):
     x, graph = devhal.ones(MiB // 4), Graph()
-    with pytest.raises(KeyError), graph:
+
+    def work():
         devhal.current_stream().launch(fail, writes=[chain(x).to(HOST)])
-        x += 1
+        ops.add(x, 1, out=x)
         fail()
+
+    with pytest.raises(KeyError), graph:
+        work()
     assert MiB <= allocated() < MiB + 1024
     assert set((x + 1).tolist()) == {2}
     with pytest.raises(ValueError, match="capture failed"):

@@ -410,7 +410,8 @@ def test_threads_may_share_a_kernel_from_its_first_call():
 
 
 def test_a_kernel_survives_pickling_and_copying():
-    stored = b"cdevhal._pickle\nload_kernel\n(I1\nViota(out float* y)\nVy[i] = i;\nV\nNNNtR."  # Format 1.
+    # A pickle of format 1.
+    stored = b"cdevhal._pickle\nload_kernel\n(I1\nViota(out float* y)\nVy[i] = i;\nV\nNNNtR."
     for twin in (pickle.loads(pickle.dumps(iota)), copy.deepcopy(iota), pickle.loads(stored)):
         y = devhal.empty(2)
         twin(y, items=2)

@@ -157,7 +157,8 @@ def test_results_do_not_depend_on_the_number_of_threads():
         import hashlib
         rows = devhal.Kernel(
             "rows(const float* x, out float* y, int64 n)",
-            "float s = sum_over(j, n, x[i*n+j]); for_lanes(j, n) y[i*n+j] = tanh(x[i*n+j]) * s + s;")
+            "float s = sum_over(j, n, x[i*n+j]);"
+            "for_lanes(j, n) y[i*n+j] = tanh(x[i*n+j]) * s + s;")
         x = devhal.Tensor(np.random.default_rng(1).standard_normal((999, 333), np.float32))
         for threads in (1, 2, 7):
             devhal.device_context.cpu.op_tuning.threads_num(threads)
