@@ -19,8 +19,9 @@ def calls_of(step):
     standin.reset_calls()
     step()
     devhal.synchronize()
-    bookkeeping = ("cuEvent", "cuStreamQuery", "cuStreamIsCapturing", "cuStreamGetId")
-    return {name: n for name, n in work_calls().items() if not name.startswith(bookkeeping)}
+    bookkeeping = ("cuEventCreate", "cuEventRecord", "cuEventQuery", "cuEventDestroy_v2")
+    bookkeeping += ("cuStreamQuery", "cuStreamIsCapturing", "cuStreamGetId")
+    return {name: n for name, n in work_calls().items() if name not in bookkeeping}
 
 
 def counter():
