@@ -69,7 +69,8 @@ void refuse_shared_variables(const KernelSource& source, Tokens body) {
     if (target != nullptr && std::ranges::count(body.first(i), target->text, &Token::text) != 0) {
       const auto line = std::count(source.body.data(), &target->text.front(), '\n') + 1;
       throw ValueError(concat(source.name, ": line ", line, " of its body assigns to ",
-                              target->text, ", which is declared outside that ", body[i].text,
+                              target->text.substr(0, 100), ", which is declared outside that ",
+                              body[i].text,
                               ", so the other lanes would not see it; use sum_over, max_over, ",
                               "min_over or a group_array, or declare it inside"));
     }

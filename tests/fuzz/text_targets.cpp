@@ -1,4 +1,4 @@
-// Device names, sizes, settings, environment variables and kernels' signatures.
+// Device names, sizes, settings, environment variables and kernels' text.
 
 #include <algorithm>
 #include <array>
@@ -16,6 +16,7 @@
 #include "devhal/settings.h"
 #include "drivers/cuda/device_count.h"
 #include "fuzz/target.h"
+#include "kernel/portable.h"
 #include "kernel/signature.h"
 
 namespace devhal::fuzz {
@@ -159,6 +160,23 @@ bool signature(std::string_view input) {
   return true;
 }
 
+/// A header and a body, with a `@` between them. Compile errors rely on the lines' numbers.
+bool kernel_body(std::string_view input) {
+  detail::KernelSource source;
+  source.name = "fuzzed";
+  source.header = take_until(input, '@');
+  source.body = input;
+  source.grid = detail::GridKind::groups;
+  const auto lines = [&] {
+    return std::pair(std::ranges::count(source.header, '\n'),
+                     std::ranges::count(source.body, '\n'));
+  };
+  const auto before = lines();
+  const bool taken = accepts([&] { detail::make_portable(source); });
+  require(lines() == before, "lines keep their numbers");
+  return taken;
+}
+
 /// Has the most parameters and the most type letters that a signature may have.
 std::string widest_signature() {
   std::string list;
@@ -187,6 +205,11 @@ std::vector<Target> text_targets() {
        variables,
        {"segment,1MiB,2g", ",,,Round,4096,,2097152,24,5,0", ",0,,Naive,,32,1,34,100", "none"}},
       {"visible_gpus", visible_gpus, {"0,2", "GPU-a1, GPU-b,+1", "MIG-a", "1,1", "-1"}},
+      {"kernel_body",
+       kernel_body,
+       {"const float E = 1;\n#define F(x) expf\n(x) // '\n@once { y[i] = F(1ULL) /*\n*/; }",
+        "#ifdef DEVHAL_CPU\n#pragma x\n#endif@for_lanes(j, n) { long long t; t >>= '\\''; }",
+        "@float s = \"a\n; for_lanes(j, n) s += pow(x[j], 2);"}},
       {"signature",
        signature,
        {"axpy(const T* x, T* y, float a)", "_f2()", " g ( out bfloat16*y ,\n\tconst int64 n ) ",
