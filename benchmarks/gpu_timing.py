@@ -33,14 +33,18 @@ def submitting(library: Library, step: Step) -> Sampler:
 
 
 def completing(library: Library, step: Step, repeats: int = 10) -> Sampler:
+    return until_complete(library.synchronize, step, repeats)
+
+
+def until_complete(wait: Step, step: Step, repeats: int) -> Sampler:
     """The time until one step of several is complete."""
 
     def sample() -> float:
-        library.synchronize()
+        wait()
         start = time.perf_counter()
         for _ in range(repeats):
             step()
-        library.synchronize()
+        wait()
         return (time.perf_counter() - start) / repeats
 
     return sample

@@ -10,24 +10,13 @@ from functools import partial
 
 import numpy as np
 from compare import show
-from gpu_timing import MiB, Sampler, Table, in_turns
+from gpu_timing import MiB, Sampler, Table, in_turns, until_complete
 from portable_kernels import TINY_OPS, gelu, softmax, tiny_ops
 
 import devhal
 from devhal import Graph, Tensor, ops
 
 REPEATS = 200
-
-
-def complete(step: Callable[[], object]) -> Sampler:
-    def sample() -> float:
-        start = time.perf_counter()
-        for _ in range(REPEATS):
-            step()
-        devhal.synchronize()
-        return (time.perf_counter() - start) / REPEATS
-
-    return sample
 
 
 def callers_share(graph: Graph) -> Sampler:
@@ -49,6 +38,7 @@ def replay() -> list[str]:
     work = partial(tiny_ops, devhal.full((2, 2), 0.5), devhal.full((2, 2), 0.5))
     with Graph() as graph:
         work()
+    complete = partial(until_complete, devhal.synchronize, repeats=REPEATS)
     times = in_turns({"replay": complete(graph.replay), "direct": complete(work)}, 15)
     replayed, direct = map(statistics.median, times.values())
     return [*map(show, times.values()), f"{replayed / direct:.2f}x (0.25x)"]

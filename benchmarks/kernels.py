@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from compare import show
-from gpu_timing import Sampler, Table, in_turns
+from gpu_timing import Sampler, Table, in_turns, until_complete
 from portable_kernels import axpy, inputs, our_calls, peer_name, torch_calls
 
 import devhal
@@ -69,13 +69,11 @@ def numba_calls(x: Any, scale: Any, shift: Any, y: Any) -> dict[str, Callable[[]
 
 
 def timing(step: Callable[[], object], repeats: int) -> Sampler:
+    timed = until_complete(devhal.synchronize, step, repeats)
+
     def sample() -> float:
         time.sleep(0.05 if repeats < 100 else 0)  # The last library's threads may still spin.
-        start = time.perf_counter()
-        for _ in range(repeats):
-            step()
-        devhal.synchronize()
-        return (time.perf_counter() - start) / repeats
+        return timed()
 
     return sample
 

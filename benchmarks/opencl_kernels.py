@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,13 +10,13 @@ from typing import Any
 import numpy as np
 import pyopencl
 from compare import show
-from gpu_timing import Sampler, Table, in_turns
+from gpu_timing import Table, in_turns, until_complete
 from portable_kernels import inputs, our_calls, peer_name
 
 import devhal
 
 cl: Any = pyopencl  # Its annotations are incomplete.
-SIDE, LANES = 4096, 128
+SIDE, LANES, REPEATS = 4096, 128, 3
 
 # Each in two forms: for a processor, with vectors of 8, and for a GPU, with a work-group.
 SOURCE = """
@@ -94,17 +93,6 @@ kernel void gelu_group(PARAMETERS) {
 """
 
 
-def timing(step: Callable[[], object], wait: Callable[[], object]) -> Sampler:
-    def sample() -> float:
-        start = time.perf_counter()
-        for _ in range(3):
-            step()
-        wait()
-        return (time.perf_counter() - start) / 3
-
-    return sample
-
-
 def main() -> None:
     devhal.set_device("OpenCL")
     device = cl.CommandQueue.from_int_ptr(devhal.current_stream().native_handle).device
@@ -117,12 +105,12 @@ def main() -> None:
     ]
 
     def compare(name: str, ours: Callable[[], object]) -> list[str]:
-        samplers = {"devhal": timing(ours, devhal.synchronize)}
+        samplers = {"devhal": until_complete(devhal.synchronize, ours, REPEATS)}
         ours()
         for form, lanes in (("vectors", 1), ("group", LANES)):
             kernel = cl.Kernel(program, f"{peer_name(name).lower().replace(' ', '_')}_{form}")
             launch = partial(kernel, queue, (SIDE * lanes,), (lanes,), *buffers)
-            samplers[form] = timing(launch, queue.finish)
+            samplers[form] = until_complete(queue.finish, launch, REPEATS)
             launch()
             cl.enqueue_copy(queue, arrays[-1], buffers[-1])
             np.testing.assert_allclose(tensors[-1].asnumpy(), arrays[-1], 1e-4, 1e-5)

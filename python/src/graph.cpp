@@ -40,10 +40,7 @@ std::map<std::uintptr_t, GraphObject*>& open_graphs() {
 
 struct GraphObject {
   GraphObject() = default;
-  ~GraphObject() {
-    close();
-    graph.cancel_capture();
-  }
+  ~GraphObject() { close(); }
   GraphObject(const GraphObject&) = delete;
   GraphObject& operator=(const GraphObject&) = delete;
 

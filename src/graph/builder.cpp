@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "graph/packing.h"
+#include "pool/block.h"
 #include "runtime/blocks.h"
 #include "runtime/selection.h"
 
@@ -99,8 +100,7 @@ void GraphBuilder::release_dropped() {
     }
     if (!made.places.empty()) {
       const std::size_t bytes = block.bytes + device_of(block).memory().traits().padding;
-      dropped_.push_back(
-          {(bytes + kAlignment - 1) / kAlignment * kAlignment, std::move(made.places)});
+      dropped_.push_back({align_up(bytes, kAlignment), std::move(made.places)});
       set_poison(std::array{make_use(&block, 0, block.bytes, Access::write)}, nullptr);
     }
     entry = made_.erase(entry);

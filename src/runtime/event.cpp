@@ -115,7 +115,7 @@ void Event::record(const Stream& stream) {
                             " and the stream to ", stream.device().str(), "; use another event"));
   }
   EventState::Record record =
-      any_capture() && own_capture() ? captured_record(*state_) : new_record(*state_, state);
+      is_capturing() ? captured_record(*state_) : new_record(*state_, state);
   const std::lock_guard guard(state_->lock);
   std::swap(state_->latest, record);
 }

@@ -138,8 +138,10 @@ std::string argument_list(const KernelSource& source) {
   });
 }
 
-bool mentions(const KernelSource& source, std::string_view word) {
-  return has_word(source.header, word) || has_word(source.body, word);
+bool mentions_any(const KernelSource& source, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return has_word(source.header, word) || has_word(source.body, word);
+  });
 }
 
 std::string as_written(std::string_view text) {

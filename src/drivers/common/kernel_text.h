@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,8 +37,8 @@ std::string parameter_list(const KernelSource& source, const char* space = "");
 /// Their names, for a call. It ends with a comma.
 std::string argument_list(const KernelSource& source);
 
-/// Whether the header or the body has this identifier.
-bool mentions(const KernelSource& source, std::string_view word);
+/// Whether the header or the body has one of these identifiers.
+bool mentions_any(const KernelSource& source, std::initializer_list<std::string_view> words);
 
 /// Text with names and calls as the user wrote them, for messages. See `make_portable`.
 std::string as_written(std::string_view text);

@@ -64,10 +64,6 @@ std::string program_text(const KernelSource& source) {
                           "]; put the store in once { } or for_lanes"));
 }
 
-bool mentions_any(const KernelSource& source, std::initializer_list<const char*> words) {
-  return std::ranges::any_of(words, [&](const char* word) { return mentions(source, word); });
-}
-
 std::int64_t bytes_of(const KernelLaunch& launch) {
   std::size_t bytes = 0;
   for (const KernelArgument& argument : launch.arguments) bytes += argument.bytes;
@@ -80,10 +76,6 @@ CpuProgram::CpuProgram(const KernelSource& source)
     : has_lane_loops_(mentions_any(source, {"for_lanes", "sum_over", "max_over", "min_over"})),
       unpredictable_(source.own_body || mentions_any(source, {"for", "while", "goto"})),
       checked_(is_checked(source)) {
-  if (source.grid == GridKind::native) {
-    throw ValueError(
-        concat(source.name, ": the CPU has no grid of blocks; give items= or groups="));
-  }
   entry_ = reinterpret_cast<Entry>(compile_and_load(source, program_text(source), "devhal_run"));
   for (std::size_t i = 0; has_lane_loops_ && i < source.parameters.size(); ++i) {
     const KernelParameter& parameter = source.parameters[i];

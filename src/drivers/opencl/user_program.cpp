@@ -87,8 +87,7 @@ UserProgram::UserProgram(Programs& programs, const KernelSource& source)
       grid_(source.grid),
       lanes_(lanes_for(programs, source)),
       has_loops_(source.grid == GridKind::groups ||
-                 std::ranges::any_of(std::array{"for", "while", "sum_over", "max_over", "min_over"},
-                                     [&](const char* word) { return mentions(source, word); })) {
+                 mentions_any(source, {"for", "while", "sum_over", "max_over", "min_over"})) {
   const DeviceInfo& device = programs.context().device();
   require_types(device, source);
   const SignalGuard signals(programs.context().driver_code());
