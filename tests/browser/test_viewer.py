@@ -1,6 +1,7 @@
 """The page of `devhal view`, in Chromium, on snapshots of real allocations."""
 
 import io
+import json
 import os
 import pickle
 import re
@@ -33,6 +34,23 @@ class Page:
         devhal.memory_snapshot(self.folder / name, device=self.device)
         self.open(self.folder / name)
 
+    def show_pools(self, pools):
+        """`pools` maps a size to the name of the pool that holds each block of that size."""
+        document = devhal.memory_snapshot(device=self.device)
+        document["pools"] = [None, *pools.values()]
+        index = {size: number for number, size in enumerate(pools, 1)}
+        (device,) = document["devices"]
+        history = device["history"]
+        for block in device["blocks"] + (history["start"]["blocks"] if history else []):
+            block["pool"] = index.get(block["bytes"], 0)
+        if history:
+            calls = zip(history["events"]["op"], history["events"]["bytes"], strict=True)
+            history["events"]["pool"] = [
+                index.get(size, 0) if op in ("alloc", "free") else 0 for op, size in calls
+            ]
+        (self.folder / "a.json").write_text(json.dumps(document))
+        self.open(self.folder / "a.json")
+
     def open(self, snapshot):
         assert main(["view", str(snapshot), "-o", str(self.folder / "page.html")]) == 0
         visit(self.browser, self.folder / "page.html")
@@ -47,10 +65,23 @@ class Page:
         self.find(selector).send_keys(*keys)
         settle(self.browser)
 
+    def click(self, selector):
+        self.find(selector).click()
+        settle(self.browser)
+
+    def type(self, *keys):
+        """Presses keys wherever the focus is."""
+        ActionChains(self.browser).send_keys(*keys).perform()
+        settle(self.browser)
+
+    def shares(self):
+        """Each row's name, and its bytes at the peak."""
+        return [tuple(row[:2]) for row in self.rows()]
+
     def rows(self):
         return self.browser.execute_script(
-            "return [...document.querySelectorAll('#sites tr')]"
-            ".map((row) => [...row.cells].map((cell) => cell.textContent))"
+            "return [...document.querySelectorAll('#groups tr')]"
+            ".map((row) => [...row.cells].slice(0, -1).map((cell) => cell.textContent))"
         )
 
     def area(self, selector, colour):
@@ -82,6 +113,16 @@ def story(page):
     kept.append(page.block(2 * MIB, "a/weights.py"))
     del kept[1]
     page.show()
+    return page
+
+
+@pytest.fixture
+def server(page):
+    """Two pools and a block in none. One line allocates in both pools."""
+    kept = [page.block(size * MIB, "load.py") for size in (96, 4)]
+    kept.append(page.block(2 * MIB, "step.py"))
+    page.show_pools({96 * MIB: "weights", 4 * MIB: "cache"})
+    page.click("#by-event")
     return page
 
 
@@ -119,7 +160,7 @@ def test_the_keyboard_reaches_every_moment_block_and_site(story):
     assert re.match(r"12.00 MiB at 0x[0-9a-f]+, from cache.py:1", described)
     assert re.search(r"freed at .* by test_viewer.py:\d+ in story", described)
 
-    story.press("#map", Keys.TAB * 4, Keys.ENTER)
+    story.press("#map", Keys.TAB * 5, Keys.ENTER)
     assert story.browser.switch_to.active_element.text == "weights.py:1 in <module>"
     assert story.area("#map", FIRST_COLOUR) == 0 < story.area("#map", SECOND_COLOUR)
 
@@ -132,6 +173,110 @@ def test_the_mouse_moves_the_cursor_and_finds_a_block(story):
     assert "after 2 events" in story.text("#moment")
     mouse.move_to_element_with_offset(story.find("#map"), 0, -100).perform()
     assert "6.00 MiB at" in story.text("#block")
+
+
+def test_grouping_by_pool_colours_the_table_the_map_and_the_chart(server):
+    def ratio(part):
+        return server.area(part, FIRST_COLOUR) / server.area(part, SECOND_COLOUR)
+
+    by_site = ratio("#chart")
+    assert ratio("#map") > 40
+    server.press("#by-pool", Keys.ENTER)
+    assert server.shares() == [
+        ("weights", "96.00 MiB"),
+        ("cache", "4.00 MiB"),
+        ("(no pool)", "2.00 MiB"),
+    ]
+    assert ratio("#map") == pytest.approx(96 / 4, rel=0.1)
+    assert ratio("#chart") < by_site / 3
+    server.press("#map", Keys.HOME)
+    assert "from load.py:1 in <module>, in pool weights\n" in server.text("#block")
+
+
+def test_a_file_with_no_pools_has_no_switch_and_a_site_can_be_hidden_by_keyboard(story):
+    assert not story.find("#by-pool").is_displayed()
+    story.click("#by-event")
+    before = story.area("#chart", SECOND_COLOUR)
+    story.press("#map", Keys.TAB * 4, Keys.ENTER)
+    assert "20.00 MiB live (12.00 MiB of it hidden)" in story.text("#moment")
+    assert story.area("#chart", FIRST_COLOUR) == story.area("#map", FIRST_COLOUR) == 0
+    assert story.area("#chart", SECOND_COLOUR) / before == pytest.approx(20 / 8, rel=0.05)
+    story.type(Keys.ENTER)
+    assert "hidden" not in story.text("#main")
+    assert story.area("#chart", SECOND_COLOUR) == before
+
+
+def test_a_hidden_pool_stays_out_of_the_call_sites_until_it_is_shown(server):
+    server.click("#by-pool")
+    server.click("[aria-label='Hide weights']")
+    server.click("#by-site")
+    assert "96.00 MiB of the 102.00 MiB live at the cursor is hidden" in server.text("#hidden")
+    assert [share for _, share in server.shares()] == ["4.00 MiB", "2.00 MiB"]
+    server.press("#map", Keys.HOME)
+    assert "in pool weights (hidden)" in server.text("#block")
+    server.click("[aria-label^='Hide step.py']")
+    server.press("#hidden-groups :last-child", Keys.ENTER)
+    assert server.text("#hidden-bytes").startswith("2.00 MiB of")
+    assert server.shares()[0][1] == "100.00 MiB"
+    server.type(Keys.ENTER)
+    assert not server.find("#hidden").is_displayed()
+
+
+def test_everything_can_be_hidden_and_shown_again(story):
+    for _ in range(2):
+        story.click("[aria-label^=Hide][name]")
+    assert story.area("#chart", FIRST_COLOUR) == story.area("#chart", SECOND_COLOUR) == 0
+    story.click("#show-all")
+    assert story.area("#chart", FIRST_COLOUR) > 0 < story.area("#chart", SECOND_COLOUR)
+
+
+def test_a_brief_peak_of_what_is_left_is_drawn(page):
+    for number in range(3000):
+        page.block(8 * MIB, "large.py")
+        if number == 1000:
+            page.block(MIB, "brief.py")
+    page.show()
+    page.click("[aria-label^='Hide large.py']")
+    assert page.area("#chart", SECOND_COLOUR) > 150
+
+
+def test_of_many_pools_the_largest_are_listed_and_a_hidden_one_lends_its_colour(page):
+    sizes = [1024 * (1 + number * 37 % 100) for number in range(100)]
+    kept = [page.block(size) for size in sizes]
+    page.show_pools({block.nbytes: f"r{block.nbytes // 1024}" for block in kept})
+    page.click("#by-pool")
+    assert [name for name, _ in page.shares()] == [f"r{100 - rank}" for rank in range(9)]
+    assert page.text("#more") == f"91 more pools, holding {91 * 92 / 2 / 1024:.2f} MiB"
+    first, second = page.area("#map", FIRST_COLOUR), page.area("#map", SECOND_COLOUR)
+    page.click("[aria-label='Hide r100']")
+    assert page.area("#map", SECOND_COLOUR) == second
+    assert page.area("#map", FIRST_COLOUR) / first == pytest.approx(0.92, abs=0.05)
+
+
+@pytest.mark.parametrize(("history", "heading"), [(2, "At the highest"), (False, "Live")])
+def test_pools_are_known_without_the_events_of_the_peak(page, history, heading):
+    devhal.configure(memory_history=history)
+    kept = page.block(2 * MIB)
+    page.block(8 * MIB)
+    page.block(512)
+    page.show_pools({kept.nbytes: "weights"})
+    page.click("#by-pool")
+    assert (page.text("#sort-peak"), page.shares()[0]) == (heading, ("weights", "2.00 MiB"))
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("</script><img src=x>\x1b\u202e", "</script><img src=x>\\x1b\\u202e"), ("", '""')],
+)
+def test_any_name_of_a_pool_is_shown_as_text(page, name, shown):
+    page.block(4096)
+    page.show_pools({4096: name})
+    page.click("#by-pool")
+    page.click("#groups [name=hide]")
+    page.press("#map", Keys.HOME)
+    assert page.rows()[0][0] == shown
+    assert f"in pool {shown}" in page.text("#block")
+    assert page.text("#hidden-groups") == f"Show pool {shown}"
 
 
 def test_zooming_shows_a_block_that_is_smaller_than_a_pixel(page):
@@ -158,7 +303,7 @@ def test_zooming_shows_a_block_that_is_smaller_than_a_pixel(page):
 def test_markup_in_a_name_stays_text(page, name, shown):
     page.block(4096, name)
     page.show(name.replace("/", ""))
-    assert page.find("#sites button").get_attribute("title") == f"{shown or name}:1 in <module>"
+    assert page.find("#groups button").get_attribute("title") == f"{shown or name}:1 in <module>"
     assert page.browser.title == page.text("h1") == (shown or name).replace("/", "")
     page.press("#map", Keys.RIGHT)
     assert (shown or name).rpartition("/")[2] in page.text("#block")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +31,8 @@ class Device:
     recorded: bool
     dropped: int
     times: Numbers  # Of each moment, and then of the snapshot.
-    # base, offset, bytes, site, born, died, freed_by; by address. Live from `born` until `died`.
+    # base, offset, bytes, site, pool, born, died, freed_by; by address.
+    # A block is live from `born` until `died`.
     blocks: Columns
     mappings: Columns  # base, offset, bytes, moment, sign; by moment.
     failures: Columns  # bytes, site, moment.
@@ -59,6 +61,12 @@ class Device:
         """How many of `calls()` had been made at a moment."""
         return sum(int(np.sum(self.blocks[end] <= moment)) for end in ("born", "died"))
 
+    def peak_pools(self) -> Columns | None:
+        """Like `peak_sites`, by pool. None if the peak is not among the kept events."""
+        if not self.recorded or self.peak_moment < 0:
+            return None
+        return shares(self.blocks, self.peak_moment, "pool")
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -69,6 +77,7 @@ class Snapshot:
     devices: list[Device]
     kind: str = "devhal memory snapshot"
     allocator: str | None = None  # The name of another allocator that was recorded.
+    pools: Sequence[str | None] = (None,)  # Their names. The first stands for no MemPool.
 
     def main_device(self) -> Device | None:
         """The one that ran out of memory, or else the one with the highest peak.
@@ -104,8 +113,23 @@ def _rows(record: object, key: str, *names: str) -> Columns:
     return {name: _numbers([field(row, name, int) for row in rows], name) for name in names}
 
 
+def _block_rows(record: object, *names: str) -> Columns:
+    pools = [field(row, "pool", int, 0) for row in field(record, "blocks", list)]
+    return {**_rows(record, "blocks", *names), "pool": _numbers(pools, "pool")}
+
+
 def select(columns: Columns, rows: NDArray[Any]) -> Columns:
     return {name: column[rows] for name, column in columns.items()}
+
+
+def shares(blocks: Columns, moment: int, key: str) -> Columns:
+    """The bytes and blocks that each site or pool holds at a moment, the largest first."""
+    live = (blocks["born"] <= moment) & (moment < blocks["died"])
+    distinct, index, counts = np.unique(blocks[key][live], return_inverse=True, return_counts=True)
+    held = np.zeros(len(distinct), np.int64)
+    np.add.at(held, index, (blocks["bytes"][live] + 511) & -512)
+    columns = {key: distinct, "bytes": held, "blocks": counts}
+    return select(columns, np.argsort(-held, kind="stable"))
 
 
 def _within(column: Numbers, least: int, most: int, key: str) -> None:
@@ -119,7 +143,9 @@ def _read_events(history: object) -> Columns:
         columns = {"op": _numbers([codes[op] for op in field(events, "op", list)], "op")}
     except (KeyError, TypeError):
         raise DamageError(f"an event's op is not one of {', '.join(_OPS)}") from None
-    for name in ("time", "base", "offset", "bytes", "site"):
+    columns["pool"] = np.zeros_like(columns["op"])
+    optional = ["pool"] if "pool" in events else []
+    for name in ("time", "base", "offset", "bytes", "site", *optional):
         columns[name] = _numbers(field(events, name, list), name)
         require(len(columns[name]) == len(columns["op"]), "the events' lists differ in length")
     columns["moment"] = np.arange(1, len(columns["op"]) + 1)
@@ -139,7 +165,7 @@ def _after_start(start: Columns, events: Columns, adds: int, removes: int) -> Co
 
 def _pair_blocks(start: object, events: Columns) -> Columns:
     calls = _after_start(
-        _rows(start, "blocks", "base", "offset", "bytes", "site"), events, _ALLOC, _FREE
+        _block_rows(start, "base", "offset", "bytes", "site"), events, _ALLOC, _FREE
     )
     calls = select(calls, np.lexsort((calls["offset"], calls["base"])))
     frees = calls["op"] == _FREE
@@ -151,7 +177,7 @@ def _pair_blocks(start: object, events: Columns) -> Columns:
             "or allocates one that is"
         )
     at = np.flatnonzero(~frees)
-    blocks = select({name: calls[name] for name in ("base", "offset", "bytes", "site")}, at)
+    blocks = {name: calls[name][at] for name in ("base", "offset", "bytes", "site", "pool")}
     following = np.minimum(at + 1, len(frees) - 1)
     blocks["born"] = calls["moment"][at]
     blocks["died"] = np.where(frees[following], calls["moment"][following], len(events["op"]) + 1)
@@ -180,7 +206,7 @@ def _as_history(device: object, duration: int) -> dict[str, Any]:
     }
 
 
-def _read_device(device: Any, duration: int, sites: int) -> Device:
+def _read_device(device: Any, duration: int, sites: int, pools: int) -> Device:
     stats = {key: natural(field(device, "stats", dict), key) for key in _STATS}
     recorded = device.get("history") is not None
     history = device["history"] if recorded else _as_history(device, duration)
@@ -198,10 +224,13 @@ def _read_device(device: Any, duration: int, sites: int) -> Device:
     require(peak_moment <= len(events["op"]), "its peak comes after its last event")
     for columns in (events, blocks, peak_sites):
         _within(columns["site"], 0, sites - 1, "site")
+    live = _block_rows(device, "bytes")
+    for columns in (events, blocks, live):
+        _within(columns["pool"], 0, pools - 1, "pool")
     require(np.isin(blocks["base"], mappings["base"]).all(), "a block lies in no segment")
     left = blocks["bytes"][blocks["died"] > len(events["op"])]
     require(
-        np.array_equal(np.sort(left), np.sort(_rows(device, "blocks", "bytes")["bytes"])),
+        np.array_equal(np.sort(left), np.sort(live["bytes"])),
         "its events do not lead to its live blocks",
     )
     failures = {name: events[name] for name in ("bytes", "site", "moment")}
@@ -231,19 +260,29 @@ def _read_site(site: object) -> dict[str, Any] | None:
     }
 
 
+def _read_pools(document: object) -> list[str | None]:
+    pools: list[str | None] = field(document, "pools", list, [None])
+    require(
+        pools[:1] == [None] and all(isinstance(name, str) for name in pools[1:]),
+        "'pools' is not null followed by names",
+    )
+    return pools
+
+
 def parse_snapshot(contents: bytes, path: object) -> Snapshot:
     document = parse_document(contents, path, "snapshot", _VERSION)
     try:
         sites = [_read_site(site) for site in field(document, "sites", list)]
         require(sites, "'sites' is empty")
-        duration = natural(document, "duration")
+        duration, pools = natural(document, "duration"), _read_pools(document)
         return Snapshot(
             time=natural(document, "time"),
             pid=natural(document, "pid"),
             error=None if document.get("error") is None else field(document, "error", str),
             sites=sites,
+            pools=pools,
             devices=[
-                _read_device(device, duration, len(sites))
+                _read_device(device, duration, len(sites), len(pools))
                 for device in field(document, "devices", list)
             ],
         )

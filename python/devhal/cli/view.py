@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import argparse
 import webbrowser
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from devhal.cli._recordings import KINDS, load
-from devhal.cli._snapshot_file import Device, Snapshot
+from devhal.cli._snapshot_file import Columns, Device, Snapshot
 from devhal.cli._terminal import Progress, add_json_flag, print_json, printable, size, table
 from devhal.cli.viewer import is_page, make_page
 
-_SITES_SHOWN = 5
+_ROWS_SHOWN = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,8 +55,14 @@ def _destination(source: Path, chosen: Path | None) -> Path:
     return page
 
 
+def _listed(shares: Columns, key: str, names: Sequence[object]) -> list[dict[str, Any]]:
+    rows = zip(*(shares[column].tolist() for column in (key, "bytes", "blocks")), strict=True)
+    return [{key: names[index], "bytes": held, "blocks": blocks} for index, held, blocks in rows]
+
+
 def _summarize(snapshot: Snapshot, device: Device) -> dict[str, Any]:
-    shares = zip(*(device.peak_sites[k].tolist() for k in ("site", "bytes", "blocks")), strict=True)
+    has_sites = device.recorded or snapshot.allocator
+    pools = device.peak_pools() if len(snapshot.pools) > 1 else None
     return {
         "device": device.name or None,
         "recorded": device.recorded,
@@ -66,20 +73,21 @@ def _summarize(snapshot: Snapshot, device: Device) -> dict[str, Any]:
         "reserved": device.stats.get("reserved"),
         "peak_live": device.peak_bytes if device.recorded else device.stats["peak_allocated"],
         "unreliable": device.unreliable,
-        "peak_sites": [
-            {"site": snapshot.sites[site], "bytes": held, "blocks": blocks}
-            for site, held, blocks in shares
-            if device.recorded or snapshot.allocator
-        ],
+        "peak_sites": _listed(device.peak_sites, "site", snapshot.sites) if has_sites else [],
+        "peak_pools": _listed(pools, "pool", snapshot.pools) if pools else [],
     }
 
 
-def _name(site: dict[str, Any] | None) -> str:
+def _site_name(site: dict[str, Any] | None) -> str:
     if site is None:
         return "(unknown, or before the recording)"
     line = f":{site['line']}" if site["line"] else ""
     function = f" in {site['function']}" if site["function"] else ""
     return f"{site['file']}{line}{function}".replace("\n", "\\n")
+
+
+def _pool_name(pool: str | None) -> str:
+    return "(no pool)" if pool is None else f"pool {pool!r}"
 
 
 def _as_text(snapshot: Snapshot, device: dict[str, Any]) -> str:
@@ -89,12 +97,15 @@ def _as_text(snapshot: Snapshot, device: dict[str, Any]) -> str:
         f"{name}{size(device['peak_live'])} live at the peak; at the end "
         f"{size(device['live'])} live{reserved}"
     ]
-    rows = [
-        (f"  {size(share['bytes'])}", f"{share['blocks']} x", _name(share["site"]))
-        for share in device["peak_sites"][:_SITES_SHOWN]
-    ]
-    if rows:
-        lines.append(table(rows, ">><"))
+    for key, name_of in (("site", _site_name), ("pool", _pool_name)):
+        rows = [
+            (f"  {size(share['bytes'])}", f"{share['blocks']} x", name_of(share[key]))
+            for share in device[f"peak_{key}s"][:_ROWS_SHOWN]
+        ]
+        if rows and key == "pool":
+            lines.append("  By pool:")
+        if rows:
+            lines.append(table(rows, ">><"))
     if device["unreliable"]:
         lines.append(f"  These figures are unreliable: {device['unreliable']}.")
     if device["refused"]:

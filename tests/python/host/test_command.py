@@ -1,9 +1,11 @@
 """The `devhal` command, apart from CSV files and the running of programs."""
 
 import copy
+import functools
 import gc
 import gzip
 import json
+import operator
 import os
 import pty
 import re
@@ -58,6 +60,55 @@ def snapshot(folder):
     assert result.returncode == 0
     assert result.stderr.endswith(f"devhal view '{folder}/my run.json'\n")
     return folder / "my run.json"
+
+
+@pytest.fixture
+def pooled(snapshot):
+    """The snapshot's document, with the blocks of 10 MiB in a pool."""
+    document = json.loads(snapshot.read_text())
+    document["pools"] = [None, "kv\x1b[2J\ncache"]
+    (device,) = document["devices"]
+    events = device["history"]["events"]
+    events["pool"] = [
+        int(op in ("alloc", "free") and size == 10 * MIB)
+        for op, size in zip(events["op"], events["bytes"], strict=True)
+    ]
+    for block in device["blocks"]:
+        block["pool"] = int(block["bytes"] == 10 * MIB)
+    return document
+
+
+def test_view_names_the_pools_that_hold_most_at_the_peak(command, pooled, tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps(pooled))
+    (device,) = json.loads(command("view", tmp_path / "a.json", "--json")[1])["devices"]
+    assert device["peak_pools"] == [
+        {"pool": pooled["pools"][1], "bytes": 60 * MIB, "blocks": 6},
+        {"pool": None, "bytes": MIB, "blocks": 1},
+    ]
+    assert "60.00 MiB  6 x  pool 'kv\\x1b[2J\\ncache'\n" in command("view", tmp_path / "a.json")[1]
+
+
+@pytest.mark.parametrize(
+    ("path", "wrong", "complaint"),
+    [
+        ("pools", None, "'pools' is None, not of the type list"),
+        ("pools", [], "'pools' is not null followed by names"),
+        ("pools", ["a", "b"], "'pools' is not null followed by names"),
+        ("pools", [None, 1], "'pools' is not null followed by names"),
+        ("pools", [None], "a value of 'pool' is out of range"),
+        ("devices 0 blocks 0 pool", 2, "a value of 'pool' is out of range"),
+        ("devices 0 blocks 0 pool", "a", "'pool' is 'a', not of the type int"),
+        ("devices 0 history events pool", [], "the events' lists differ in length"),
+        ("devices 0 history events pool 0", 2**63, "a value of 'pool' is out of range"),
+    ],
+)
+def test_a_damaged_pool_gets_one_line(command, pooled, tmp_path, path, wrong, complaint):
+    *parents, key = (int(part) if part.isdigit() else part for part in path.split())
+    functools.reduce(operator.getitem, parents, pooled)[key] = wrong
+    (tmp_path / "bad.json").write_text(json.dumps(pooled))
+    status, out, err = command("view", tmp_path / "bad.json")
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert f"bad.json is damaged: {complaint}" in err
 
 
 def test_view_names_the_lines_that_hold_most_at_the_peak(command, snapshot):
@@ -212,8 +263,8 @@ def places(value, path=()):
         yield from places(value[key], (*path, key))
 
 
-def test_no_wrong_value_anywhere_in_a_snapshot_gives_a_traceback(snapshot):
-    sound, refused = json.loads(snapshot.read_text()), 0
+def test_no_wrong_value_anywhere_in_a_snapshot_gives_a_traceback(pooled):
+    sound, refused = pooled, 0
     for *parents, key in places(sound):
         for wrong in (None, -1, 2**63, 2**64, 0.5, "x", [], {}, ...):
             holder = document = copy.deepcopy(sound)

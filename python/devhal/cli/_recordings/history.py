@@ -9,7 +9,7 @@ import numpy as np
 from devhal.cli._fields import LARGEST, DamageError, require
 from devhal.cli._recordings.layout import end_to_end, in_segments
 from devhal.cli._recordings.sites import Sites
-from devhal.cli._snapshot_file import Columns, Device, Numbers, Snapshot, select
+from devhal.cli._snapshot_file import Columns, Device, Numbers, Snapshot, shares
 from devhal.cli._terminal import size as size_text
 
 _MOST_DEVICES = 256
@@ -149,7 +149,6 @@ class History:
         else:
             placed, mappings = end_to_end(blocks, charged, moments)
 
-        at_peak = (blocks["born"] <= peak) & (peak < blocks["died"])
         times = self._moments_times()
         return Device(
             name=name,
@@ -157,13 +156,13 @@ class History:
             recorded=self.recorded,
             dropped=0,
             times=times,
-            blocks=placed,
+            blocks={**placed, "pool": np.zeros_like(placed["site"])},
             mappings=mappings,
             failures=_columns(self._failures, "bytes", "site", "moment"),
             peak_bytes=int(live[peak]),
             peak_time=int(times[peak]),
             peak_moment=peak,
-            peak_sites=_shares(blocks["site"][at_peak], charged[at_peak]),
+            peak_sites=shares(blocks, peak, "site"),
             timed=self._timed,
             placed=has_segments,
             unreliable=unreliable,
@@ -178,14 +177,6 @@ def _level(moments: int, blocks: Columns, sizes: Numbers) -> Numbers:
     live = steps[:-1].cumsum()
     require((live >= 0).all(), "its blocks are more than any device holds")
     return live
-
-
-def _shares(sites: Numbers, sizes: Numbers) -> Columns:
-    distinct, index, blocks = np.unique(sites, return_inverse=True, return_counts=True)
-    held = np.zeros(len(distinct), np.int64)
-    np.add.at(held, index, sizes)
-    shares = {"site": distinct, "bytes": held, "blocks": blocks}
-    return select(shares, np.argsort(-held, kind="stable"))
 
 
 class Recording:

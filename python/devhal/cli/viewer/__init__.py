@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from devhal.cli._snapshot_file import Device, Snapshot
 from devhal.cli._terminal import printable
 
-_SCRIPTS = ("text.js", "memory.js", "canvas.js", "chart.js", "map.js", "sites.js", "page.js")
+_SCRIPTS = ("text", "memory", "groups", "canvas", "chart", "map", "table", "page")
 _GENERATOR = b'<meta name="generator" content="devhal view">'
 
 
@@ -50,6 +50,7 @@ def _columns(device: Device) -> dict[str, NDArray[Any]]:
     integers = {
         "blockRange": np.searchsorted(bases, blocks["base"]),
         "blockSite": blocks["site"],
+        "blockPool": blocks["pool"],
         "blockBorn": blocks["born"],
         "blockDied": blocks["died"],
         "blockFreedBy": blocks["freed_by"],
@@ -110,10 +111,12 @@ def make_page(snapshot: Snapshot, title: str) -> str:
             site and [printable(site["file"]), site["line"], printable(site["function"])]
             for site in snapshot.sites
         ],
+        "pools": [name and printable(name) for name in snapshot.pools],
         "devices": [_pack(device) for device in snapshot.devices],
         "main": [device is main for device in snapshot.devices].index(True) if main else 0,
     }
-    style, script = part("page.css"), "\n".join(['"use strict";', *map(part, _SCRIPTS)])
+    style = part("page.css")
+    script = "\n".join(['"use strict";', *(part(f"{name}.js") for name in _SCRIPTS)])
     return Template(part("page.html")).substitute(
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
         style=style,

@@ -13,8 +13,16 @@ function prepare(canvas) {
   context.textBaseline = "middle";
   const style = getComputedStyle(canvas);
   const colour = (name) => style.getPropertyValue(`--${name}`);
-  const siteColours = Array.from({ length: COLOURED_SITES + 1 }, (_, i) => colour(`site-${i}`));
-  return { context, width, height, colour, siteColours };
+  const groupColours = Array.from({ length: COLOURED_GROUPS + 1 }, (_, i) => colour(`group-${i}`));
+  return { context, width, height, colour, groupColours };
+}
+
+/** A fill of diagonal lines. */
+function hatching(context, colour) {
+  const tile = new OffscreenCanvas(6, 6).getContext("2d");
+  tile.fillStyle = colour;
+  for (let x = 0; x < 6; ++x) tile.fillRect(x, 5 - x, 1, 1);
+  return context.createPattern(tile.canvas, "repeat");
 }
 
 /** The part of an axis that is in view. */

@@ -73,8 +73,12 @@ class Chart {
     const { from, span } = this.zoom;
     const { width, byTime } = this;
     const key = `${from} ${span} ${width}`;
-    if (this.columns?.key === key) return this.columns;
-    const { live, reserved, times, last, eventColour, startByColour } = this.state.memory;
+    const { memory, grouping } = this.state;
+    if (this.columns?.key === key && this.columns.grouping === grouping) return this.columns;
+    const { times, last } = memory;
+    const { shown, eventColour, startByColour } = grouping;
+    // Reserved bytes belong to no group, and would keep the scale of what is hidden.
+    const ceiling = grouping.hiding ? shown : memory.reserved;
     const moments = new Int32Array(width);
     const tops = new Float64Array(width);
     const stacks = [];
@@ -83,17 +87,17 @@ class Chart {
       const end = column + 1 === width ? from + span + 0.5 : from + (span * (column + 1)) / width;
       let moment = this.#momentAt(from + (span * column) / width);
       let fullest = moment;
-      let top = reserved[moment];
+      let top = ceiling[moment];
       while (++moment <= last && (byTime ? times[moment] : moment) < end) {
-        if (live[moment] > live[fullest]) fullest = moment;
-        if (reserved[moment] > top) top = reserved[moment];
+        if (shown[moment] > shown[fullest]) fullest = moment;
+        if (ceiling[moment] > top) top = ceiling[moment];
       }
-      for (; counted < fullest; ++counted) held[eventColour[counted + 1]] += live[counted + 1] - live[counted];
+      for (; counted < fullest; ++counted) held[eventColour[counted + 1]] += shown[counted + 1] - shown[counted];
       moments[column] = fullest;
       tops[column] = top;
       stacks.push(held.slice());
     }
-    return (this.columns = { key, moments, tops, stacks });
+    return (this.columns = { key, grouping, moments, tops, stacks });
   }
 
   draw() {
@@ -116,7 +120,7 @@ class Chart {
     this.#drawMarks(plot);
   }
 
-  #drawAreas({ context, y, colour, siteColours }, { tops, stacks }) {
+  #drawAreas({ context, y, colour, groupColours }, { tops, stacks }) {
     const fill = (heights, style) => {
       context.fillStyle = style;
       for (let first = 0, column = 1; column <= heights.length; ++column) {
@@ -127,10 +131,11 @@ class Chart {
     };
     fill(tops, colour("idle"));
     const heights = stacks.map((stack) => stack.reduce((sum, bytes) => sum + bytes));
-    for (const layer of this.state.memory.layers) {
-      fill(heights, siteColours[layer]);
+    for (const layer of this.state.grouping.layers) {
+      fill(heights, groupColours[layer]);
       stacks.forEach((stack, column) => (heights[column] -= stack[layer]));
     }
+    if (this.state.grouping.hiding) return;
     context.fillStyle = colour("text");
     tops.forEach((bytes, column) => {
       const [here, before] = [Math.round(y(bytes)), Math.round(y(tops[column - 1] ?? bytes))];

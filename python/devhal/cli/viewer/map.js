@@ -97,7 +97,7 @@ class AddressMap {
   }
 
   #describe(hovered) {
-    const { memory } = this.state;
+    const { memory, grouping } = this.state;
     const block = hovered < 0 ? this.chosen : hovered;
     let text = `${plural(this.blocks.length, "live block")}`;
     text += memory.placed ? ` in ${plural(this.segments.length, "segment")}. ` : ", end to end, oldest first. ";
@@ -106,7 +106,9 @@ class AddressMap {
       const [born, died] = [memory.blockBorn[block], memory.blockDied[block]];
       const site = (column) => formatSite(memory.sites[column[block]]);
       const address = memory.address(memory.blockRange[block], memory.blockOffset[block]);
-      text = `${formatBytes(memory.blockBytes[block])}${memory.placed ? ` at ${address}` : ""}, from ${site(memory.blockSite)}\n`;
+      text = `${formatBytes(memory.blockBytes[block])}${memory.placed ? ` at ${address}` : ""}, from ${site(memory.blockSite)}`;
+      if (memory.blockPool[block] > 0) text += `, in pool ${formatPool(memory.pools[memory.blockPool[block]])}`;
+      text += grouping.blockHidden[block] ? " (hidden)\n" : "\n";
       text += born === 0 ? "Live at the start" : `Allocated at ${memory.when(memory.times[born])}`;
       text += died > memory.last
         ? "; still live at the end"
@@ -165,26 +167,26 @@ class AddressMap {
     this.#describe(-1);
   }
 
-  /** Of the blocks that fall into one pixel it paints the first, or one of the chosen site's. */
-  #drawBlocks({ context, colour, siteColours }, pixel, pieces) {
-    const { memory, site } = this.state;
-    const { blockBytes, blockSite, colourOf } = memory;
+  /** Of the blocks that fall into one pixel it paints the first, or one of the chosen group's. Hidden ones lie below. */
+  #drawBlocks({ context, colour, groupColours }, pixel, pieces) {
+    const { memory: { blockBytes }, grouping: { groupOf, colourOf, blockHidden, hiding }, chosenGroup } = this.state;
     const { from, span } = this.zoom;
-    const labelColour = colour("on-site");
+    const labelColour = colour("on-group");
     const [firstIndex, lastIndex] = [Math.max(0, this.#indexAt(from)), this.#indexAt(from + span)];
-    const paint = (wanted) => {
+    /** With a pattern it paints the hidden blocks, and with none the others. */
+    const paint = (wanted, pattern) => {
       for (let i = firstIndex, painted = 0; i <= lastIndex; ++i) {
         const block = this.blocks[i];
-        if (wanted >= 0 && blockSite[block] !== wanted) continue;
+        if ((wanted >= 0 && groupOf[block] !== wanted) || !blockHidden[block] !== !pattern) continue;
         const start = this.#start(block);
         const end = start + charge(blockBytes[block]);
         const first = pixel(start);
         const last = Math.max(pixel(end), first + 1);
         if (last <= painted || end <= from) continue;
         painted = last;
-        let label = last - first > 50 ? formatBytes(blockBytes[block], 1) : "";
+        let label = last - first > 50 && !pattern ? formatBytes(blockBytes[block], 1) : "";
         pieces(first, last - first > 3 ? last - 1 : last, (x, y, w, h) => {
-          context.fillStyle = siteColours[colourOf[blockSite[block]]];
+          context.fillStyle = pattern ?? groupColours[colourOf[groupOf[block]]];
           context.fillRect(x, y, w, h);
           if (label === "" || context.measureText(label).width + 8 > w) return;
           context.fillStyle = labelColour;
@@ -194,10 +196,11 @@ class AddressMap {
       }
     };
     context.textAlign = "left";
-    context.globalAlpha = site < 0 ? 1 : 0.2;
-    paint(-1);
-    context.globalAlpha = 1;
-    if (site >= 0) paint(site);
+    for (const wanted of new Set([-1, chosenGroup])) {
+      context.globalAlpha = wanted === chosenGroup ? 1 : 0.2;
+      if (hiding) paint(wanted, hatching(context, colour(`group-${COLOURED_GROUPS}`)));
+      paint(wanted, null);
+    }
   }
 
   #drawAddresses({ context, colour }, pitch) {

@@ -1,6 +1,5 @@
 // One device's recording, and its state at any moment. Moment k is the state after k events.
 
-const COLOURED_SITES = 8;
 const GRAIN = 512;
 const charge = (bytes) => Math.ceil(bytes / GRAIN) * GRAIN;
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
@@ -33,62 +32,38 @@ async function unpack({ data, layout }) {
 }
 
 class Memory {
-  constructor(device, columns, sites) {
-    Object.assign(this, device, columns, { sites });
+  constructor(device, columns, { sites, pools }) {
+    Object.assign(this, device, columns, { sites, pools });
     this.last = this.times.length - 2;
-    this.#chooseColours();
-    this.#orderLayers();
     this.#accumulate();
     this.#measureRanges();
     this.scratch = new Int32Array(this.blockBytes.length);
   }
 
-  /** Those that hold most at the peak, and then those that allocate most. The rest share one. */
-  #chooseColours() {
-    const allocated = new Float64Array(this.sites.length);
-    this.blockSite.forEach((site, block) => (allocated[site] += this.blockBytes[block]));
-    const busiest = [...allocated.keys()].sort((a, b) => allocated[b] - allocated[a]);
-    const atPeak = new Set(this.peakSite);
-    const ranked = [...new Set([...atPeak, ...busiest])]
-      .filter((site) => this.sites[site] && (allocated[site] > 0 || atPeak.has(site)));
-    this.colourOf = new Uint8Array(this.sites.length).fill(COLOURED_SITES);
-    ranked.slice(0, COLOURED_SITES).forEach((site, colour) => (this.colourOf[site] = colour));
-  }
-
-  /** The colours from the top of the chart down. What lives longest lies lowest, and so stays flat. */
-  #orderLayers() {
-    const [lives, blocks] = [new Float64Array(COLOURED_SITES + 1), new Float64Array(COLOURED_SITES + 1)];
-    this.blockSite.forEach((site, block) => {
-      lives[this.colourOf[site]] += this.blockDied[block] - this.blockBorn[block];
-      ++blocks[this.colourOf[site]];
-    });
-    lives[COLOURED_SITES] = 0; // The rest go on top.
-    this.layers = [...blocks.keys()]
-      .filter((colour) => blocks[colour] > 0)
-      .sort((a, b) => lives[a] / blocks[a] - lives[b] / blocks[b]);
+  /** The live bytes at each moment, without the blocks that are marked in `leftOut`. */
+  liveWithout(leftOut) {
+    const { blockBytes, blockBorn, blockDied, last } = this;
+    const live = new Float64Array(last + 2);
+    for (let block = 0; block < blockBytes.length; ++block) {
+      if (leftOut[block]) continue;
+      const bytes = charge(blockBytes[block]);
+      live[blockBorn[block]] += bytes;
+      live[blockDied[block]] -= bytes;
+    }
+    for (let moment = 1; moment <= last; ++moment) live[moment] += live[moment - 1];
+    return live;
   }
 
   #accumulate() {
-    const { blockBytes, blockSite, blockBorn, blockDied, edgeOffset, colourOf } = this;
-    const live = (this.live = new Float64Array(this.last + 2));
+    const { edgeOffset } = this;
+    const live = (this.live = this.liveWithout(new Uint8Array(this.blockBytes.length)));
     const reserved = (this.reserved = new Float64Array(this.last + 2));
-    const eventColour = (this.eventColour = new Uint8Array(this.last + 2));
-    this.startByColour = new Float64Array(COLOURED_SITES + 1);
-    for (let block = 0; block < blockBytes.length; ++block) {
-      const bytes = charge(blockBytes[block]);
-      const colour = colourOf[blockSite[block]];
-      live[blockBorn[block]] += bytes;
-      live[blockDied[block]] -= bytes;
-      eventColour[blockBorn[block]] = eventColour[blockDied[block]] = colour;
-      if (blockBorn[block] === 0) this.startByColour[colour] += bytes;
-    }
     this.mappingMoment.forEach((moment, i) => {
       const bytes = edgeOffset[this.mappingLast[i]] - edgeOffset[this.mappingFirst[i]];
       reserved[moment] += this.mappingSign[i] * bytes;
     });
     this.highest = 0; // The peak's moment, unless that was dropped.
     for (let moment = 1; moment <= this.last; ++moment) {
-      live[moment] += live[moment - 1];
       reserved[moment] += reserved[moment - 1];
       if (live[moment] > live[this.highest]) this.highest = moment;
     }

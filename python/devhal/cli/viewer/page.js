@@ -1,10 +1,17 @@
-// Joins the views. They share one state: the device, the moment and the chosen call site.
+// Joins the views. They share one state: the device, the moment, and which groups are chosen or hidden.
 
 const snapshot = JSON.parse(byId("data").textContent);
-const state = { memory: null, moment: 0, site: -1 };
+const state = {
+  memory: null,
+  moment: 0,
+  by: "site",
+  hidden: { site: new Set(), pool: new Set() },
+  grouping: null, // Made from `memory`, `by` and `hidden`.
+  chosenGroup: -1,
+};
 const chart = new Chart(state, changed);
 const addressMap = new AddressMap(state, changed);
-const siteTable = new SiteTable(state, changed);
+const groupTable = new GroupTable(state, changed, toggleHidden);
 let drawnMoment = -1;
 let frame = 0;
 
@@ -20,21 +27,59 @@ function draw() {
   if (moment !== drawnMoment) {
     const blocks = memory.blocksAt(moment);
     addressMap.update(blocks);
-    siteTable.update(blocks);
+    groupTable.update(blocks);
     describeMoment();
     drawnMoment = moment;
   }
   if (memory.recorded) chart.draw();
   addressMap.draw();
-  siteTable.draw();
+  groupTable.draw();
   document.body.setAttribute("aria-busy", false);
 }
 
+/** Follows a change of the device, of the kind of group, or of what is hidden. */
+function regroup() {
+  const { memory, by, hidden } = state;
+  const { hiding } = (state.grouping = new Grouping(memory, by, hidden));
+  drawnMoment = -1;
+  for (const kind in KINDS) byId(`by-${kind}`).setAttribute("aria-pressed", kind === by);
+  byId("stacked").textContent = `live${hiding ? " and not hidden" : ""}, by ${KINDS[by].noun}`;
+  byId("reserved-key").hidden = !memory.placed || hiding > 0;
+  byId("groups-title").textContent = KINDS[by].title;
+  byId("groups-heading").textContent = KINDS[by].heading;
+
+  const hadFocus = byId("hidden").contains(document.activeElement);
+  const buttons = Object.entries(KINDS).flatMap(([kind, { names, format }]) => [...hidden[kind]].map((group) => {
+    const name = memory[names][group];
+    const button = element("button", "", `Show ${kind === "pool" && name !== null ? "pool " : ""}${format(name)}`);
+    button.onclick = () => toggleHidden(kind, group);
+    return button;
+  }));
+  byId("hidden-groups").replaceChildren(...buttons);
+  byId("hidden").hidden = buttons.length === 0;
+  if (hadFocus) (buttons[0] ?? byId("sort-now")).focus();
+}
+
+function toggleHidden(kind, group) {
+  if (!state.hidden[kind].delete(group)) state.hidden[kind].add(group);
+  if (kind === state.by && group === state.chosenGroup) state.chosenGroup = -1;
+  regroup();
+  changed();
+}
+
+function groupBy(by) {
+  Object.assign(state, { by, chosenGroup: -1 });
+  groupTable.reset();
+  regroup();
+}
+
 function describeMoment() {
-  const { memory, moment } = state;
+  const { memory, moment, grouping } = state;
+  const [live, hidden] = [memory.live[moment], memory.live[moment] - grouping.shown[moment]].map((bytes) => formatBytes(bytes));
+  byId("hidden-bytes").textContent = `${hidden} of the ${live} live at the cursor is hidden.`;
   const time = memory.when(memory.times[moment]);
   let text = `${memory.timed ? `${time}, after` : "After"} ${plural(memory.dropped + moment, "event")}: `;
-  text += `${formatBytes(memory.live[moment])} live`;
+  text += `${live} live${grouping.hiding ? ` (${hidden} of it hidden)` : ""}`;
   if (memory.placed) text += `, ${formatBytes(memory.reserved[moment])} reserved`;
   const failure = memory.failureMoment.indexOf(moment);
   if (failure >= 0) text += `; ${describeFailure(memory, failure)}`;
@@ -95,22 +140,22 @@ async function showDevice(index) {
   document.body.setAttribute("aria-busy", true);
   [...byId("devices").children].forEach((button, i) => button.setAttribute("aria-pressed", i === index));
   const device = snapshot.devices[index];
-  loaded[index] ??= unpack(device).then((columns) => new Memory(device, columns, snapshot.sites));
+  loaded[index] ??= unpack(device).then((columns) => new Memory(device, columns, snapshot));
   const memory = await loaded[index];
   if (index !== wantedDevice) return;
   const ranOutAt = snapshot.error ? memory.failureMoment.at(-1) : undefined;
-  Object.assign(state, { memory, moment: ranOutAt ?? memory.highest, site: -1 });
-  drawnMoment = -1;
+  Object.assign(state, { memory, moment: ranOutAt ?? memory.highest });
+  groupBy(state.by);
   setAxis(memory.timed && !memory.comesInBursts());
   byId("by-time").parentNode.hidden = !memory.timed;
   byId("map-name").textContent = memory.placed ? "Addresses" : "Blocks";
   for (const part of document.querySelectorAll(".placed")) part.hidden = !memory.placed;
   addressMap.reset();
-  siteTable.reset();
   showNotices(memory);
   showTotals(memory);
   byId("history").hidden = !memory.recorded;
   byId("to-peak").textContent = memory.peak.moment < 0 ? "Highest" : "Peak";
+  byId("kinds").hidden = snapshot.pools.length === 1;
   byId("main").hidden = false;
   draw();
 }
@@ -147,6 +192,12 @@ function start() {
     "to-end": () => chart.go(state.memory.last),
     "by-time": () => setAxis(true),
     "by-event": () => setAxis(false),
+    "by-site": () => groupBy("site"),
+    "by-pool": () => groupBy("pool"),
+    "show-all": () => {
+      for (const groups of Object.values(state.hidden)) groups.clear();
+      regroup();
+    },
   };
   for (const [id, act] of Object.entries(actions)) {
     byId(id).onclick = () => {

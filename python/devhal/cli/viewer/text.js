@@ -27,6 +27,9 @@ function formatTime(time, step = time / 1000) {
   return `${(time / scale).toFixed(digits)} ${unit}`;
 }
 
+/** A pool is its name, or null. */
+const formatPool = (pool) => (pool === null ? "(no pool)" : pool.trim() ? pool : `"${pool}"`);
+
 /** A site is [file, line, function], or null. */
 function formatSite(site, withFolder = false) {
   if (!site) return "unknown, or before the recording";
