@@ -28,6 +28,7 @@ typedef struct devhal_tensor devhal_tensor;
 typedef struct devhal_access devhal_access;
 typedef struct devhal_kernel devhal_kernel;
 typedef struct devhal_graph devhal_graph;
+typedef struct devhal_mem_pool devhal_mem_pool;
 typedef struct devhal_trace devhal_trace;
 typedef struct devhal_trace_range devhal_trace_range;
 struct DLManagedTensorVersioned;
@@ -281,6 +282,15 @@ DEVHAL_API devhal_status devhal_record_stream(void* pointer, const devhal_stream
 DEVHAL_API devhal_status devhal_tensor_empty(devhal_device_type type, int32_t id,
                                              devhal_dtype dtype, const int64_t* shape, size_t rank,
                                              devhal_tensor** tensor);
+/* Addresses with no memory. Only a kernel may be given bytes that are not committed, and it must
+ * not touch them; other work gives DEVHAL_DEVICE_ERROR. */
+DEVHAL_API devhal_status devhal_tensor_empty_uncommitted(devhal_device_type type, int32_t id,
+                                                         devhal_dtype dtype, const int64_t* shape,
+                                                         size_t rank, devhal_tensor** tensor);
+/* Gives the bytes of a view of such a tensor memory, at the same address. */
+DEVHAL_API devhal_status devhal_tensor_commit(const devhal_tensor* tensor);
+/* Gives that memory up, without waiting. */
+DEVHAL_API devhal_status devhal_tensor_decommit(const devhal_tensor* tensor);
 /* Copies host memory. Complete on return. */
 DEVHAL_API devhal_status devhal_tensor_from_host(devhal_device_type type, int32_t id,
                                                  devhal_dtype dtype, const int64_t* shape,
@@ -423,6 +433,32 @@ DEVHAL_API devhal_status devhal_graph_device(const devhal_graph* graph, devhal_d
  * which is any number, or of no task if it is 0. A capture records only the calls that have both
  * the thread and the task of its begin. */
 DEVHAL_API devhal_status devhal_name_running_task(uintptr_t task);
+
+/* MemPools: groups of tensors with statistics and a limit of their own, which can give up their
+ * memory and keep their addresses. A pool's tensors may outlive its handle. */
+
+/* An allocator in place of the driver's. `devhal::PluggableAllocator` has the rules. */
+typedef void* (*devhal_alloc_function)(size_t bytes, int device_id, void* native_stream);
+typedef void (*devhal_free_function)(void* pointer, size_t bytes, void* native_stream);
+
+/* The name may be null, and so may both functions. A `limit` of SIZE_MAX is none. */
+DEVHAL_API devhal_status devhal_mem_pool_create(const char* name, size_t limit,
+                                                devhal_alloc_function alloc_function,
+                                                devhal_free_function free_function,
+                                                devhal_mem_pool** pool);
+DEVHAL_API devhal_status devhal_mem_pool_free(devhal_mem_pool* pool);
+/* From now on this thread's new tensors, buffers and pointers come from the pool, or with null from
+ * none. */
+DEVHAL_API devhal_status devhal_use_mem_pool(const devhal_mem_pool* pool);
+/* As `devhal_memory_stats` does. */
+DEVHAL_API devhal_status devhal_mem_pool_stats(const devhal_mem_pool* pool, size_t* values,
+                                               size_t count);
+DEVHAL_API devhal_status devhal_mem_pool_reset_peaks(const devhal_mem_pool* pool);
+/* Waits for the queued uses of its tensors, and gives their pages to the system. Unless `keep` is
+ * set, their contents are poisoned. If this or a wake fails, nothing has changed. */
+DEVHAL_API devhal_status devhal_mem_pool_sleep(const devhal_mem_pool* pool, int32_t keep);
+DEVHAL_API devhal_status devhal_mem_pool_wake(const devhal_mem_pool* pool);
+DEVHAL_API devhal_status devhal_mem_pool_is_asleep(const devhal_mem_pool* pool, int32_t* asleep);
 
 /* A trace records every stream and thread, as a timeline for Perfetto. One can be on at a time. */
 

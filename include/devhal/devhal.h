@@ -10,6 +10,7 @@
 #include "devhal/event.h"
 #include "devhal/graph.h"
 #include "devhal/kernel.h"
+#include "devhal/mem_pool.h"
 #include "devhal/memory.h"
 #include "devhal/ops.h"
 #include "devhal/settings.h"

@@ -140,6 +140,13 @@ class DEVHAL_API Tensor {
   void copy_(const Tensor& source) const;
   void copy_(Scalar value) const;
 
+  /// Gives this view's bytes memory, at the same address, and keeps what is committed already. It
+  /// waits only as an allocation does. Throws OutOfMemoryError, and then changes nothing; or
+  /// ValueError unless the view is of a tensor from `empty_uncommitted`.
+  void commit() const;
+  /// Gives that memory up, without waiting. Throws DeviceError while an export can reach it.
+  void decommit() const;
+
   /// Reads on the current stream into `nbytes()` of host memory, and waits for that.
   void copy_to_host(void* destination) const;
   template <class T>
@@ -170,6 +177,10 @@ class DEVHAL_API Tensor {
 
 DEVHAL_API Tensor empty(Shape shape, DType dtype = DType::float32,
                         Device device = current_device());
+/// Addresses with no memory, which count as nothing until `commit`. Only a kernel may be given
+/// bytes that are not committed, and it must not touch them; other work throws DeviceError.
+DEVHAL_API Tensor empty_uncommitted(Shape shape, DType dtype = DType::float32,
+                                    Device device = current_device());
 DEVHAL_API Tensor full(Shape shape, Scalar value, DType dtype = DType::float32,
                        Device device = current_device());
 DEVHAL_INLINE Tensor zeros(Shape shape, DType dtype = DType::float32,

@@ -72,6 +72,7 @@ from devhal._devices import (
     set_device,
 )
 from devhal._diagnostics import op_cache_info
+from devhal._mem_pool import MemPool, PluggableAllocator, use_mem_pool
 from devhal._memory import (
     empty_cache,
     gpu_memory_info,
@@ -111,7 +112,9 @@ __all__ = [
     "Event",
     "Graph",
     "Kernel",
+    "MemPool",
     "OutOfMemoryError",
+    "PluggableAllocator",
     "RaceError",
     "Stream",
     "StreamCtx",
@@ -190,6 +193,7 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "use_mem_pool",
     "zeros",
     "zeros_like",
 ]

@@ -9,6 +9,19 @@ from devhal._core import Context
 from devhal._devices import numbered, resolve
 
 
+def totals_of(stats: _core.MemoryStats) -> dict[str, int]:
+    """Under MindSpore's keys."""
+    return {
+        "total_reserved_memory": stats.reserved,
+        "total_allocated_memory": stats.allocated,
+        "total_allocatd_memory": stats.allocated,
+        "total_idle_memory": stats.idle,
+        "total_eager_free_memory": stats.pending,
+        "max_reserved_memory": stats.peak_reserved,
+        "max_allocated_memory": stats.peak_allocated,
+    }
+
+
 def memory_stats(
     device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> dict[str, Any]:
@@ -33,13 +46,7 @@ def memory_stats(
 
     common = pool(_core.memory_segments(chosen))
     return {
-        "total_reserved_memory": stats.reserved,
-        "total_allocated_memory": stats.allocated,
-        "total_allocatd_memory": stats.allocated,
-        "total_idle_memory": stats.idle,
-        "total_eager_free_memory": stats.pending,
-        "max_reserved_memory": stats.peak_reserved,
-        "max_allocated_memory": stats.peak_allocated,
+        **totals_of(stats),
         "common_mem_pool_stats": common,
         "commom_mem_pool_stats": common,
         "persistent_mem_pool_stats": pool([]),

@@ -22,7 +22,7 @@ class Dump(TypedDict, total=False):
     dump_path: str | os.PathLike[str] | None
 
 
-def _as_text(call: str, key: str, value: object, kinds: tuple[type, ...]) -> str:
+def as_text(call: str, key: str, value: object, kinds: tuple[type, ...]) -> str:
     if value is None:
         return "default"
     if (type(value).__module__, type(value).__name__) == ("numpy", "bool"):
@@ -42,14 +42,14 @@ def _as_text(call: str, key: str, value: object, kinds: tuple[type, ...]) -> str
 
 def _as_cores(cores: object) -> str:
     if isinstance(cores, Iterable) and not isinstance(cores, (str, bytes)):
-        return ",".join(_as_text("configure", "a core", core, (Integral,)) for core in cores)
-    return _as_text("configure", "cpu_affinity", cores, (str,))
+        return ",".join(as_text("configure", "a core", core, (Integral,)) for core in cores)
+    return as_text("configure", "cpu_affinity", cores, (str,))
 
 
 def _as_path(call: str, key: str, value: object) -> str:
     if isinstance(value, os.PathLike):
         value = os.fsdecode(value)
-    text = _as_text(call, key, value, (str,))
+    text = as_text(call, key, value, (str,))
     if not text:
         raise ValueError(f"{call}: {key} '' is not a path; None restores the default")
     return text if value is None else os.path.abspath(text)
@@ -68,7 +68,7 @@ def _dump_changes(call: str, dump: object) -> list[tuple[str, str]]:
     changes = []
     for key, value in dump.items():
         if key == "dump_scene":
-            changes.append(("dump", _as_text(call, key, value, (str,))))
+            changes.append(("dump", as_text(call, key, value, (str,))))
         elif key == "dump_path":
             changes.append((key, _as_path(call, key, value)))
         else:
@@ -81,7 +81,7 @@ def op_changes(call: str, config: Mapping[str, object]) -> list[tuple[str, str]]
     changes = []
     for key, value in config.items():
         if key in ("max_opqueue_num", "err_msg_mode"):
-            changes.append((key, _as_text(call, key, value, (str, Integral))))
+            changes.append((key, as_text(call, key, value, (str, Integral))))
         elif key == "dump":
             changes += _dump_changes(call, value)
         else:
@@ -150,7 +150,7 @@ def configure(
         ("memory_history", memory_history, (Integral,)),
     ]
     changes = [
-        (key, _as_text("configure", key, value, kinds))
+        (key, as_text("configure", key, value, kinds))
         for key, value, kinds in given
         if value is not ...
     ]

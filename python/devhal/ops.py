@@ -4,7 +4,13 @@ Broadcasting and promotion are NumPy 2's. A NumPy operand is copied. With `out=`
 written into that tensor, which is returned.
 """
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+
 from devhal._core import (
+    DType,
+    Tensor,
     abs,
     add,
     cast,
@@ -26,6 +32,7 @@ from devhal._core import (
 )
 
 __all__ = [
+    "Ones",
     "abs",
     "add",
     "bmm",
@@ -50,3 +57,10 @@ __all__ = [
 
 mm = matmul
 bmm = matmul
+
+
+class Ones:
+    """MindSpore's form of `ones`: `Ones()(shape, dtype)`."""
+
+    def __call__(self, shape: int | Sequence[int], dtype: DType) -> Tensor:
+        return ones(shape, dtype)

@@ -44,6 +44,7 @@ class ArrayBytes {
 struct Lender {
   Tensor tensor;
   bool writable;
+  std::shared_ptr<void> loan;
 };
 
 int lend(PyObject* self, Py_buffer* view, int flags) {
@@ -245,10 +246,11 @@ void overwrite(const Tensor& target, nb::handle source) {
 
 nb::object to_array(const Tensor& tensor) { return widened(read_values(tensor)).array; }
 
-nb::object view_of(const Tensor& tensor, bool writable) {
+nb::object view_of(const Tensor& tensor, bool writable, std::shared_ptr<void> loan) {
   detail::note_export(tensor);
-  return numpy().attr("ndarray")(to_tuple(tensor.shape()), storage_dtype(tensor.dtype()),
-                                 nb::cast(Lender{tensor, writable && !tensor.is_read_only()}));
+  return numpy().attr("ndarray")(
+      to_tuple(tensor.shape()), storage_dtype(tensor.dtype()),
+      nb::cast(Lender{tensor, writable && !tensor.is_read_only(), std::move(loan)}));
 }
 
 void bind_arrays(nb::module_& module) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -25,7 +26,7 @@ nb::object to_array(const Tensor& tensor);
 
 /// An array over a host tensor's memory, which it keeps alive. It orders nothing, and is never
 /// writable if the tensor is read-only.
-nb::object view_of(const Tensor& tensor, bool writable);
+nb::object view_of(const Tensor& tensor, bool writable, std::shared_ptr<void> loan = {});
 
 void bind_arrays(nb::module_& module);
 

@@ -17,6 +17,7 @@ void bind_streams(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_memory(nb::module_& module);
+void bind_mem_pool(nb::module_& module);
 void bind_trace(nb::module_& module);
 void bind_diagnostics(nb::module_& module);
 void bind_allocators(nb::module_& module);

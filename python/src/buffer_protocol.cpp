@@ -65,10 +65,18 @@ auto& interrupt = *new Interrupt;
 
 bool asks(int flags, unsigned flag) { return (static_cast<unsigned>(flags) & flag) == flag; }
 
+/// What a buffer keeps until its release.
+struct Kept {
+  std::unique_ptr<Py_ssize_t[]> layout;
+  std::shared_ptr<void> loan;
+};
+
 void describe(const Tensor& tensor, Py_buffer& view, int flags) {
   static char nothing = 0;
   const std::size_t rank = tensor.shape().size();
-  auto layout = std::make_unique<Py_ssize_t[]>(2 * rank);
+  auto kept = std::make_unique<Kept>(Kept{std::make_unique<Py_ssize_t[]>(2 * rank),
+                                          detail::lend(tensor, "a NumPy array or a memoryview")});
+  Py_ssize_t* const layout = kept->layout.get();
   void* data = detail::export_to_host(tensor);
   view = {};
   view.buf = data != nullptr ? data : &nothing;
@@ -85,11 +93,11 @@ void describe(const Tensor& tensor, Py_buffer& view, int flags) {
     view.format = const_cast<char*>(kFormats[std::size_t(tensor.dtype())]);
   if (asks(flags, PyBUF_ND) && rank != 0) view.shape = &layout[0];
   if (asks(flags, PyBUF_STRIDES) && rank != 0) view.strides = &layout[rank];
-  view.internal = layout.release();
+  view.internal = kept.release();
 }
 
 void release_buffer(PyObject* /*self*/, Py_buffer* view) {
-  delete[] static_cast<Py_ssize_t*>(view->internal);
+  delete static_cast<Kept*>(view->internal);
 }
 
 int refuse(const char* reason) {

@@ -198,7 +198,8 @@ Tensor from_dlpack(Annotated<"object"> producer, DeviceArg device, BoolArg copy)
       as_copy("from_dlpack", copy));
 }
 
-nb::object cuda_array_interface(const Tensor& tensor) {
+nb::object cuda_array_interface(nb::handle self) {
+  const Tensor& tensor = as<Tensor>("__cuda_array_interface__", "self", "a Tensor", self);
   if (tensor.device().type() != DeviceType::gpu) {
     throw nb::attribute_error(
         ("a tensor on " + tensor.device().str() + " has no __cuda_array_interface__").c_str());
@@ -208,7 +209,13 @@ nb::object cuda_array_interface(const Tensor& tensor) {
         ("__cuda_array_interface__ has no " + std::string(name(tensor.dtype())) + "; use DLPack")
             .c_str());
   }
-  detail::export_to_legacy_stream(tensor);
+  // The protocol has its consumer hold the object, and tells nothing else of the consumer's end.
+  if (std::shared_ptr<void> loan = detail::export_to_legacy_stream(tensor)) {
+    using Loan = std::shared_ptr<void>;
+    const nb::capsule kept(new Loan(std::move(loan)),
+                           [](void* own) noexcept { delete static_cast<Loan*>(own); });
+    invoke(nb::module_::import_("devhal._tensor").attr("keep_loan"), self, kept);
+  }
   nb::dict interface;
   interface["version"] = 3;
   interface["shape"] = to_tuple(tensor.shape());
@@ -244,7 +251,7 @@ void bind_exchange(nb::module_& module, nb::class_<Tensor>& tensor) {
           "DLPack's device type and id.")
       .def_prop_ro(
           "__cuda_array_interface__",
-          [](const Tensor& self) {
+          [](nb::handle_t<Tensor> self) {
             return Returned<"dict[str, typing.Any]">{cuda_array_interface(self)};
           },
           "Share a GPU's memory, with no copy. CUDA's default stream waits for all queued uses.");

@@ -25,6 +25,7 @@ void collect_garbage() {
 constexpr detail::Frontend kFrontend{
     .selected_device = selected_device,
     .selected_stream = selected_stream,
+    .selected_mem_pool = selected_mem_pool,
     .unlock = []() noexcept -> void* { return holds_gil() ? PyEval_SaveThread() : nullptr; },
     .relock =
         [](void* state) noexcept {

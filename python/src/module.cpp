@@ -16,6 +16,7 @@ NB_MODULE(_core, module) {
   bind_kernel(module);
   bind_graph(module);
   bind_memory(module);
+  bind_mem_pool(module);
   bind_trace(module);
   bind_diagnostics(module);
   bind_allocators(module);

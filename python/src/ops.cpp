@@ -158,9 +158,11 @@ struct Maker {
                                               : current_device();
     const OnStream on_stream(call, stream, memory);
     if (target == nullptr) {
-      return wrap(value ? full(std::move(shape), *value, type, memory)
-                        : empty(std::move(shape), type, memory));
+      if (value) return wrap(full(std::move(shape), *value, type, memory));
+      return wrap((committed ? empty : empty_uncommitted)(std::move(shape), type, memory));
     }
+    if (!committed)
+      throw ValueError("empty: committed=False makes a new tensor, so it takes no out");
     require_same(call, "shape", nb::str(to_tuple(shape)).c_str(),
                  nb::str(to_tuple(target->shape())).c_str());
     require_same(call, "device", memory.str(), target->device().str());
@@ -175,22 +177,40 @@ struct Maker {
   nb::handle device;
   nb::handle out;
   nb::handle stream;
+  bool committed = true;
 };
+
+constexpr const char* kMakerParameters =
+    ", dtype: DType | DTypeLike | None = None, *, device: Context | str | None = None";
 
 /// Binds a maker, whose `arguments` come before `dtype`.
 template <class Function, class... Arguments>
 void define_maker(nb::module_& module, const char* name, const std::string& parameters,
                   const char* doc, Function function, const Arguments&... arguments) {
-  define(module, name,
-         parameters +
-             ", dtype: DType | DTypeLike | None = None, *, device: Context | str | None = None",
-         doc, function, arguments..., "dtype"_a = nb::none(), nb::kw_only(),
-         "device"_a = nb::none());
+  define(module, name, parameters + kMakerParameters, doc, function, arguments...,
+         "dtype"_a = nb::none(), nb::kw_only(), "device"_a = nb::none());
 }
 
 std::string shape_parameter() { return std::string("shape: ") + ShapeArg::Name.text; }
 
-void bind_maker(nb::module_& module, const char* name, std::optional<int> value, const char* doc) {
+void bind_empty(nb::module_& module) {
+  const auto function = [](nb::handle shape, nb::handle dtype, nb::handle device,
+                           nb::handle committed, nb::handle out, nb::handle stream) {
+    const Maker maker{
+        "empty", dtype,  device,
+        out,     stream, committed.ptr() == Py_True || as_bool("empty", "committed", committed)};
+    return maker.make(as_shape("empty", "shape", shape),
+                      maker.chosen_dtype().value_or(DType::float32), std::nullopt);
+  };
+  define(
+      module, "empty", shape_parameter() + kMakerParameters + ", committed: bool = True",
+      "A tensor whose values are not set; float32 by default.\n\n"
+      "With `committed=False` it is only addresses, whose bytes get memory from `Tensor.commit`.",
+      function, "shape"_a.none(), "dtype"_a = nb::none(), nb::kw_only(), "device"_a = nb::none(),
+      "committed"_a.none() = true);
+}
+
+void bind_maker(nb::module_& module, const char* name, int value, const char* doc) {
   const auto function = [=](nb::handle shape, nb::handle dtype, nb::handle device, nb::handle out,
                             nb::handle stream) {
     const Maker maker{name, dtype, device, out, stream};
@@ -231,8 +251,7 @@ nb::object make_full(nb::handle shape, nb::handle fill, nb::handle asked, nb::ha
 }  // namespace
 
 void bind_ops(nb::module_& module) {
-  bind_maker(module, "empty", std::nullopt,
-             "A tensor whose values are not set; float32 by default.");
+  bind_empty(module);
   bind_maker(module, "zeros", 0, "A tensor of zeros; float32 by default.");
   bind_maker(module, "ones", 1, "A tensor of ones; float32 by default.");
   bind_maker_like(module, "empty_like", std::nullopt,

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "devhal/detail/small_vector.h"
+#include "graph.h"
 #include "interpreter.h"
 
 namespace devhal::python {
@@ -20,12 +21,14 @@ namespace {
 struct Block {
   const void* context = nullptr;  ///< Of the task that entered.
   bool ended = false;             ///< For every task.
+  std::atomic<bool> left{false};  ///< By the task that entered, at least.
 };
 
 struct Choice {
   std::shared_ptr<Block> block;  ///< Null for a stream that was set outside any block.
   Device device;
   std::optional<Stream> stream;
+  std::optional<MemPool> pool = {};  ///< If it is set, the other two are no choice.
 
   bool ended() const { return block && block->ended; }
 };
@@ -39,6 +42,7 @@ struct Selection {
 
   Selection(Pointer rest, Choice first) : outer(std::move(rest)), choice(std::move(first)) {
     if (outer) streams = outer->streams;
+    pool = choice.pool ? this : outer ? outer->pool : nullptr;
     if (!choice.stream) return;
     streams.erase_if([this](const Selection* old) { return old->choice.device == choice.device; });
     streams.push_back(this);
@@ -52,6 +56,7 @@ struct Selection {
   Pointer outer;
   const Choice choice;
   detail::SmallVector<const Selection*, 2> streams;  ///< The innermost choice of each device's.
+  const Selection* pool;                             ///< The innermost choice of a MemPool.
   const std::uint64_t pruned_at = outer ? outer->pruned_at : endings;
 };
 
@@ -181,6 +186,40 @@ std::shared_ptr<Block> take_open_block(std::uintptr_t owner) {
   return best != last ? blocks.extract(best).mapped() : nullptr;
 }
 
+/// The MemPools of the blocks that this thread has entered, by task and inwards. The context
+/// variable cannot be read without the GIL, which other libraries release before they allocate.
+struct EnteredPools {
+  void drop_left(std::map<std::uintptr_t, std::vector<Choice>>::iterator task) {
+    std::erase_if(task->second, [](const Choice& choice) { return choice.block->left.load(); });
+    if (task->second.empty()) by_task.erase(task);
+  }
+
+  std::map<std::uintptr_t, std::vector<Choice>> by_task;
+  std::uint64_t pruned_at = endings;
+};
+/// Null while it would be empty, so that a thread's end has nothing to destroy.
+constinit thread_local EnteredPools* entered_pools = nullptr;
+
+void forget_left_pools(const Block& block) {
+  if (entered_pools == nullptr) return;
+  auto& tasks = entered_pools->by_task;
+  if (std::exchange(entered_pools->pruned_at, endings) != endings) {  // Some were left elsewhere.
+    for (auto task = tasks.begin(); task != tasks.end();) entered_pools->drop_left(task++);
+  } else if (const auto own = tasks.find(number_of(block.context)); own != tasks.end()) {
+    entered_pools->drop_left(own);
+  }
+  if (tasks.empty()) delete std::exchange(entered_pools, nullptr);
+}
+
+void enter(nb::handle owner, const Choice& choice) {
+  static std::uint64_t entries = 0;
+  const bool stale = current() && current()->pruned_at != endings && !Interlude::is_on();
+  set_current(std::make_shared<Selection>(stale ? replace(nullptr, nullptr) : current(), choice));
+  choice.block->context = running_context();
+  const void* const place = frame_will_leave() ? running_frame() : running_context();
+  open_blocks().try_emplace({number_of(owner.ptr()), number_of(place), ++entries}, choice.block);
+}
+
 }  // namespace
 
 void make_selection_variable() {
@@ -189,14 +228,30 @@ void make_selection_variable() {
 }
 
 const Device* selected_device() noexcept {
-  const Selection* found =
-      find(current().get(), [](const Choice& choice) { return choice.block != nullptr; });
+  const Selection* found = find(current().get(), [](const Choice& choice) {
+    return choice.block != nullptr && !choice.pool;
+  });
   return found != nullptr ? &found->choice.device : nullptr;
 }
 
 const Stream* selected_stream(const Device& device) noexcept {
   const Selection* found = find_stream(device);
   return found != nullptr && found->choice.stream ? &*found->choice.stream : nullptr;
+}
+
+const MemPool* selected_mem_pool(bool foreign) noexcept {
+  const Choice* found = nullptr;
+  if (!foreign && holds_gil()) {
+    const Selection* const innermost = current() ? current()->pool : nullptr;
+    const Selection* const own =
+        find(innermost, [](const Choice& choice) { return choice.pool.has_value(); });
+    if (own != nullptr) found = &own->choice;
+  } else if (entered_pools != nullptr) {
+    const auto task = entered_pools->by_task.find(running_task());
+    if (task == entered_pools->by_task.end()) return nullptr;
+    for (const Choice& choice : task->second) found = choice.block->left ? found : &choice;
+  }
+  return found != nullptr && found->pool ? &*found->pool : nullptr;
 }
 
 void select_stream(const Stream& stream) {
@@ -207,25 +262,30 @@ void select_stream(const Stream& stream) {
 }
 
 void enter_block(nb::handle owner, Device device, const Stream* stream) {
-  static std::uint64_t entries = 0;
-  Choice choice{std::make_shared<Block>(), device, std::nullopt};
-  if (stream != nullptr) choice.stream = *stream;
-  const bool stale = current() && current()->pruned_at != endings && !Interlude::is_on();
-  set_current(std::make_shared<Selection>(stale ? replace(nullptr, nullptr) : current(), choice));
-  choice.block->context = running_context();
-  const void* const place = frame_will_leave() ? running_frame() : running_context();
-  open_blocks().try_emplace({number_of(owner.ptr()), number_of(place), ++entries}, choice.block);
+  enter(owner, {std::make_shared<Block>(), device,
+                stream != nullptr ? std::optional(*stream) : std::nullopt});
+}
+
+void enter_block(nb::handle owner, const MemPool& pool) {
+  const Choice choice{std::make_shared<Block>(), {}, {}, pool};
+  enter(owner, choice);
+  forget_left_pools(*choice.block);
+  if (entered_pools == nullptr) entered_pools = new EnteredPools;
+  entered_pools->by_task[number_of(choice.block->context)].push_back(choice);
 }
 
 void leave_block(nb::handle owner, const nb::args& /*exception*/) {
   const auto block = take_open_block(number_of(owner.ptr()));
   if (!block) return;
+  block->left = true;
   const bool in_own_task = block->context == running_context() && !Interlude::is_on();
   if (const Selection* own = in_own_task ? find_block(*block) : nullptr) {
-    return set_current(replace(own, own->outer));
+    set_current(replace(own, own->outer));
+  } else {
+    block->ended = true;
+    ++endings;
   }
-  block->ended = true;
-  ++endings;
+  forget_left_pools(*block);
 }
 
 }  // namespace devhal::python

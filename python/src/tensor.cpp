@@ -60,8 +60,9 @@ nb::object export_array(const Tensor& tensor, nb::handle dtype, nb::handle copy)
   if (copy.ptr() == Py_True || !numpy_has(tensor.dtype())) {
     return invoke(numpy().attr("asarray"), to_array(tensor), dtype);
   }
+  std::shared_ptr<void> loan = detail::lend(tensor, "a NumPy array");
   detail::export_to_host(tensor);
-  const nb::object view = view_of(tensor, true);
+  const nb::object view = view_of(tensor, true, std::move(loan));
   return must_share ? numpy().attr("asarray")(view, dtype, "copy"_a = false)
                     : invoke(numpy().attr("asarray"), view, dtype);
 }
@@ -253,7 +254,14 @@ void bind_tensor(nb::module_& module) {
           },
           "src"_a.none(), nb::sig("def copy_(self, src: Tensor | ArrayLike) -> Tensor"),
           "Copy values in from any device, casting and broadcasting; return this tensor.\n\n"
-          "An array is free on return.");
+          "An array is free on return.")
+      .def("commit", &Tensor::commit,
+           "Give this view's bytes memory, at the same address. What is committed stays as it "
+           "is.\n\n"
+           "Only for a tensor from `empty(..., committed=False)`. It waits only as an allocation "
+           "does.")
+      .def("decommit", &Tensor::decommit,
+           "Give up the memory of this view's bytes, without waiting for their queued uses.");
   bind_attributes(tensor);
   bind_reading(tensor);
   bind_views(tensor);

@@ -48,10 +48,10 @@ void* allocate(std::size_t bytes, const Stream& stream) {
     refuse_capture(state);
     state.mark_frees();
   }
-  BlockRef block = detail::allocate(device, bytes, state, Readiness::on_stream);
+  BlockRef block = detail::allocate(device, bytes, state, Readiness::on_stream, Client::pointer);
   if (!state.synchronous() && has_unissued_use(*block.get(), state)) {
     block = {};
-    block = detail::allocate(device, bytes, state, Readiness::now);
+    block = detail::allocate(device, bytes, state, Readiness::now, Client::pointer);
   }
   void* const pointer = block.get()->address.pointer();
   raw::add(&raw::kStreamOrdered, pointer, std::move(block));

@@ -18,6 +18,7 @@
 #include "base/text.h"
 #include "runtime/blocks.h"
 #include "runtime/registry.h"
+#include "runtime/selection.h"
 
 namespace devhal::detail::host_heap {
 namespace {
@@ -98,6 +99,17 @@ std::size_t capacity_of(void* data) {
   return block.get() != nullptr ? block.get()->bytes : 0;
 }
 
+void* allocate_for(Client client, std::size_t bytes) {
+  DeviceState& device = open_device(Device());  // This may start the observers.
+  const ForeignCall call;
+  BlockRef block = detail::allocate(
+      device, bytes, Internals::state(streams_of(device).default_stream()), Readiness::now, client);
+  void* const data = block.get()->address.pointer();
+  if (may_trace.load(std::memory_order_relaxed)) trace_allocation(data, bytes);
+  raw::add(&kLender, data, std::move(block));
+  return data;
+}
+
 /// A block that grows in small steps gets room to spare, or its copies would take quadratic time.
 void* allocate_for_growth(std::size_t capacity, std::size_t bytes) {
   try {
@@ -110,15 +122,11 @@ void* allocate_for_growth(std::size_t capacity, std::size_t bytes) {
 
 }  // namespace
 
-void* allocate(std::size_t bytes) {
-  DeviceState& device = open_device(Device());  // This may start the observers.
-  const ForeignCall call;
-  BlockRef block = detail::allocate(
-      device, bytes, Internals::state(streams_of(device).default_stream()), Readiness::now);
-  void* const data = block.get()->address.pointer();
-  if (may_trace.load(std::memory_order_relaxed)) trace_allocation(data, bytes);
-  raw::add(&kLender, data, std::move(block));
-  return data;
+void* allocate(std::size_t bytes) { return allocate_for(Client::unpooled, bytes); }
+
+void* allocate_tensor(std::size_t bytes) {
+  if (bytes < kSmallest && (bytes == 0 || !chosen_mem_pool(true))) return nullptr;
+  return allocate_for(Client::host_library, bytes);
 }
 
 void* allocate_zeroed(std::size_t bytes) {

@@ -119,7 +119,8 @@ class PoolResource final : public std::pmr::memory_resource {
   BlockRef new_block(std::size_t bytes) const {
     try {
       const Stream& stream = streams_of(device_.compute()).default_stream();
-      return detail::allocate(device_, bytes, Internals::state(stream), Readiness::now);
+      return detail::allocate(device_, bytes, Internals::state(stream), Readiness::now,
+                              Client::unpooled);
     } catch (const OutOfMemoryError& error) {
       throw PoolExhausted(error);
     }

@@ -73,13 +73,15 @@ std::string read_file(const std::string& path) {
   return contents;
 }
 
+bool passes_file_size_limit(std::size_t bytes) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur;
+}
+
 void write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
-  // Passing the limit on a file's size would end the process with a signal.
   std::size_t size = 0;
   for (const std::string_view part : parts) size += part.size();
-  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
-    fail(path, EFBIG);
-  }
+  if (passes_file_size_limit(size)) fail(path, EFBIG);
 
   const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (file < 0) fail(path);

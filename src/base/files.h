@@ -19,6 +19,8 @@ void make_folders(const std::string& path);
 std::string make_unique_folder(const std::string& prefix);
 /// The whole contents of a file.
 std::string read_file(const std::string& path);
+/// Whether writing so large a file would end the process with a signal, as under `ulimit -f`.
+bool passes_file_size_limit(std::size_t bytes);
 /// Writes a new file. One that cannot be written whole is removed.
 void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
 /// Why `path` can name no file to write, as an errno, or 0. The path's folder need not exist.

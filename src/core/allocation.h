@@ -11,6 +11,8 @@
 namespace devhal::detail {
 
 struct Allocation;
+struct Reservation;
+struct SubPool;
 
 /// What frees a block: its device's pool, the table of imports, or shared memory.
 class Owner {
@@ -49,9 +51,16 @@ struct Allocation {
 
   bool in_backlog = false;  ///< Only its holds are left, and the backlog has counted it.
 
-  SpinLock lock;  ///< Guards `history` while the block is live.
+  /// Set by the pool if `sub_pool` or `reservation` is. Only then must a use be checked.
+  bool may_lack_memory = false;
+  bool asleep = false;
+
+  SpinLock lock;  ///< Guards `history` and `asleep` while the block is live.
   /// From the pool: what the first access must wait for. To the pool: the last uses.
   History history;
+
+  SubPool* sub_pool = nullptr;         ///< For a block of a user's `MemPool`.
+  Reservation* reservation = nullptr;  ///< For one whose bytes get memory only by a commit.
 };
 
 }  // namespace devhal::detail

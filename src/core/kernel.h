@@ -3,11 +3,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/address.h"
+#include "core/range_map.h"
 #include "devhal/detail/small_vector.h"
 #include "devhal/dtype.h"
 
@@ -83,6 +85,8 @@ struct KernelLaunch {
   std::array<std::uint32_t, 3> grid{};
   std::array<std::uint32_t, 3> block{};
   SmallVector<KernelArgument, 8> arguments;
+  /// For a `checked` program: the addresses in its tensors that are not committed.
+  std::span<const ByteRange> gaps;
 };
 
 }  // namespace devhal::detail

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 #include "core/address.h"
 #include "devhal/memory.h"
@@ -29,6 +30,9 @@ class VirtualMemory {
   virtual std::size_t move(std::uintptr_t from, std::uintptr_t to, std::size_t bytes) = 0;
   /// Returns the memory under mapped pages to the system. The addresses stay reserved.
   virtual void unmap(std::uintptr_t address, std::size_t bytes) noexcept = 0;
+  /// The same, for addresses that another library may still follow. Where the host can reach them,
+  /// they then read as zeros, as do those that a page has moved away from.
+  virtual void vacate(std::uintptr_t address, std::size_t bytes) noexcept { unmap(address, bytes); }
 
  protected:
   ~VirtualMemory() = default;
@@ -87,6 +91,9 @@ class MemorySource {
   /// Checks another library's memory, as far as the driver can, and throws ValueError if the device
   /// cannot use it. Returns its place in the outermost handle, if the handle is part of another.
   virtual Address admit(Address foreign, std::size_t /*bytes*/) { return foreign; }
+
+  /// Calls a user's code in such a way that its own calls to the vendor reach this device.
+  virtual void call_on_device(const std::function<void()>& call) { call(); }
 
   /// Null if the driver or the device has none.
   virtual VirtualMemory* virtual_memory() { return nullptr; }

@@ -22,12 +22,17 @@ namespace devhal::detail {
 /// someone has waited for that moment. Null while nothing is observed.
 using Moment = std::shared_ptr<const void>;
 
+/// The name of a user's `MemPool`, which may outlive it. Null for a block that is in none.
+using PoolName = std::shared_ptr<const std::string>;
+
 enum class PoolChange : std::uint8_t {
   // No lock is held for these.
   allocated,
-  freeing,  ///< Before the pool has the block back.
-  freed,    ///< After that.
-  emptied,
+  freeing,    ///< Before the pool has the block back.
+  freed,      ///< After that.
+  slept,      ///< A live block is about to lose its memory.
+  woke,       ///< It has memory again.
+  resized,    ///< The pool has been emptied, or a `MemPool` has slept or woken.
   restarted,  ///< In a forked child, the pool has forgotten all its memory.
   // The pool's arenas are locked for these.
   reserved,
@@ -97,11 +102,11 @@ class Observer {
   virtual void access_closed(const void* /*access*/) noexcept {}
   /// A block is the runtime's own temporary, which one call passes between streams.
   virtual void made_temporary(const Use& /*use*/) {}
-  /// No import covers these addresses any more, so they may come to hold other data. The table of
-  /// imports is locked.
+  /// These addresses may come to hold other data: no import covers them any more, or they have lost
+  /// their memory. The table of imports may be locked.
   virtual void addresses_released(const Use& /*use*/) {}
   virtual void pool_changed(Device /*device*/, PoolChange /*change*/, Address /*address*/,
-                            std::size_t /*bytes*/) noexcept {}
+                            std::size_t /*bytes*/, const PoolName& /*pool*/) noexcept {}
 
   bool active() const { return (active_set.load(std::memory_order_relaxed) & bit_) != 0; }
   void set_active(bool active) { active ? active_set |= bit_ : active_set &= ~bit_; }

@@ -18,6 +18,7 @@ struct Use {
   std::uint64_t generation;
   ByteRange range;
   Access access;
+  bool partial = false;  ///< Of a reservation's bytes, the work touches only committed ones.
   Address base = {};  ///< The block's, since its record may be another's by the time the work runs.
   /// The record whose references keep the bytes valid. It differs from `block` only for an import.
   Allocation* holder = nullptr;
@@ -39,6 +40,7 @@ inline Use make_use(Allocation* block, std::size_t offset, std::size_t bytes, Ac
           block->generation.load(std::memory_order_relaxed),
           {offset, offset + bytes},
           access,
+          false,
           block->address,
           holder};
 }
@@ -71,6 +73,11 @@ class HistoryLock {
     return std::ranges::any_of(uses_, [&](const Use& use) {
       return use.block->history.changes_hands(timeline, use.range, use.access);
     });
+  }
+  bool may_lack_memory() const {
+    bool any = false;
+    for (const Allocation* block : blocks_) any |= block->may_lack_memory;
+    return any;
   }
   void record(Point point) const {
     for (const Use& use : uses_) {

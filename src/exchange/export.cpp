@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "devhal/detail/exchange.h"
+#include "pool/presence.h"
 #include "runtime/exports.h"
 #include "runtime/selection.h"
 #include "stream/capture.h"
@@ -70,6 +71,16 @@ void note_export(const Tensor& tensor) {
   if (tensor.size() != 0) remember_export(*TensorInternals::block(tensor));
 }
 
+std::shared_ptr<void> lend(const Tensor& tensor, const char* holder) {
+  if (tensor.size() == 0 || !TensorInternals::block(tensor)->may_lack_memory) return nullptr;
+  struct Lent {
+    Lent(const Tensor& lent, const char* holder) : tensor(lent), loan(kOp, reading(lent), holder) {}
+    Tensor tensor;
+    Loan loan;
+  };
+  return std::make_shared<Lent>(tensor, holder);
+}
+
 Tensor finished_copy(const Tensor& tensor, Device device) {
   require_no_capture("copying a tensor");
   Tensor copy = empty(tensor.shape(), tensor.dtype(), device);
@@ -91,14 +102,20 @@ void* export_to_host(const Tensor& tensor) {
   return tensor.data();
 }
 
-void export_to_legacy_stream(const Tensor& tensor) {
-  if (tensor.size() == 0) return;
+std::shared_ptr<void> export_to_legacy_stream(const Tensor& tensor) {
+  if (tensor.size() == 0) return nullptr;
+  if (TensorInternals::block(tensor)->may_lack_memory) {
+    return std::make_shared<Export>(tensor, kLegacyStream,
+                                    "a consumer of the Tensor object's __cuda_array_interface__");
+  }
   const Stream& legacy = legacy_stream(tensor.device());
   order_before(Internals::state(legacy), tensor);
   remember_export(*TensorInternals::block(tensor), &legacy);
+  return nullptr;
 }
 
-Export::Export(Tensor tensor, std::intptr_t stream) : tensor_(std::move(tensor)) {
+Export::Export(Tensor tensor, std::intptr_t stream, const char* holder)
+    : tensor_(std::move(tensor)), loan_(lend(tensor_, holder)) {
   require_no_capture(kOp);
   const Device device = tensor_.device();
   if (stream == kNoStream) {

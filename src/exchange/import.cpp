@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "devhal/detail/exchange.h"
 #include "exchange/imports.h"
+#include "pool/presence.h"
 #include "runtime/exports.h"
 #include "runtime/ops.h"
 #include "runtime/registry.h"
@@ -95,6 +96,7 @@ Tensor copy_of(const Tensor& bytes, const Walk& walk, const ForeignArray& array)
   StreamState& stream = selected_state(device);
   Tensor copy =
       TensorInternals::make(kOp, array.shape, array.dtype, device, stream, Readiness::now);
+  const Filling filling(kOp, writing(copy));
   if (device.device().is_host()) {
     begin_access(stream, kOp, std::array{reading(bytes)}, Actor::host);
     gather_on_host(copy.data(), bytes.data(), walk);

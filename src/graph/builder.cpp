@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "graph/packing.h"
 #include "pool/block.h"
+#include "pool/presence.h"
 #include "runtime/blocks.h"
 #include "runtime/selection.h"
 
@@ -49,6 +50,7 @@ void GraphBuilder::add(StreamState& stream, const char* name, WorkKind kind, Use
                              captured_.device->device().str(), ", so it cannot hold work for ",
                              stream.device().device().str(), "; capture a graph for each device"));
   }
+  for (const Use& use : uses) require_address(name, use);
   captured_.device = &stream.device();
   captured_.steps.push_back({name, kind, std::move(step), {uses.begin(), uses.end()}});
   for (std::size_t i = 0; i < uses.size(); ++i) {

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "stream/gaps.h"
 #include "stream/submit.h"
 #include "stream/work.h"
 
@@ -12,9 +13,15 @@ namespace {
 
 constexpr const char* kName = "replay";
 
-/// What the steps do to each byte outside `own`: a write if any step writes it, else a read.
+/// What the steps do to each byte outside `own`: a write if any step writes it, else a read. It
+/// is `partial` if every step's use is.
 std::vector<Use> merged_uses(const std::vector<RecordedStep>& steps, const Allocation* own) {
-  enum Touch : std::uint8_t { none, read, written };
+  struct Touch {
+    bool used = false;
+    bool written = false;
+    bool needs_memory = false;
+    bool operator==(const Touch&) const = default;
+  };
   std::map<const Allocation*, std::size_t> places;
   std::deque<std::pair<Use, RangeMap<Touch>>> blocks;
   for (const RecordedStep& step : steps) {
@@ -23,7 +30,8 @@ std::vector<Use> merged_uses(const std::vector<RecordedStep>& steps, const Alloc
       const auto [place, is_new] = places.try_emplace(use.block, blocks.size());
       if (is_new) blocks.emplace_back().first = use;
       blocks[place->second].second.update(use.range, [&](ByteRange /*bytes*/, Touch& touch) {
-        touch = std::max(touch, use.access == Access::write ? written : read);
+        touch = {true, touch.written || use.access == Access::write,
+                 touch.needs_memory || !use.partial};
       });
     }
   }
@@ -32,7 +40,8 @@ std::vector<Use> merged_uses(const std::vector<RecordedStep>& steps, const Alloc
     touches.visit(kAllBytes, [&](ByteRange bytes, Touch touch) {
       uses.push_back(model);
       uses.back().range = bytes;
-      uses.back().access = touch == written ? Access::write : Access::read;
+      uses.back().access = touch.written ? Access::write : Access::read;
+      uses.back().partial = !touch.needs_memory;
     });
   }
   return uses;
@@ -78,6 +87,7 @@ Replayer::Replayer(Captured captured) : captured_(std::move(captured)) {
   Allocation* const block = captured_.block;
   uses_ = merged_uses(captured_.steps, block);
   host_writes_ = host_writes_in(uses_);
+  has_partial_uses_ = std::ranges::any_of(uses_, &Use::partial);
   uses_.push_back(make_use(block, 0, block->bytes, Access::write));
 
   const Backend& backend = captured_.device->backend();
@@ -96,8 +106,13 @@ Replayer::~Replayer() {
 void Replayer::replay(StreamState& stream, const GraphMemory& memory) {
   for (const auto& [point, moment] : captured_.waits) stream.submit_wait(point, moment);
   notify(&Observer::made_temporary, uses_.back());
-  stream.submit(Command{kName, uses_, Replay{shared_from_this(), is_capturing() ? memory : nullptr},
-                        direct_if(one_call_)});
+  Replay replay{shared_from_this(), is_capturing() ? memory : nullptr};
+  if (Gaps gaps = has_partial_uses_ ? prepare_gaps(stream, kName, uses_) : Gaps(); !gaps.empty()) {
+    stream.submit(Command{kName, uses_, WithGaps<Replay>{std::move(replay), std::move(gaps)},
+                          Dispatch::stream_thread});
+  } else {
+    stream.submit(Command{kName, uses_, std::move(replay), direct_if(one_call_)});
+  }
 }
 
 void Replayer::give(Issuer& issuer, std::uint64_t seq) {

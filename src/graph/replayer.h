@@ -71,6 +71,7 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
   std::vector<Use> uses_;         ///< The block, and the bytes outside it, each once.
   std::vector<Use> host_writes_;  ///< Those of them that a fault of the device would spoil.
   std::vector<Run> runs_;
+  bool has_partial_uses_ = false;
   bool cured_ = false;
   std::atomic<bool> one_call_{false};  ///< The last replay was one call to the driver.
 };

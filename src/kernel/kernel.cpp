@@ -50,6 +50,7 @@ struct Call {
 
   [[gnu::always_inline]] void add_tensor(const KernelParameter& parameter, const Tensor& tensor) {
     Use use = parameter.is_written() ? writing(tensor) : reading(tensor);
+    use.partial = use.block->may_lack_memory && use.block->reservation != nullptr;
     for (const Use& earlier : uses) {
       variant.overlapping |= earlier.block == use.block && earlier.range.overlaps(use.range) &&
                              (earlier.access == Access::write || parameter.is_written());

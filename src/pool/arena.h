@@ -59,11 +59,12 @@ class alignas(kCacheLine) Arena {
   bool reuses(const Heap* heap) const {
     return heap != &heaps_[static_cast<std::size_t>(HeapKind::single_use)];
   }
+  BlockStore& store() { return store_; }
   auto blocks() const { return store_.records(); }
   bool drop_spare_records() { return store_.drop_spare(); }
 
-  /// Throws std::logic_error if an invariant is broken. Returns the bytes that have memory.
-  std::size_t validate() const;
+  /// Throws std::logic_error if an invariant is broken.
+  void validate() const;
 
   SpinLock lock;
   std::size_t allocated = 0;

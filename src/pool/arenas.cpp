@@ -17,7 +17,10 @@ thread_local Assignment assignment{};
 
 }  // namespace
 
-Arenas::Arenas(bool poisons) : poisons_(poisons) { arenas_[0] = std::make_unique<Arena>(poisons); }
+Arenas::Arenas(bool poisons)
+    : arenas_{std::make_unique<Arena>(poisons)},
+      poisons_(poisons),
+      side_(first().store(), poisons) {}
 
 Arena& Arenas::of_this_thread() const {
   const Assignment& own = assignment;

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "pool/arena.h"
+#include "pool/side_heaps.h"
 
 namespace devhal::detail {
 
@@ -32,6 +33,18 @@ class Arenas {
   const std::unique_ptr<Arena>* begin() const { return arenas_.data(); }
   const std::unique_ptr<Arena>* end() const { return begin() + size(); }
 
+  Arena& first() const { return *arenas_[0]; }
+  SideHeaps& side() { return side_; }
+  /// Visits every heap that may have pending blocks or idle memory.
+  template <class Visit>
+  void for_each_heap(Visit visit) {
+    for (const auto& arena : *this) {
+      for (Heap& heap : arena->heaps()) visit(heap);
+    }
+    visit(side_.of_reservations());
+    for (Heap* heap : side_.listed()) visit(*heap);
+  }
+
   /// Moves the calling thread to another arena. The caller holds no lock.
   void spread();
 
@@ -48,6 +61,7 @@ class Arenas {
   std::array<std::unique_ptr<Arena>, kMost> arenas_;
   std::size_t moves_ = 0;
   const bool poisons_;
+  SideHeaps side_;
 };
 
 }  // namespace devhal::detail

@@ -10,13 +10,15 @@ Backing::Backing(MemorySource& source)
       traits_(source.traits()),
       poisons_(traits_.host_visible && under_address_sanitizer()) {}
 
-std::uintptr_t Backing::allocate_segment(std::size_t bytes) {
-  const std::uintptr_t handle = source_.allocate(bytes);
+std::uintptr_t Backing::allocate_segment(std::size_t bytes,
+                                         const std::shared_ptr<MemorySource>& plugin) {
+  MemorySource& source = plugin ? *plugin : source_;
+  const std::uintptr_t handle = source.allocate(bytes);
   if (handle == 0) return 0;
   try {
-    segment_bytes_[handle] = bytes;
+    segments_[handle] = {bytes, plugin};
   } catch (...) {
-    source_.release(handle, bytes);
+    source.release(handle, bytes);
     throw;
   }
   if (poisons_) forbid_access(handle, bytes);
@@ -24,9 +26,9 @@ std::uintptr_t Backing::allocate_segment(std::size_t bytes) {
 }
 
 void Backing::release_segment(std::uintptr_t handle) noexcept {
-  const std::size_t bytes = segment_bytes_.extract(handle).mapped();
+  const auto [bytes, plugin] = segments_.extract(handle).mapped();
   if (poisons_) allow_access(handle, bytes);
-  if (!keeps_) source_.release(handle, bytes);
+  if (!keeps_) (plugin ? *plugin : source_).release(handle, bytes);
 }
 
 void Backing::unreserve(std::uintptr_t base, std::size_t bytes) noexcept {
@@ -51,6 +53,11 @@ std::size_t Backing::move(std::uintptr_t from, std::uintptr_t to, std::size_t by
 void Backing::unmap(std::uintptr_t address, std::size_t bytes) noexcept {
   if (poisons_) allow_access(address, bytes);
   if (!keeps_) pages_->unmap(address, bytes);
+}
+
+void Backing::vacate(std::uintptr_t address, std::size_t bytes) noexcept {
+  if (poisons_) allow_access(address, bytes);
+  if (!keeps_) pages_->vacate(address, bytes);
 }
 
 }  // namespace devhal::detail

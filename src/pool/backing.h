@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <unordered_map>
 
 #include "core/memory_source.h"
@@ -23,11 +24,11 @@ class Backing {
   void keep_all() { keeps_ = true; }
   bool has_pages() const { return pages_ != nullptr; }
   bool has_costly_pages() const { return has_pages() && traits_.costly_pages; }
-  bool has_segments() const { return !segment_bytes_.empty(); }
+  bool has_segments() const { return !segments_.empty(); }
   MemoryInfo info() { return source_.info(); }
 
-  /// 0 if there is not enough memory.
-  std::uintptr_t allocate_segment(std::size_t bytes);
+  /// 0 if there is not enough memory. A user's `plugin` takes the driver's place.
+  std::uintptr_t allocate_segment(std::size_t bytes, const std::shared_ptr<MemorySource>& plugin);
   void release_segment(std::uintptr_t handle) noexcept;
 
   /// 0 if the system refuses.
@@ -36,14 +37,20 @@ class Backing {
   bool map(std::uintptr_t address, std::size_t bytes);
   std::size_t move(std::uintptr_t from, std::uintptr_t to, std::size_t bytes);
   void unmap(std::uintptr_t address, std::size_t bytes) noexcept;
+  void vacate(std::uintptr_t address, std::size_t bytes) noexcept;
 
  private:
+  struct Segment {
+    std::size_t bytes;
+    std::shared_ptr<MemorySource> plugin;
+  };
+
   MemorySource& source_;
   VirtualMemory* const pages_;
   const MemorySource::Traits traits_;
   const bool poisons_;
   std::atomic<bool> keeps_{false};
-  std::unordered_map<std::uintptr_t, std::size_t> segment_bytes_;
+  std::unordered_map<std::uintptr_t, Segment> segments_;
 };
 
 }  // namespace devhal::detail

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <list>
 #include <ranges>
+#include <utility>
 
 #include "core/allocation.h"
 
@@ -24,12 +25,14 @@ constexpr std::size_t align_up(std::size_t n, std::size_t unit) { return (n + un
 constexpr std::size_t align_down(std::size_t n, std::size_t unit) { return n & -unit; }
 
 enum class BlockState : std::uint8_t {
-  used,      ///< Live, or waiting in a quick list.
-  pending,   ///< Freed, but the work in its history may still run.
-  idle,      ///< Free, with memory behind it.
-  unmapped,  ///< Addresses with no memory behind them.
-  claimed,   ///< Set aside while a driver call works on it.
-  spare,     ///< A record that describes nothing.
+  used,       ///< Live, or waiting in a quick list.
+  pending,    ///< Freed, but the work in its history may still run.
+  idle,       ///< Free, with memory behind it.
+  unmapped,   ///< Addresses with no memory behind them.
+  claimed,    ///< Set aside while a driver call works on it.
+  asleep,     ///< Live, in a `MemPool` that has given up its pages.
+  reserving,  ///< The record of a whole reservation, which is in no heap.
+  spare,      ///< A record that describes nothing.
 };
 
 /// A stretch of one heap. Blocks tile each address range or segment, in a list by address.
@@ -43,7 +46,9 @@ struct Block : Allocation {
   Block* right = nullptr;
   BlockState state = BlockState::spare;
   bool in_segment = false;  ///< Its memory is a plain allocation, not pages.
-  Block* older = nullptr;   ///< Among pending blocks.
+  bool foreign = false;     ///< In a sub-pool: another library uses it, without a word to us.
+  bool freed = false;       ///< In a frozen sub-pool: its free has been put off.
+  Block* older = nullptr;   ///< Among pending blocks, or in a `BlockList`.
   Block* newer = nullptr;
 
   /// Whether it is a whole range or segment.
@@ -56,6 +61,32 @@ struct Block : Allocation {
 inline bool is(const Block* block, BlockState state) {
   return block != nullptr && block->state == state;
 }
+
+/// Blocks that are not pending, from the newest to the oldest.
+class BlockList {
+ public:
+  bool empty() const { return newest_ == nullptr; }
+  Block* newest() const { return newest_; }
+
+  void push(Block* block) noexcept {
+    block->older = newest_;
+    block->newer = nullptr;
+    if (newest_ != nullptr) newest_->newer = block;
+    newest_ = block;
+  }
+  void erase(const Block* block) noexcept {
+    (block->newer != nullptr ? block->newer->older : newest_) = block->older;
+    if (block->older != nullptr) block->older->newer = block->newer;
+  }
+  /// `visit` may erase the block that it is given.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (Block* next = newest_; next != nullptr;) visit(*std::exchange(next, next->older));
+  }
+
+ private:
+  Block* newest_ = nullptr;
+};
 
 /// The records of one arena. They are recycled, and keep their addresses.
 class BlockStore {

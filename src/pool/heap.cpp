@@ -52,6 +52,13 @@ Block* Heap::take_pending(std::size_t size) {
   return join(best_run(size, [](const Block&) { return true; }).first, size);
 }
 
+Block* Heap::take_at(Block* block, std::size_t offset, std::size_t size) {
+  if (block->state == BlockState::pending) return hand_out(block, block->size);
+  block = claim(block, offset, size);
+  block->state = BlockState::used;
+  return block;
+}
+
 /// The shortest run of idle and accepted pending blocks that holds `size`, and is not all idle.
 template <class Accept>
 Heap::Run Heap::best_run(std::size_t size, Accept accept) const {

@@ -12,9 +12,10 @@ namespace devhal::detail {
 /// A place for a block that no idle one can hold: unmapped pages, and the idle bytes around them.
 struct Gap {
   Block* hole;
-  std::size_t before;  ///< Idle bytes that it uses on the left of the hole.
-  std::size_t pages;   ///< Bytes of the hole that need memory.
-  std::size_t after;   ///< Idle bytes that it uses on the right.
+  std::size_t before;      ///< Idle bytes that it uses on the left of the hole.
+  std::size_t pages;       ///< Bytes of the hole that need memory.
+  std::size_t after;       ///< Idle bytes that it uses on the right.
+  std::size_t offset = 0;  ///< Where in the hole those pages begin.
 };
 
 /// Best fit with coalescing. Pure offset arithmetic: it knows no driver and takes no lock.
@@ -35,6 +36,8 @@ class Heap {
   Block* take_thoroughly(std::size_t size, const Timeline* stream);
   /// The same, whichever streams the blocks are pending on.
   Block* take_pending(std::size_t size);
+  /// Makes `size` bytes at `offset` in an idle block used, or all of a pending one.
+  Block* take_at(Block* block, std::size_t offset, std::size_t size);
   /// Takes back a used block, as pending or idle.
   void put(Block* block) noexcept;
 
@@ -45,6 +48,9 @@ class Heap {
   /// Notes each stream's first and last points that blocks are pending on.
   void collect_pending(Clock& first, Clock& last) const;
   std::size_t pending_bytes() const { return pending_bytes_; }
+  bool has_free_blocks() const {
+    return !idle_.empty() || !unmapped_.empty() || oldest_ != nullptr;
+  }
   /// How many blocks its searches and sweeps have looked at, which tests bound.
   std::size_t visits() const { return visits_; }
 
@@ -75,6 +81,8 @@ class Heap {
   std::size_t claim_segments(std::size_t bytes, std::vector<Block*>& claimed);
   /// Claims the idle segment, or the whole idle pages, that these bytes touch. May give null.
   Block* claim_at(Address address, std::size_t bytes, std::size_t page);
+  /// Makes the whole idle pages unmapped, in a heap whose memory has gone already.
+  void forget_idle_pages(std::size_t page);
   /// Claims the address ranges in which nothing is mapped.
   void claim_empty_ranges(std::vector<Block*>& claimed);
 

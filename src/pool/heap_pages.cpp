@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/sanitizer.h"
 #include "pool/heap.h"
 
 namespace devhal::detail {
@@ -124,6 +125,16 @@ Block* Heap::claim_at(Address address, std::size_t bytes, std::size_t page) {
   const std::size_t first = std::max(start + pages.begin, align_down(address.offset, page));
   const std::size_t last = std::min(start + pages.end, align_up(address.offset + bytes, page));
   return first < last ? claim(found, first - start, last - first) : nullptr;
+}
+
+void Heap::forget_idle_pages(std::size_t page) {
+  const auto has_pages = [page](const Block& block) { return !pages_under(&block, page).empty(); };
+  while (Block* block = idle_.best_fit(page, SIZE_MAX, has_pages)) {
+    const ByteRange pages = pages_under(block, page);
+    block = claim(block, pages.begin, pages.end - pages.begin);
+    if (poisons_) allow_access(block->address.flat(), block->size);
+    settle(block, BlockState::unmapped);
+  }
 }
 
 void Heap::claim_empty_ranges(std::vector<Block*>& claimed) {

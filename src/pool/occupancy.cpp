@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pool/arenas.h"
+#include "pool/records.h"
 
 namespace devhal::detail {
 
@@ -11,7 +12,8 @@ std::vector<Span> live_blocks(const Arenas& arenas) {
   std::vector<Span> blocks;
   for (const auto& arena : arenas) {
     for (const Block& block : arena->blocks()) {
-      if (block.state == BlockState::used) blocks.push_back({block.address, block.bytes});
+      if (block.state == BlockState::used)
+        blocks.push_back({block.address, block.bytes, 0, pool_name_of(block)});
     }
   }
   sort_by_address(blocks);

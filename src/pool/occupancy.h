@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/address.h"
+#include "core/observer.h"
 
 // What a pool holds.
 
@@ -15,6 +16,7 @@ struct Span {
   Address address;
   std::size_t bytes = 0;
   std::uint32_t site = 0;  ///< The call site that allocated a block; 0 if it is not known.
+  PoolName pool = {};
 };
 
 /// Each list is in the order of addresses.

@@ -27,9 +27,11 @@ std::size_t mxnet_size(PoolKind kind, const MxnetRules& rules, std::size_t bytes
 
 std::size_t run_ahead_bound(std::size_t allocated) { return std::max(kLeastRunAhead, allocated); }
 
-std::size_t range_size(Placement placement, std::size_t limit, std::size_t page) {
+std::size_t range_size(Placement placement, bool side, std::size_t limit, std::size_t page) {
   // Addresses cost nothing, but a process may open many devices, and can add ranges later.
-  const std::size_t usual = placement.heap_kind == HeapKind::small ? 4 * kGiB : 32 * kGiB;
+  const std::size_t usual = side                                     ? kGiB
+                            : placement.heap_kind == HeapKind::small ? 4 * kGiB
+                                                                     : 32 * kGiB;
   const std::size_t useful = 2 * std::min(limit, kLargestBlock / 2);
   return align_up(std::min(std::max(usual, 4 * placement.size), useful), page);
 }

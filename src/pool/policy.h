@@ -37,8 +37,12 @@ inline constexpr std::size_t kLeastRunAhead = 256 * kMiB;
 /// The pending bytes beyond which a pool waits for them rather than grow.
 std::size_t run_ahead_bound(std::size_t allocated);
 
-/// The size of a new address range that is to hold a block of `size`.
-std::size_t range_size(Placement placement, std::size_t limit, std::size_t page);
+/// A sub-pool's blocks lodge among the device's own while they total less than this, so that a
+/// small one does not pin a page.
+inline constexpr std::size_t kMostLodged = kMiB;
+
+/// The size of a new address range that is to hold a block, in an arena or in a `side` heap.
+std::size_t range_size(Placement placement, bool side, std::size_t limit, std::size_t page);
 /// The size of a new segment for it.
 std::size_t segment_size(Placement placement, std::size_t page);
 /// Beyond this, the `segment` kind releases idle segments before it adds one.

@@ -15,9 +15,7 @@ std::size_t PoolStats::allocated() const {
 
 std::size_t PoolStats::pending() const {
   std::size_t bytes = 0;
-  for (const auto& arena : arenas_) {
-    for (const Heap& heap : arena->heaps()) bytes += heap.pending_bytes();
-  }
+  arenas_.for_each_heap([&](const Heap& heap) { bytes += heap.pending_bytes(); });
   return bytes;
 }
 

@@ -18,9 +18,7 @@ Supply::Outcome Supply::attempt(const Request& request) {
     live = stats_.allocated() + charge_of(request.bytes);
     may_grow = !request.may_wait || may_run_ahead(request);
   }
-  if (live > settings_.memory_limit) return {};
-  measure_ceiling();
-  if (live > ceiling_) return {};
+  if (!admits(live)) return {};
   if (Block* block = grow(request, may_grow ? Growth::freely : Growth::none)) return {block};
   if (may_grow && release_segments(SIZE_MAX) != 0) {
     if (Block* block = grow(request, Growth::thrifty)) return {block};
@@ -33,12 +31,48 @@ Supply::Outcome Supply::attempt(const Request& request) {
   }
   if (request.may_wait && !points.empty()) return {.wait = points};
   if (Block* block = grow(request, Growth::thrifty)) return {block};
+  if (request.side != nullptr) return {.wait = points};
   // What is left under the limit, or on the device, may be less than a rounded size. This segment
   // is never split, since a small block in it would pin it all.
   release(SIZE_MAX);
   Request exact = request;
   exact.placement = {HeapKind::whole, align_up(request.bytes + backing_.traits().padding, kGrain)};
   return {add_segment(exact, exact.placement.size), points};
+}
+
+Supply::Outcome Supply::attempt(const Request& request,
+                                const std::shared_ptr<MemorySource>& plugin) {
+  std::unique_lock guard(arenas_);
+  const Clock points = begin_attempt();
+  const std::size_t live = stats_.allocated() + charge_of(request.bytes);
+  const bool may_grow = !request.may_wait || may_run_ahead(request);
+  guard.unlock();
+  if (!admits(live)) return {};
+  const std::size_t size = request.placement.size;
+  if (!may_grow || !make_room(size)) return {.wait = points};
+  Block* block = add_segment(request, size, plugin);
+  if (block == nullptr && release(SIZE_MAX) != 0) block = add_segment(request, size, plugin);
+  if (block != nullptr) return {block};
+  return {.wait = points, .reason = "the MemPool's allocator returned null"};
+}
+
+Clock Supply::begin_attempt() {
+  Clock points;
+  tidy_and_watch(points);
+  if (stats_.pending() == 0) points.clear();
+  return points;
+}
+
+bool Supply::admits(std::size_t live) {
+  if (live > settings_.memory_limit) return false;
+  measure_ceiling();
+  return live <= ceiling_;
+}
+
+bool Supply::make_room(std::size_t bytes) {
+  if (const std::size_t wanted = stats_.reserved() + bytes; wanted > ceiling_)
+    release(wanted - ceiling_);
+  return bytes <= headroom();
 }
 
 void Supply::tidy() noexcept {
@@ -56,7 +90,7 @@ void Supply::tidy_and_watch(Clock& points) {
 }
 
 Block* Supply::grow(const Request& request, Growth growth) {
-  if (settings_.kind == PoolKind::remap && backing_.has_pages()) {
+  if (pages_move()) {
     if (growth != Growth::none && backing_.has_costly_pages()) {
       if (Block* block = add_own_segment(request)) return block;
       make_room_for_pages(request);
@@ -66,7 +100,7 @@ Block* Supply::grow(const Request& request, Growth growth) {
     if (lacks_addresses && add_range(request)) block = refill(request, growth, lacks_addresses);
     if (!lacks_addresses) return block;
   }
-  if (growth == Growth::none) return nullptr;
+  if (growth == Growth::none || request.side != nullptr) return nullptr;
   const std::size_t page = backing_.traits().page_size;
   std::size_t size = segment_size(request.placement, page);
   if (settings_.kind == PoolKind::segment && settings_.grows_in_steps()) {
@@ -81,12 +115,11 @@ Block* Supply::grow(const Request& request, Growth growth) {
 
 Block* Supply::take_own(const Request& request) {
   if (settings_.kind == PoolKind::none) return nullptr;
-  if (const std::size_t alone = size_alone(request.placement.size)) {
+  if (const std::size_t alone = request.side != nullptr ? 0 : size_alone(request.placement.size)) {
     Block* block = request.arena->heap(HeapKind::whole).take_thoroughly(alone, request.stream);
     if (block != nullptr) return finish(block, request);
   }
-  Heap& heap = request.arena->heap(request.placement.heap_kind);
-  return finish(heap.take_thoroughly(request.placement.size, request.stream), request);
+  return finish(request.heap().take_thoroughly(request.placement.size, request.stream), request);
 }
 
 /// Gives up keeping small blocks, threads and streams apart.
@@ -94,6 +127,10 @@ Block* Supply::take_any(const Request& request) {
   if (settings_.kind == PoolKind::none) return nullptr;
   Block* block = nullptr;
   const auto search = [&](auto take) {
+    if (request.side != nullptr) {
+      if (block == nullptr) block = take(*request.side);
+      return;
+    }
     for (const auto& arena : arenas_) {
       for (Heap& heap : arena->heaps()) {
         if (block == nullptr && arena->reuses(&heap)) block = take(heap);
@@ -129,7 +166,7 @@ std::size_t Supply::headroom() const { return ceiling_ - std::min(ceiling_, stat
 /// Finding the device's limit by mapping pages until it refuses would take thousands of calls.
 void Supply::measure_ceiling() {
   ceiling_ = settings_.memory_limit;
-  if (settings_.kind == PoolKind::remap && backing_.has_pages() && backing_.traits().knows_free) {
+  if (pages_move() && backing_.traits().knows_free) {
     ceiling_ = std::min(ceiling_, stats_.reserved() + backing_.info().free);
   }
 }

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
+#include <mutex>
+#include <string>
 #include <vector>
 
 #include "pool/arenas.h"
@@ -18,6 +21,9 @@ struct Request {
   bool may_inherit;         ///< The block may come with any stream's pending work.
   bool may_wait = true;     ///< If not, the run-ahead bound does not hold it back.
   std::size_t backlog = 0;  ///< Bytes outside the pool that count against that bound.
+  Heap* side = nullptr;     ///< The only heap that may serve it, if there is one.
+
+  Heap& heap() const { return side != nullptr ? *side : arena->heap(placement.heap_kind); }
 };
 
 /// Feeds the heaps when they have no block for a request, and takes idle memory back. One thread
@@ -28,6 +34,9 @@ class Supply {
   struct Outcome {
     Block* block = nullptr;
     Clock wait = {};
+    bool done = false;        ///< It has succeeded, though it has no block to give.
+    bool hopeless = false;    ///< Nothing that is freed could help.
+    std::string reason = {};  ///< The error's message, unless the device simply lacks memory.
   };
 
   /// The limit in `settings` is a number of bytes, never the default.
@@ -35,6 +44,27 @@ class Supply {
       : arenas_(arenas), stats_(totals), backing_(backing), settings_(settings) {}
 
   Outcome attempt(const Request& request);
+  /// The same, for a segment of its own from a user's allocator.
+  Outcome attempt(const Request& request, const std::shared_ptr<MemorySource>& plugin);
+  bool pages_move() const { return settings_.kind == PoolKind::remap && backing_.has_pages(); }
+
+  // The parts of an attempt for addresses that the caller has chosen.
+
+  /// Does what `tidy` does, and returns the points after any of which more memory is idle. The
+  /// arenas are locked.
+  Clock begin_attempt();
+  /// Whether so many bytes may be live, under the limit and in what the device says is free.
+  bool admits(std::size_t live);
+  /// Makes sure that `bytes` of new memory may be reserved, by releasing what is idle.
+  bool make_room(std::size_t bytes);
+  /// Makes sure that `fill` may find `bytes` of pages. False if the request is to wait or fail.
+  bool find_pages(const Request& request, std::size_t bytes);
+  /// Puts idle or else new pages in a gap, where they are idle. Returns whether it has put all.
+  /// `guard` holds the arenas, and is released meanwhile.
+  bool fill(const Request& request, const Gap& gap, std::unique_lock<Arenas>& guard) {
+    return fill(request, gap, Growth::thrifty, guard);
+  }
+
   /// The size of the segment that a block of `size` may have to itself, or 0. Any lock serves.
   std::size_t size_alone(std::size_t size) const {
     if (size < kSmallestAlone || settings_.kind != PoolKind::remap || !backing_.has_costly_pages())
@@ -44,6 +74,8 @@ class Supply {
   /// Gives idle memory to the driver until `bytes` have gone, or none is left. Returns the bytes.
   std::size_t release(std::size_t bytes);
   void release_at(Address address, std::size_t bytes);
+  /// Releases the idle pages of reservations, of spare side heaps, and of `own`, which may be null.
+  void release_side(Heap* own);
   /// Releases all that is idle, with the address ranges that become empty.
   void release_all();
   /// Releases everything, in use or not.
@@ -66,11 +98,14 @@ class Supply {
   Block* add_own_segment(const Request& request);
   void make_room_for_pages(const Request& request);
   Block* refill(const Request& request, Growth growth, bool& lacks_addresses);
+  bool fill(const Request& request, const Gap& gap, Growth growth, std::unique_lock<Arenas>& guard);
+  std::size_t idle_page_bytes() const;
   bool plan(const Request& request, const Gap& gap, Growth growth, Refill& refill);
   void carry_out(Refill& refill);
-  void commit(const Refill& refill);
+  void conclude(const Refill& refill);
   bool add_range(const Request& request);
-  Block* add_segment(const Request& request, std::size_t size);
+  Block* add_segment(const Request& request, std::size_t size,
+                     const std::shared_ptr<MemorySource>& plugin = {});
   void make_room_for_segment(const Request& request, std::size_t size);
   std::size_t release_segments(std::size_t bytes);
   template <class Claim>
@@ -89,9 +124,7 @@ class Supply {
 
   template <class Visit>
   void for_each_heap(Visit visit) const {
-    for (const auto& arena : arenas_) {
-      for (Heap& heap : arena->heaps()) visit(heap);
-    }
+    arenas_.for_each_heap(visit);
   }
 
   Arenas& arenas_;

@@ -23,25 +23,49 @@ Block* Supply::refill(const Request& request, Growth growth, bool& lacks_address
   std::unique_lock guard(arenas_);
   lacks_addresses = false;
   if (Block* block = take_own(request)) return block;
-  const auto gap = request.arena->heap(request.placement.heap_kind)
-                       .find_gap(request.placement.size, backing_.traits().page_size);
+  const auto gap = request.heap().find_gap(request.placement.size, backing_.traits().page_size);
   lacks_addresses = !gap;
   if (!gap) return nullptr;
+  fill(request, *gap, growth, guard);
+  return take_own(request);
+}
 
+bool Supply::fill(const Request& request, const Gap& gap, Growth growth,
+                  std::unique_lock<Arenas>& guard) {
   Refill refill;
   try {
-    if (plan(request, *gap, growth, refill)) {
+    if (plan(request, gap, growth, refill)) {
       guard.unlock();
       carry_out(refill);
       guard.lock();
     }
   } catch (...) {
     if (!guard.owns_lock()) guard.lock();
-    commit(refill);
+    conclude(refill);
     throw;
   }
-  commit(refill);
-  return take_own(request);
+  conclude(refill);
+  return refill.mapped + refill.moved == gap.pages;
+}
+
+std::size_t Supply::idle_page_bytes() const {
+  std::size_t bytes = 0;
+  for_each_heap(
+      [&](const Heap& heap) { bytes += heap.idle_page_bytes(backing_.traits().page_size); });
+  return bytes;
+}
+
+bool Supply::find_pages(const Request& request, std::size_t bytes) {
+  std::unique_lock guard(arenas_);
+  const std::size_t fresh = bytes - std::min(bytes, idle_page_bytes());
+  if (fresh == 0) return true;
+  if (request.may_wait && !may_run_ahead(request)) return false;
+  guard.unlock();
+  Request missing = request;
+  missing.placement.size = bytes;
+  make_room_for_pages(missing);
+  if (fresh > headroom()) release_segments(SIZE_MAX);
+  return fresh <= headroom();
 }
 
 bool Supply::plan(const Request& request, const Gap& gap, Growth growth, Refill& refill) {
@@ -51,12 +75,10 @@ bool Supply::plan(const Request& request, const Gap& gap, Growth growth, Refill&
   Block* right = gap.hole->right;
   if (gap.before != 0) refill.before = heap.claim(left, 0, gap.before);
   if (gap.after != 0) refill.after = heap.claim(right, 0, gap.after);
-  refill.target = heap.claim(gap.hole, 0, gap.pages);
+  refill.target = heap.claim(gap.hole, gap.offset, gap.pages);
 
-  std::size_t idle = 0;
-  for_each_heap([&](const Heap& other) { idle += other.idle_page_bytes(page); });
   const std::size_t room = growth == Growth::none ? 0 : align_down(headroom(), page);
-  refill.fresh = gap.pages - std::min(gap.pages, idle);
+  refill.fresh = gap.pages - std::min(gap.pages, idle_page_bytes());
   if (refill.fresh > room) return false;
   if (growth == Growth::freely && refill.fresh != gap.pages) {
     const std::size_t demand = std::max(stats_.demand(), stats_.allocated() + request.bytes);
@@ -87,7 +109,7 @@ void Supply::carry_out(Refill& refill) {
   }
 }
 
-void Supply::commit(const Refill& refill) {
+void Supply::conclude(const Refill& refill) {
   std::size_t moved = refill.moved;
   for (Block* donor : refill.donors) {
     const std::size_t gone = std::min(moved, donor->size);
@@ -111,7 +133,7 @@ void Supply::make_room_for_pages(const Request& request) {
   const std::size_t page = backing_.traits().page_size;
   std::unique_lock guard(arenas_);
   std::size_t fresh = align_up(request.placement.size, page);
-  for_each_heap([&](const Heap& heap) { fresh -= std::min(fresh, heap.idle_page_bytes(page)); });
+  fresh -= std::min(fresh, idle_page_bytes());
   const std::size_t demand = std::max(stats_.demand(), stats_.allocated() + request.bytes);
   guard.unlock();
   const std::size_t wanted = stats_.reserved() + fresh;
@@ -123,7 +145,8 @@ bool Supply::add_range(const Request& request) {
   release_empty_ranges();
   const std::size_t page = backing_.traits().page_size;
   const std::size_t least = align_up(request.placement.size, page);
-  std::size_t size = std::max(least, range_size(request.placement, settings_.memory_limit, page));
+  std::size_t size = std::max(
+      least, range_size(request.placement, request.side != nullptr, settings_.memory_limit, page));
   std::uintptr_t base = backing_.reserve(size);
   while (base == 0 && size / 4 >= least) {
     size = align_up(size / 4, page);
@@ -131,7 +154,7 @@ bool Supply::add_range(const Request& request) {
   }
   if (base == 0) return false;
   const std::lock_guard guard(arenas_);
-  Heap& heap = request.arena->heap(request.placement.heap_kind);
+  Heap& heap = request.heap();
   heap.settle(heap.add({base, 0}, size, false), BlockState::unmapped);
   return true;
 }

@@ -20,6 +20,8 @@ std::size_t Supply::give_back(Claim claim) {
     bytes += block->size;
     if (block->in_segment) {
       backing_.release_segment(block->address.handle);
+    } else if (block->heap == &arenas_.side().of_reservations()) {
+      backing_.vacate(block->address.flat(), block->size);  // A function's view may have escaped.
     } else {
       backing_.unmap(block->address.flat(), block->size);
     }
@@ -67,16 +69,31 @@ void Supply::release_at(Address address, std::size_t bytes) {
   });
 }
 
+void Supply::release_side(Heap* own) {
+  SideHeaps& side = arenas_.side();
+  give_back([&](Heap& heap, std::vector<Block*>& claimed) {
+    if (&heap == own || &heap == &side.of_reservations() ||
+        std::ranges::find(side.spare(), &heap) != side.spare().end()) {
+      heap.claim_pages(kLargestBlock, backing_.traits().page_size, claimed);
+    }
+  });
+}
+
+/// The ranges of reservations stay, since a live one may be empty too.
 void Supply::release_empty_ranges() {
   std::vector<Block*> claimed;
   std::vector<MemorySegment> ranges;
   {
     const std::lock_guard guard(arenas_);
-    for_each_heap([&](Heap& heap) { heap.claim_empty_ranges(claimed); });
+    for (const auto& arena : arenas_) {
+      for (Heap& heap : arena->heaps()) heap.claim_empty_ranges(claimed);
+    }
+    for (const auto& heap : arenas_.side().all()) heap->claim_empty_ranges(claimed);
     for (Block* block : claimed) {
       ranges.push_back({block->address.handle, block->size});
       block->heap->remove(block);
     }
+    arenas_.side().drop_empty();
   }
   for (const MemorySegment& range : ranges) backing_.unreserve(range.address, range.bytes);
 }
@@ -92,7 +109,9 @@ void Supply::release_all() {
 void Supply::dismantle() noexcept {
   for (const auto& arena : arenas_) {
     for (const Block& first : arena->blocks()) {
-      if (first.state == BlockState::spare || first.left != nullptr) continue;
+      if (first.state == BlockState::spare || first.state == BlockState::reserving ||
+          first.left != nullptr)
+        continue;
       if (first.in_segment) {
         backing_.release_segment(first.address.handle);
         continue;

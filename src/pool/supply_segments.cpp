@@ -32,7 +32,7 @@ void Supply::make_room_for_segment(const Request& request, std::size_t size) {
 
 Block* Supply::add_own_segment(const Request& request) {
   const std::size_t size = size_alone(request.placement.size);
-  if (size == 0) return nullptr;
+  if (size == 0 || request.side != nullptr) return nullptr;
   std::unique_lock guard(arenas_);
   const std::size_t allocated = stats_.allocated();
   const std::size_t demand = stats_.demand();
@@ -51,12 +51,13 @@ Block* Supply::add_own_segment(const Request& request) {
   return block;
 }
 
-Block* Supply::add_segment(const Request& request, std::size_t size) {
+Block* Supply::add_segment(const Request& request, std::size_t size,
+                           const std::shared_ptr<MemorySource>& plugin) {
   if (size > headroom()) return nullptr;
   // A sanitizer should see the block end where its user believes it does.
-  const bool exact = settings_.kind == PoolKind::none;
+  const bool exact = settings_.kind == PoolKind::none || plugin;
   const std::uintptr_t handle =
-      backing_.allocate_segment(exact ? request.bytes + backing_.traits().padding : size);
+      backing_.allocate_segment(exact ? request.bytes + backing_.traits().padding : size, plugin);
   if (handle == 0) return nullptr;
   const std::lock_guard guard(arenas_);
   Heap& heap = request.arena->heap(exact ? HeapKind::single_use : request.placement.heap_kind);

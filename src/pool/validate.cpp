@@ -1,5 +1,6 @@
 // The invariants of heaps and arenas, which tests check after every step.
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 
@@ -31,6 +32,14 @@ std::size_t count(const SizeIndex& index) {
   return blocks;
 }
 
+bool has_memory(const Block& block, SideHeaps& side) {
+  using enum BlockState;
+  if (block.state == spare || block.state == unmapped || block.state == reserving) return false;
+  if (block.heap == &side.of_reservations()) return block.state != asleep;
+  return std::ranges::none_of(
+      side.all(), [&](const auto& heap) { return heap.get() == block.heap && heap->asleep; });
+}
+
 }  // namespace
 
 void Heap::validate() const {
@@ -40,7 +49,7 @@ void Heap::validate() const {
     if (block.state == BlockState::spare || block.heap != this) continue;
     validate_links(block);
     require(block.state != BlockState::claimed, "no claim outlives its call");
-    if (block.state == BlockState::used) continue;
+    if (block.state == BlockState::used || block.state == BlockState::asleep) continue;
     ++indexed;
     if (block.state == BlockState::pending) {
       pending += block.size;
@@ -64,13 +73,10 @@ void Heap::validate() const {
   require(pending == 0, "each pending block has an age");
 }
 
-std::size_t Arena::validate() const {
+void Arena::validate() const {
   for (const Heap& heap : heaps_) heap.validate();
   std::size_t live = 0;
-  std::size_t backed = 0;
   for (const Block& block : blocks()) {
-    if (block.state == BlockState::spare || block.state == BlockState::unmapped) continue;
-    backed += block.size;
     if (block.state != BlockState::used) continue;
     require(block.bytes <= block.size, "a block holds what was asked");
     live += charge_of(block.bytes);
@@ -84,15 +90,24 @@ std::size_t Arena::validate() const {
   }
   require(live == allocated, "live bytes add up");
   require(allocated <= ceiling, "an arena stays under its share of the peak");
-  return backed;
 }
 
 void PoolStats::validate() const {
   std::size_t backed = 0;
   std::size_t ceilings = 0;
+  SideHeaps& side = arenas_.side();
   for (const auto& arena : arenas_) {
-    backed += arena->validate();
+    arena->validate();
     ceilings += arena->ceiling;
+    for (const Block& block : arena->blocks()) backed += has_memory(block, side) ? block.size : 0;
+  }
+  side.of_reservations().validate();
+  for (const auto& heap : side.all()) {
+    heap->validate();
+    require(heap->listed || heap->asleep || heap->pending_bytes() == 0,
+            "pending blocks are listed");
+    require((heap->users == 0) == (std::ranges::count(side.spare(), heap.get()) == 1),
+            "side heaps with no user are spare");
   }
   require(backed == reserved_ && reserved_ <= peak_reserved_, "reserved bytes add up");
   for (const Span& span : spans()) backed -= span.bytes;

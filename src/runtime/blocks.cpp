@@ -1,9 +1,12 @@
 #include "runtime/blocks.h"
 
+#include "pool/sub_pool.h"
 #include "runtime/exports.h"
 #include "runtime/holds.h"
+#include "runtime/mem_pool.h"
 #include "runtime/root.h"
 #include "runtime/selection.h"
+#include "stream/backlog.h"
 #include "stream/capture.h"
 
 namespace devhal::detail {
@@ -15,7 +18,8 @@ class PoolOwner final : public DeviceOwner {
 
   void drop(Allocation& block) noexcept override {
     if (!drop_reference(block)) return;
-    if (block.exported || (block.raw_stream != nullptr && !raw_uses_are_over(block))) {
+    if (block.exported || block.may_lack_memory ||
+        (block.raw_stream != nullptr && !raw_uses_are_over(block))) {
       return note_unseen_uses_and_free(block);
     }
     free(block);
@@ -32,7 +36,33 @@ class PoolOwner final : public DeviceOwner {
   [[gnu::noinline]] void note_unseen_uses_and_free(Allocation& block) const noexcept {
     if (block.exported) forget_export(block);
     if (block.raw_stream != nullptr) fence_raw_uses(block, selected_state(device()));
-    free(block);
+    block.may_lack_memory ? free_engine_memory(block) : free(block);
+  }
+
+  void free_engine_memory(Allocation& block) const noexcept {
+    const BlockRef whole(block.reservation != nullptr ? block.reservation->whole : nullptr);
+    const bool plugged = block.reservation == nullptr && block.sub_pool->plugin;
+    const Clock uses = plugged || whole.get() != nullptr ? block.history.pending() : Clock();
+    if (whole.get() != nullptr) {
+      const LoneHistoryLock lock(*whole.get());
+      whole.get()->history.reset(uses);
+    }
+    const Address address = block.address;
+    const std::size_t bytes = block.bytes;
+    ++block.generation;
+    free_special(block);
+    if (plugged) return_to_plugin(address, bytes, uses);
+  }
+
+  /// A user's allocator does its own caching, so it gets its memory back as soon as may be.
+  void return_to_plugin(Address address, std::size_t bytes, Clock uses) const noexcept {
+    Pool& pool = device().pool();
+    if (device().inherited() || (uses.empty() && pool.try_release(address, bytes))) return;
+    try {
+      if (uses.empty()) uses.advance({&selected_state(device()), 0});
+      when_complete(uses, 0, [&pool, address, bytes] { pool.release(address, bytes); });
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): `empty_cache` will do it.
+    }
   }
 
   void free(Allocation& block) const noexcept {
@@ -42,10 +72,7 @@ class PoolOwner final : public DeviceOwner {
   }
 };
 
-[[gnu::always_inline]] inline BlockRef take_from_pool(DeviceState& device, std::size_t bytes,
-                                                      Timeline* user, Readiness readiness) {
-  Allocation* block =
-      device.checked([&] { return device.pool().allocate(bytes, user, readiness); });
+[[gnu::always_inline]] inline BlockRef first_reference(DeviceState& device, Allocation* block) {
   // Only for a new record, since an old one's queued work may be reading the field.
   if (block->owner == nullptr) block->owner = static_cast<OpenDevice&>(device).pool_owner;
   block->raw_stream = nullptr;
@@ -53,11 +80,39 @@ class PoolOwner final : public DeviceOwner {
   return BlockRef(block);
 }
 
-[[gnu::noinline]] BlockRef allocate_beside_capture(DeviceState& device, std::size_t bytes,
-                                                   Timeline* user) {
-  const std::shared_ptr<Capture> capture = own_capture();
+Timeline* user_of(const DeviceState& device, StreamState& stream) {
+  return &stream.device() == &device ? &stream : nullptr;
+}
+
+[[gnu::always_inline]] inline BlockRef take_from_pool(DeviceState& device, std::size_t bytes,
+                                                      StreamState& stream, Readiness readiness) {
+  return first_reference(device, device.checked([&] {
+    return device.pool().allocate(bytes, user_of(device, stream), readiness);
+  }));
+}
+
+BlockRef take_for(Client client, DeviceState& device, std::size_t bytes, StreamState& stream,
+                  Readiness readiness) {
+  const std::shared_ptr<MemPoolState> pool =
+      client != Client::unpooled ? chosen_mem_pool(ForeignCall::active()) : nullptr;
+  if (!pool) return take_from_pool(device, bytes, stream, readiness);
+  MemPoolState::Part& part = pool->part_on(device);
+  if (client == Client::buffer || client == Client::pointer) part.has_unseen_uses = true;
+  const bool foreign = client == Client::pointer || client == Client::host_library;
+  BlockRef block = allocate_in(&part.sub_pool, device, bytes, stream, readiness, foreign);
+  // A tensor from `from_dlpack` then shares the block, and so is ordered with a sleep.
+  if (foreign) remember_export(*block.get());
+  return block;
+}
+
+/// While some thread captures a graph, or has a `MemPool`.
+[[gnu::noinline]] BlockRef allocate_with_care(DeviceState& device, std::size_t bytes,
+                                              StreamState& stream, Readiness readiness,
+                                              Client client) {
+  const std::shared_ptr<Capture> capture =
+      any_capture() && readiness == Readiness::in_order ? own_capture() : nullptr;
   if (capture) capture->allocating(bytes);
-  BlockRef block = take_from_pool(device, bytes, user, Readiness::in_order);
+  BlockRef block = take_for(client, device, bytes, stream, readiness);
   if (capture) capture->allocated(*block.get());
   return block;
 }
@@ -66,21 +121,33 @@ class PoolOwner final : public DeviceOwner {
 
 Owner* make_pool_owner(DeviceState& device) { return new PoolOwner(device); }
 
-BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream,
-                  Readiness readiness) {
-  Timeline* const user = &stream.device() == &device ? &stream : nullptr;
+BlockRef own_block(DeviceState& device, Allocation* block) {
+  return first_reference(device, block);
+}
+
+BlockRef allocate(DeviceState& device, std::size_t bytes, StreamState& stream, Readiness readiness,
+                  Client client) {
   if (device.device().type() == DeviceType::cpu_shared) [[unlikely]] {
-    return root().sharing->allocate(device, bytes, user, readiness);
+    return root().sharing->allocate(device, bytes, user_of(device, stream), readiness);
   }
-  if (any_capture() && readiness == Readiness::in_order) [[unlikely]]
-    return allocate_beside_capture(device, bytes, user);
-  return take_from_pool(device, bytes, user, readiness);
+  if (any_capture() || any_mem_pool()) [[unlikely]]
+    return allocate_with_care(device, bytes, stream, readiness, client);
+  return take_from_pool(device, bytes, stream, readiness);
+}
+
+BlockRef allocate_in(SubPool* sub_pool, DeviceState& device, std::size_t bytes, StreamState& stream,
+                     Readiness readiness, bool foreign) {
+  if (sub_pool == nullptr) return take_from_pool(device, bytes, stream, readiness);
+  return first_reference(device, device.checked([&] {
+    return allocate_in(*sub_pool, bytes, user_of(device, stream), readiness, foreign);
+  }));
 }
 
 [[gnu::flatten]] BlockRef allocate_raw(DeviceState& device, std::size_t bytes) {
   if (bytes == 0) return {};
   const Stream& stream = selected_stream(device);
-  BlockRef block = allocate(device, bytes, Internals::state(stream), Readiness::now);
+  BlockRef block =
+      allocate(device, bytes, Internals::state(stream), Readiness::now, Client::buffer);
   set_raw_stream(*block.get(), stream);
   return block;
 }

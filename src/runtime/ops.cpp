@@ -2,6 +2,7 @@
 
 #include "runtime/blocks.h"
 #include "runtime/op_cache.h"
+#include "stream/gaps.h"
 #include "stream/submit.h"
 
 namespace devhal::detail {
@@ -56,6 +57,11 @@ template <class Launch, class Operands>
 struct KernelWork {
   static constexpr WorkKind kKind = WorkKind::op;
   void give(Issuer& issuer, std::uint64_t /*seq*/) const {
+    if (!issuer.gaps.empty()) [[unlikely]] {
+      KernelLaunch checked = launch;
+      checked.gaps = issuer.gaps;
+      return issuer.queue().launch_kernel(checked);
+    }
     if (issuer.synchronous()) return issuer.queue().launch_kernel(launch);
     issuer.device().with_room([&] { issuer.queue().launch_kernel(launch); });
   }
@@ -134,6 +140,14 @@ void submit_op(StreamState& stream, const char* name, Uses uses, const BuiltinOp
 
 void submit_kernel(StreamState& stream, const char* name, Uses uses, const KernelLaunch& launch,
                    const PackedLayouts& layouts) {
+  if (std::ranges::any_of(uses, &Use::partial)) [[unlikely]] {
+    if (Gaps gaps = prepare_gaps(stream, name, uses); !gaps.empty()) {
+      stream.submit(Command{name, uses,
+                            WithGaps<KernelCall::Kept>{{launch, layouts}, std::move(gaps)},
+                            Dispatch::stream_thread});
+      return;
+    }
+  }
   stream.submit(Command{name, uses, KernelCall{{launch, layouts}},
                         direct_if(stream.device().backend().is_quick_kernel(launch))});
 }

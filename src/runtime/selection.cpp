@@ -1,4 +1,5 @@
-// The current device and stream: a thread's guards, else its front end's task, else the defaults.
+// The current device, stream and MemPool: a thread's guards, else its front end's task, else the
+// defaults.
 
 #include "runtime/selection.h"
 
@@ -9,6 +10,7 @@
 
 #include "devhal/detail/frontend.h"
 #include "runtime/internals.h"
+#include "runtime/mem_pool.h"
 #include "runtime/settings.h"
 #include "stream/wait.h"
 
@@ -45,6 +47,9 @@ class Selection {
     }
     return nullptr;
   }
+
+  /// Each with its guard, inwards.
+  std::vector<std::pair<const void*, MemPool>> mem_pools;
 
  private:
   struct Choice {
@@ -106,6 +111,16 @@ const Stream* chosen_stream(Device device) noexcept {
   return front != nullptr ? front->selected_stream(device) : nullptr;
 }
 
+std::shared_ptr<MemPoolState> chosen_mem_pool(bool foreign) noexcept {
+  if (!any_mem_pool()) return nullptr;
+  if (const Selection* own = guards_selection(); own != nullptr && !own->mem_pools.empty()) {
+    return MemPoolState::of(own->mem_pools.back().second);
+  }
+  const Frontend* front = frontend();
+  const MemPool* pool = front != nullptr ? front->selected_mem_pool(foreign) : nullptr;
+  return pool != nullptr ? MemPoolState::of(*pool) : nullptr;
+}
+
 }  // namespace detail
 
 using namespace detail;
@@ -131,5 +146,13 @@ StreamGuard::StreamGuard(const Stream& stream) {
   own_selection().enter(this, stream.device(), stream);
 }
 StreamGuard::~StreamGuard() { own_selection().leave(this); }
+
+MemPoolGuard::MemPoolGuard(const MemPool& pool) {
+  own_selection().mem_pools.emplace_back(this, pool);
+}
+MemPoolGuard::~MemPoolGuard() {
+  std::erase_if(own_selection().mem_pools,
+                [this](const auto& choice) { return choice.first == this; });
+}
 
 }  // namespace devhal

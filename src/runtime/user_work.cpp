@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <list>
 #include <utility>
 
 #include "base/lifecycle.h"
@@ -181,6 +182,7 @@ struct detail::StreamAccessState {
   Stream stream;
   std::vector<Region> reads;
   std::vector<Region> writes;
+  std::list<Loan> loans;
   int exceptions = std::uncaught_exceptions();
   const char* name = nullptr;
   Ticks began = 0;
@@ -197,6 +199,9 @@ StreamAccess::StreamAccess(Stream stream, std::vector<Region> reads, std::vector
   const UseList uses = uses_of(state_->reads, state_->writes);
   require_reach("access", state, uses);
   state_->name = lasting_name(name, "access");
+  for (const Use& use : uses) {
+    if (use.block->may_lack_memory) state_->loans.emplace_back(state_->name, use, "an open access");
+  }
   begin_access(state, state_->name, uses, Actor::stream);
   notify(&Observer::access_opened, this, state);
   if (observed(Topic::times)) state_->began = ticks_now();

@@ -75,8 +75,9 @@ PoolHooks DeviceState::pool_hooks() {
 
 PoolHooks DeviceState::own_pool_hooks() {
   PoolHooks hooks = pool_hooks();
-  hooks.changed = [device = device_](PoolChange change, Address address, std::size_t bytes) {
-    notify(&Observer::pool_changed, device, change, address, bytes);
+  hooks.changed = [device = device_](PoolChange change, Address address, std::size_t bytes,
+                                     const PoolName& name) {
+    notify(&Observer::pool_changed, device, change, address, bytes, name);
   };
   hooks.ran_out = [device = device_](std::size_t bytes, std::string& message) {
     notify_all(&Observer::out_of_memory, device, bytes, message);
@@ -172,9 +173,17 @@ void DeviceState::upload(Address to, const void* from, std::size_t bytes) {
     return;
   }
 
-  // A queue of its own, so that no stream's backlog delays it.
+  copy_aside("an upload", copy_end(to, *this), {address_of(from), CopyEnd::Kind::pageable}, bytes);
+}
+
+void DeviceState::download(void* to, Address from, std::size_t bytes) {
+  copy_aside("a download", {address_of(to), CopyEnd::Kind::pageable}, copy_end(from, *this), bytes);
+}
+
+/// On a queue of its own, so that no stream's backlog delays it.
+void DeviceState::copy_aside(const char* action, CopyEnd to, CopyEnd from, std::size_t bytes) {
   require_healthy();
-  Blocked blocked("an upload");
+  Blocked blocked(action);
   blocked.begin();
   const Unlocked unlocked;
   std::unique_ptr<Queue> queue;
@@ -186,7 +195,7 @@ void DeviceState::upload(Address to, const void* from, std::size_t bytes) {
   try {
     with_room([&] {
       if (!queue) queue = backend_->create_queue(0);
-      queue->copy(copy_end(to, *this), {address_of(from), CopyEnd::Kind::pageable}, bytes);
+      queue->copy(to, from, bytes);
     });
   } catch (...) {
     error = std::current_exception();

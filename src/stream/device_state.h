@@ -39,6 +39,8 @@ class DeviceState {
 
   /// Copies host memory into a block that no work uses, and returns when that is complete.
   void upload(Address to, const void* from, std::size_t bytes);
+  /// The other way, on an accelerator.
+  void download(void* to, Address from, std::size_t bytes);
 
   /// Whether a fatal error has failed the whole device.
   bool failed() const { return failed_.load(std::memory_order_acquire); }
@@ -123,6 +125,7 @@ class DeviceState {
 
   bool needs_accelerator() const { return !device_.is_host() || pinner_ != nullptr; }
   PoolHooks own_pool_hooks();
+  void copy_aside(const char* action, CopyEnd to, CopyEnd from, std::size_t bytes);
   bool reclaim(Shortage& shortage);
   void empty_other_pools();
   Drains::Outcome drain();

@@ -76,6 +76,8 @@ class Issuer {
   }
   /// Blocks until all that the queue has been given is complete.
   void drain_queue(std::uint64_t seq);
+  /// See `WithGaps`.
+  std::span<const ByteRange> gaps;
 
  private:
   void mark_last_op() noexcept;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "pool/presence.h"
 #include "stream/capture.h"
 #include "stream/stream_state.h"
 
@@ -18,7 +19,9 @@ template <class Payload>
   device().require_healthy();
   if (any_capture() && try_capture(*this, command)) [[unlikely]]
     return latest(*this);
-  if (!uses.empty()) {
+  if (!uses.empty() && observed()) [[unlikely]] {
+    // Observers must not hear of work that is to be refused.
+    if (command.actor != Actor::runtime) require_memory(command.name, uses);
     notify(&Observer::submitting, *this, command.name, uses, command.actor);
   }
   const Unlocked unlocked(!synchronous());
@@ -48,6 +51,8 @@ template <class Payload>
   } else {
     if (dispatch == Dispatch::stream_thread) thread_.prefetch(bytes);
     const HistoryLock histories(uses);
+    if (histories.may_lack_memory() && command.actor != Actor::runtime) [[unlikely]]
+      require_memory_while_locked(command.name, uses);
     histories.collect(this, waits);
     // Bytes from another stream begin a new step, so the last one gets a marker of its own.
     has_prelude = !synchronous() && histories.changes_hands(this);

@@ -219,10 +219,14 @@ void end_access(StreamState& stream, const char* op, Uses uses, Actor actor, Tic
       Command{op, uses, NativeCall{host_writes_in(uses), began}, Dispatch::direct_if_idle, actor});
 }
 
-void fail_access(StreamState& stream, const char* op, Uses uses) {
-  FailurePtr failure = silent_failure(concat(op, " on ", stream.label(), " ended in an exception"));
+void submit_poison(StreamState& stream, const char* op, Uses uses, FailurePtr failure) {
   stream.submit(Command{op, uses, SetPoison{{uses.begin(), uses.end()}, std::move(failure)},
                         Dispatch::direct_if_idle, Actor::runtime});
+}
+
+void fail_access(StreamState& stream, const char* op, Uses uses) {
+  submit_poison(stream, op, uses,
+                silent_failure(concat(op, " on ", stream.label(), " ended in an exception")));
 }
 
 }  // namespace devhal::detail

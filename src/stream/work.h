@@ -30,7 +30,9 @@ Point submit_order(StreamState& stream, const char* op, Uses uses, Actor actor);
 void begin_access(StreamState& stream, const char* op, Uses uses, Actor actor);
 /// Makes other streams' later uses run after the caller's native work.
 void end_access(StreamState& stream, const char* op, Uses uses, Actor actor, Ticks began = 0);
-/// Poisons what that work should have written.
+/// In the stream's order, poisons what `uses` writes or, with a null failure, clears that.
+void submit_poison(StreamState& stream, const char* op, Uses uses, FailurePtr failure);
+/// Poisons what the work of an access should have written.
 void fail_access(StreamState& stream, const char* op, Uses uses);
 
 }  // namespace devhal::detail

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "pool/presence.h"
+#include "runtime/growth.h"
 #include "runtime/native_memory.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
@@ -34,6 +36,7 @@ Tensor::Tensor(const void* data, Shape shape, DType dtype, Device device)
     : Tensor(make_on("Tensor", std::move(shape), dtype, device, Readiness::now)) {
   if (size_ == 0) return;
   if (data == nullptr) throw ValueError("Tensor: the data is null, but the shape is not empty");
+  const Filling filling("Tensor", writing(*this));
   device_->upload(block_.get()->address, data, nbytes());
 }
 
@@ -48,6 +51,7 @@ Device Tensor::device() const { return device_->device(); }
 
 void* Tensor::data() const {
   if (size_ == 0) return nullptr;
+  require_address("data", reading(*this));
   note_address_taken(*block_.get());
   if (void* address = pointer_to(*block_.get(), offset_)) return address;
   throw ValueError(concat("memory on ", device().str(),
@@ -56,6 +60,7 @@ void* Tensor::data() const {
 
 NativeMemory Tensor::native_memory() const {
   if (size_ == 0) return {};
+  require_address("native_memory", reading(*this));
   note_address_taken(*block_.get());
   return native_memory_of(*block_.get(), offset_);
 }
@@ -144,6 +149,22 @@ Tensor Tensor::operator[](std::int64_t index) const {
 
 Tensor empty(Shape shape, DType dtype, Device device) {
   return make_on("empty", std::move(shape), dtype, device, Readiness::in_order);
+}
+
+Tensor empty_uncommitted(Shape shape, DType dtype, Device device) {
+  const auto bytes =
+      static_cast<std::size_t>(checked_size("empty", shape, dtype)) * itemsize(dtype);
+  if (bytes == 0) return empty(std::move(shape), dtype, device);
+  return TensorInternals::view(reserve_block(open_device(device), bytes), 0, std::move(shape),
+                               dtype);
+}
+
+void Tensor::commit() const {
+  if (block_.get() != nullptr) commit_bytes(*block_.get(), {offset_, offset_ + nbytes()});
+}
+
+void Tensor::decommit() const {
+  if (block_.get() != nullptr) decommit_bytes(*block_.get(), {offset_, offset_ + nbytes()});
 }
 
 Tensor full(Shape shape, Scalar value, DType dtype, Device device) {

@@ -20,6 +20,11 @@ inline constexpr std::intptr_t kNoStream = -1;
 /// Lets a later import of the tensor's addresses find the tensor. It orders nothing.
 DEVHAL_API void note_export(const Tensor& tensor);
 
+/// Until the result is dropped, `decommit` refuses the tensor's bytes, as `sleep` does on an
+/// accelerator; both name the `holder`, whose text lives for ever. Null for a tensor that can do
+/// neither. Throws DeviceError if the bytes have no memory.
+DEVHAL_API std::shared_ptr<void> lend(const Tensor& tensor, const char* holder);
+
 /// A copy that is complete on return, so that any stream may use it without a wait.
 DEVHAL_API Tensor finished_copy(const Tensor& tensor, Device device);
 
@@ -30,14 +35,15 @@ DEVHAL_API void* export_to_host(const Tensor& tensor);
 
 /// Hands a GPU tensor to a consumer that never says when it is done. CUDA's legacy stream waits
 /// for every use so far, and the memory's free will count as a use there.
-DEVHAL_API void export_to_legacy_stream(const Tensor& tensor);
+/// The result is like that of `lend`, and its end counts as a use there too.
+DEVHAL_API std::shared_ptr<void> export_to_legacy_stream(const Tensor& tensor);
 
 /// An export that ends. It keeps the memory alive until then.
 class DEVHAL_API Export {
  public:
   /// On a GPU, the consumer's native `stream` waits for every use so far. Otherwise the host does,
   /// as it does in place of the legacy stream on a device that has none.
-  Export(Tensor tensor, std::intptr_t stream);
+  Export(Tensor tensor, std::intptr_t stream, const char* holder = "a DLPack consumer");
   /// Counts as a write on that stream, which need not exist any more. Never waits.
   ~Export();
   Export(const Export&) = delete;
@@ -47,6 +53,7 @@ class DEVHAL_API Export {
 
  private:
   Tensor tensor_;
+  std::shared_ptr<void> loan_;
   std::optional<Stream> consumer_;
 };
 

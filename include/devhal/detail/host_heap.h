@@ -26,6 +26,9 @@ inline bool may_hold(const void* data) {
 
 /// `bytes` is not 0. Each throws OutOfMemoryError.
 DEVHAL_API void* allocate(std::size_t bytes);
+/// The same for a tensor, which joins the caller's `MemPool`. Null for one that is in none and is
+/// too small, or empty.
+DEVHAL_API void* allocate_tensor(std::size_t bytes);
 /// Pages that were never touched stay so.
 DEVHAL_API void* allocate_zeroed(std::size_t bytes);
 /// As realloc does. Null, with nothing done, if the block is not from here.

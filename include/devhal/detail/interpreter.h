@@ -10,6 +10,7 @@
 
 namespace devhal {
 class Device;
+class MemPool;
 class Stream;
 }  // namespace devhal
 
@@ -26,6 +27,9 @@ struct Frontend {
   /// What the running task has selected, or null. A thread's own guards take precedence.
   const Device* (*selected_device)() noexcept;
   const Stream* (*selected_stream)(const Device& device) noexcept;
+  /// It needs no lock. Without the interpreter's, or for a `foreign` library's tensor, only a block
+  /// that the running task itself has entered counts.
+  const MemPool* (*selected_mem_pool)(bool foreign) noexcept;
   /// Releases the interpreter's lock. Returns null if this thread does not hold it.
   void* (*unlock)() noexcept;
   void (*relock)(void* token) noexcept;

@@ -3,6 +3,8 @@
 from devhal.runtime.event import Event
 from devhal.runtime.executor import launch_blocking, set_cpu_affinity
 from devhal.runtime.memory import (
+    MemPool,
+    PluggableAllocator,
     empty_cache,
     max_memory_allocated,
     max_memory_reserved,
@@ -15,6 +17,7 @@ from devhal.runtime.memory import (
     reset_max_memory_reserved,
     reset_peak_memory_stats,
     set_memory,
+    use_mem_pool,
 )
 from devhal.runtime.stream import (
     Stream,
@@ -28,6 +31,8 @@ from devhal.runtime.stream import (
 
 __all__ = [
     "Event",
+    "MemPool",
+    "PluggableAllocator",
     "Stream",
     "StreamCtx",
     "communication_stream",
@@ -49,4 +54,5 @@ __all__ = [
     "set_cur_stream",
     "set_memory",
     "synchronize",
+    "use_mem_pool",
 ]

@@ -8,6 +8,7 @@ from typing import Literal
 
 from devhal import _core
 from devhal._devices import properties_of
+from devhal._mem_pool import MemPool, PluggableAllocator, use_mem_pool
 from devhal._memory import (
     empty_cache,
     max_memory_allocated,
@@ -22,6 +23,8 @@ from devhal._memory import (
 )
 
 __all__ = [
+    "MemPool",
+    "PluggableAllocator",
     "empty_cache",
     "max_memory_allocated",
     "max_memory_reserved",
@@ -34,6 +37,7 @@ __all__ = [
     "reset_max_memory_reserved",
     "reset_peak_memory_stats",
     "set_memory",
+    "use_mem_pool",
 ]
 
 

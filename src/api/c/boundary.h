@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "devhal/c_api.h"
@@ -53,6 +54,13 @@ inline Device device_of(devhal_device_type type, std::int32_t id) {
 inline void give(Device device, devhal_device_type* type, std::int32_t* id) {
   *type = static_cast<devhal_device_type>(device.type());
   *id = device.id();
+}
+/// In the order of `DEVHAL_STAT_`.
+inline void give(const MemoryStats& stats, std::size_t* values, std::size_t count) {
+  if (count != 0) DEVHAL_REQUIRE(values);
+  const std::array known = {stats.allocated,      stats.pending,       stats.idle, stats.reserved,
+                            stats.peak_allocated, stats.peak_reserved, stats.limit};
+  for (std::size_t i = 0; i < count; ++i) values[i] = i < known.size() ? known[i] : 0;
 }
 inline Timeout timeout_of(double seconds) {
   return seconds == DEVHAL_FOREVER ? Timeout() : Timeout(seconds);

@@ -68,13 +68,7 @@ devhal_status devhal_configure_device(devhal_device_type type, std::int32_t id, 
 
 devhal_status devhal_memory_stats(devhal_device_type type, std::int32_t id, std::size_t* values,
                                   std::size_t count) {
-  return guarded(__func__, [&] {
-    if (count != 0) DEVHAL_REQUIRE(values);
-    const MemoryStats stats = memory_stats(device_of(type, id));
-    const std::array known = {stats.allocated,      stats.pending,       stats.idle, stats.reserved,
-                              stats.peak_allocated, stats.peak_reserved, stats.limit};
-    for (std::size_t i = 0; i < count; ++i) values[i] = i < known.size() ? known[i] : 0;
-  });
+  return guarded(__func__, [&] { give(memory_stats(device_of(type, id)), values, count); });
 }
 
 devhal_status devhal_memory_info(devhal_device_type type, std::int32_t id, std::size_t* free_bytes,

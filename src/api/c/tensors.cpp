@@ -53,6 +53,30 @@ devhal_status devhal_tensor_empty(devhal_device_type type, std::int32_t id, devh
   });
 }
 
+devhal_status devhal_tensor_empty_uncommitted(devhal_device_type type, std::int32_t id,
+                                              devhal_dtype dtype, const std::int64_t* shape,
+                                              std::size_t rank, devhal_tensor** tensor) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor);
+    *tensor = new devhal_tensor{
+        empty_uncommitted(shape_of(shape, rank), to_dtype(dtype), device_of(type, id))};
+  });
+}
+
+devhal_status devhal_tensor_commit(const devhal_tensor* tensor) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor);
+    tensor->value.commit();
+  });
+}
+
+devhal_status devhal_tensor_decommit(const devhal_tensor* tensor) {
+  return guarded(__func__, [&] {
+    DEVHAL_REQUIRE(tensor);
+    tensor->value.decommit();
+  });
+}
+
 devhal_status devhal_tensor_from_host(devhal_device_type type, std::int32_t id, devhal_dtype dtype,
                                       const std::int64_t* shape, std::size_t rank, const void* data,
                                       devhal_tensor** tensor) {

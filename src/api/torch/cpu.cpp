@@ -32,15 +32,15 @@ void release(void* data) {
 c10::Deleter raw_deleter(const Allocator* /*allocator*/) { return release; }
 
 c10::DataPtr allocate(Allocator* allocator, std::size_t bytes) {
-  if (bytes < host_heap::kSmallest) return theirs->allocate(allocator, bytes);
   void* data = nullptr;
   try {
-    data = host_heap::allocate(bytes);
-  } catch (const OutOfMemoryError& error) {
+    data = host_heap::allocate_tensor(bytes);
+  } catch (const DeviceError& error) {  // A sleeping MemPool has no memory either.
     theirs->report_out_of_memory(theirs->reporter, bytes);
     // Libraries that look for a batch size that fits know the error by its first words.
     c10::throw_out_of_memory(concat("DefaultCPUAllocator: can't allocate memory: ", error.what()));
   }
+  if (data == nullptr) return theirs->allocate(allocator, bytes);
   theirs->report_new(theirs->reporter, data, bytes);
   return {data, release, data};
 }

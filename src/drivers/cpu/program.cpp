@@ -34,28 +34,32 @@ std::string program_text(const KernelSource& source) {
   };
   const std::string parameters =
       checked ? for_parameters(source, declared) : parameter_list(source);
-  const std::string begin_checks =
-      concat("devhal_checks = {report, ", source.grid == GridKind::items ? 1 : 0, "};\n");
+  const std::string begin_checks = concat("devhal_checks = {report, gaps, gap_count, ",
+                                          source.grid == GridKind::items ? 1 : 0, "};\n");
   // The loop has the parameters too, since only there does `__restrict` reach all its steps.
-  return concat(opening(source, "DEVHAL_CPU"), checked ? "#define DEVHAL_CHECKED\n" : "",
-                "namespace devhal_kernel {\n", file_text(kernel_source(), "target.inc"),
-                shared_text("numbers.inc"), shared_text("vector_math.inc"),
-                file_text(kernel_source(), "groups.inc"),
-                checked ? file_text(kernel_source(), "checks.inc") : "", user_declarations(source),
-                "DEVHAL_FUNCTION void devhal_body(", parameters, "const int64 i) {",
-                user_body(source), "}\n", "[[gnu::noinline, gnu::flatten]] static void devhal_",
-                source.name, "_loop(", parameters,
-                "int64 i, const int64 devhal_end) {\n",                          //
-                "  for (; i < devhal_end; ++i) {\n",                             //
-                "    devhal_body(", argument_list(source), "i);\n",              //
-                checked ? "    devhal_checks.find_store();\n" : "", "  }\n}\n",  //
-                "extern \"C\" [[gnu::visibility(\"default\")]] void devhal_run(\n",
-                "    const devhal_argument* all, int64 begin, int64 end, devhal_report report) {\n",
-                checked ? begin_checks : "", "  devhal_", source.name, "_loop(",
-                for_parameters(source, unpacked), "begin, end);\n}\n}\n");
+  return concat(
+      opening(source, "DEVHAL_CPU"), checked ? "#define DEVHAL_CHECKED\n" : "",
+      "namespace devhal_kernel {\n", file_text(kernel_source(), "target.inc"),
+      shared_text("numbers.inc"), shared_text("vector_math.inc"),
+      file_text(kernel_source(), "groups.inc"),
+      checked ? file_text(kernel_source(), "checks.inc") : "", user_declarations(source),
+      "DEVHAL_FUNCTION void devhal_body(", parameters, "const int64 i) {", user_body(source), "}\n",
+      "[[gnu::noinline, gnu::flatten]] static void devhal_", source.name, "_loop(", parameters,
+      "int64 i, const int64 devhal_end) {\n",                          //
+      "  for (; i < devhal_end; ++i) {\n",                             //
+      "    devhal_body(", argument_list(source), "i);\n",              //
+      checked ? "    devhal_checks.find_store();\n" : "", "  }\n}\n",  //
+      "extern \"C\" [[gnu::visibility(\"default\")]] void devhal_run(\n",
+      "    const devhal_argument* all, int64 begin, int64 end, devhal_report report,\n",
+      "    const devhal_gap* gaps, uint64 gap_count) {\n", checked ? begin_checks : "", "  devhal_",
+      source.name, "_loop(", for_parameters(source, unpacked), "begin, end);\n}\n}\n");
 }
 
 [[noreturn]] void report(const char* array, std::int64_t index, std::int64_t size) {
+  if (index >= 0 && index < size) {
+    throw IndexError(
+        concat("index ", index, " of ", as_written(array), " is in bytes that are not committed"));
+  }
   if (size >= 0) {
     throw IndexError(concat("index ", index, " is outside ", as_written(array), ", which has ",
                             size, size == 1 ? " element" : " elements"));
@@ -106,7 +110,7 @@ void CpuProgram::run(const KernelLaunch& launch, ComputePool& pool, int priority
   const KernelArgument* const arguments = launch.arguments.data();
   if (is_quick(launch)) {
     const DefaultFloatMode mode;
-    return entry_(arguments, 0, launch.count, report);
+    return entry_(arguments, 0, launch.count, report, nullptr, 0);
   }
   Team team(pool, priority);
   const std::int64_t size = chunk_size(launch);
@@ -117,7 +121,8 @@ void CpuProgram::run(const KernelLaunch& launch, ComputePool& pool, int priority
     const DefaultFloatMode mode;
     const std::int64_t begin = chunk * size;
     try {
-      entry_(arguments, begin, begin + std::min(size, launch.count - begin), report);
+      entry_(arguments, begin, begin + std::min(size, launch.count - begin), report,
+             launch.gaps.data(), launch.gaps.size());
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }

@@ -23,7 +23,8 @@ class CpuProgram final : public Program {
 
  private:
   using Report = void (*)(const char* array, std::int64_t index, std::int64_t size);
-  using Entry = void (*)(const KernelArgument*, std::int64_t begin, std::int64_t end, Report);
+  using Entry = void (*)(const KernelArgument*, std::int64_t begin, std::int64_t end, Report,
+                         const ByteRange* gaps, std::size_t gap_count);
 
   /// How many items or groups a thread takes at a time. It does not depend on the threads.
   std::int64_t chunk_size(const KernelLaunch& launch) const;

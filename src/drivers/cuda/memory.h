@@ -22,6 +22,10 @@ class DeviceMemory final : public MemorySource {
   MemoryInfo info() override;
   std::uintptr_t allocate(std::size_t bytes) override;
   void release(std::uintptr_t handle, std::size_t bytes) noexcept override;
+  void call_on_device(const std::function<void()>& call) override {
+    const CurrentBesideCapture cuda(context_);
+    call();
+  }
   VirtualMemory* virtual_memory() override { return pages_.supported() ? &pages_ : nullptr; }
   InterProcessMemory* inter_process() override {
     return shareable_.supported() ? &shareable_ : nullptr;

@@ -38,6 +38,7 @@ class Operands {
     try {
       const std::size_t bytes = use.bytes() * (layout.dtype == DType::bfloat16 ? 2 : 1);
       if (bytes > room_) throw Error(concat("a dump holds ", format_bytes(kMostBytes), " of data"));
+      if (use.partial) throw Error("it may have bytes that are not committed");
       write_npy(concat(folder_, "/", file), layout, read(use));
       room_ -= bytes;
     } catch (const std::exception& error) {

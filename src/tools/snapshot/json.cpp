@@ -36,6 +36,9 @@ class Writer : TextBuilder {
     list(pools, [&](const auto& entry) { put_device(entry.first, entry.second); });
     put(",\n\"sites\": ");
     list(sites_, [&](Site site) { put_site(site); });
+    put(",\n\"pools\": ");
+    list(pools_,
+         [&](const std::string* name) { put(name != nullptr ? json_string(*name) : "null"); });
     put("}\n");
     return std::move(text_);
   }
@@ -55,6 +58,14 @@ class Writer : TextBuilder {
   std::size_t number(Site site) {
     const auto [entry, added] = numbers_.try_emplace(site, sites_.size());
     if (added) sites_.push_back(site);
+    return entry->second;
+  }
+
+  /// Likewise for a `MemPool`. Those of one name are one.
+  std::size_t number(const PoolName& pool) {
+    if (!pool) return 0;
+    const auto [entry, added] = pool_numbers_.try_emplace(*pool, pools_.size());
+    if (added) pools_.push_back(pool.get());
     return entry->second;
   }
 
@@ -94,7 +105,7 @@ class Writer : TextBuilder {
     put(",\n\"blocks\": ");
     list(occupancy.blocks, [&](const Span& block) {
       open_span(block);
-      put(R"(, "site": )", number(block.site), "}");
+      put(R"(, "site": )", number(block.site), R"(, "pool": )", number(block.pool), "}");
     });
   }
 
@@ -127,11 +138,14 @@ class Writer : TextBuilder {
     column(",\n\"offset\": ", [](Event event) { return event.span.address.offset; });
     column(",\n\"bytes\": ", [](Event event) { return event.span.bytes; });
     column(",\n\"site\": ", [&](Event event) { return number(event.caller); });
+    column(",\n\"pool\": ", [&](Event event) { return number(event.span.pool); });
   }
 
   std::int64_t origin_ = 0;
   std::vector<Site> sites_{0};
   std::unordered_map<Site, std::size_t> numbers_{{0, 0}};
+  std::vector<const std::string*> pools_{nullptr};
+  std::unordered_map<std::string_view, std::size_t> pool_numbers_;
 };
 
 }  // namespace

@@ -117,10 +117,25 @@ class Recorder::Log {
   }
 
   void free(Address address, std::uint32_t caller) {
+    if (!sleeping_sites_.empty()) sleeping_sites_.erase(address);
     const auto entry = live_.extract(address);
     if (!entry) return;
     append(Kind::free, entry.mapped(), caller);
     shares_.remove(entry.mapped());
+  }
+
+  /// A sleeping block counts as freed, but keeps its site for when it wakes.
+  void sleep(Address address, std::uint32_t caller) {
+    const auto entry = live_.find(address);
+    if (entry == live_.end()) return;
+    const std::uint32_t site = entry->second.site;
+    free(address, caller);
+    sleeping_sites_[address] = site;
+  }
+
+  void wake(Span block) {
+    if (const auto site = sleeping_sites_.extract(block.address)) block.site = site.mapped();
+    allocate(block);
   }
 
   /// Its own blocks, rather than the pool's, since other threads may be between the two. It drops
@@ -150,6 +165,7 @@ class Recorder::Log {
   std::uint64_t dropped_ = 0;
   std::deque<MemoryEvent> events_;
   std::unordered_map<Address, Span, HashAddress> live_;
+  std::unordered_map<Address, std::uint32_t, HashAddress> sleeping_sites_;
   Shares shares_;
 };
 
@@ -192,10 +208,15 @@ PoolContents Recorder::contents_of(Pool& pool) {
   return contents;
 }
 
-void Recorder::note(PoolChange what, Address address, std::size_t bytes) noexcept {
+void Recorder::note(PoolChange what, Address address, std::size_t bytes,
+                    const PoolName& pool) noexcept {
   if (!on()) return;
   if (what == PoolChange::allocated) {
-    change([block = Span{address, bytes, call_site_()}](Log& log) { log.allocate(block); });
+    change([block = Span{address, bytes, call_site_(), pool}](Log& log) { log.allocate(block); });
+  } else if (what == PoolChange::slept) {
+    change([&, caller = call_site_()](Log& log) { log.sleep(address, caller); });
+  } else if (what == PoolChange::woke) {
+    change([&](Log& log) { log.wake({address, bytes, 0, pool}); });
   } else if (what == PoolChange::freeing) {
     change([&, caller = call_site_()](Log& log) { log.free(address, caller); });
   } else if ((what == PoolChange::reserved || what == PoolChange::released) && bytes != 0) {

@@ -25,7 +25,7 @@ class Recorder {
   PoolContents contents_of(Pool& pool);
 
   /// Takes what the pool tells its listener.
-  void note(PoolChange change, Address address, std::size_t bytes) noexcept;
+  void note(PoolChange change, Address address, std::size_t bytes, const PoolName& pool) noexcept;
   void ran_out(std::size_t bytes) noexcept;
 
  private:

@@ -96,9 +96,9 @@ struct Snapshots final : Observer {
     own.oom_snapshot.swap(path);
   }
 
-  void pool_changed(Device device, PoolChange change, Address address,
-                    std::size_t bytes) noexcept override {
-    find_watched(device)->recorder.note(change, address, bytes);
+  void pool_changed(Device device, PoolChange change, Address address, std::size_t bytes,
+                    const PoolName& pool) noexcept override {
+    find_watched(device)->recorder.note(change, address, bytes, pool);
   }
 
   void out_of_memory(Device device, std::size_t bytes, std::string& message) override {

@@ -197,13 +197,13 @@ struct Tracer final : Observer {
   }
 
   /// Small blocks are too many to read the statistics for each.
-  void pool_changed(Device device, PoolChange change, Address /*address*/,
-                    std::size_t bytes) noexcept override {
+  void pool_changed(Device device, PoolChange change, Address /*address*/, std::size_t bytes,
+                    const PoolName& /*pool*/) noexcept override {
     constexpr std::size_t kLarge = std::size_t{64} << 10;
     constexpr unsigned kEvery = 251;
     static constinit thread_local unsigned small = 0;
     const bool of_block = change == PoolChange::allocated || change == PoolChange::freed;
-    if (change == PoolChange::emptied || (of_block && (bytes >= kLarge || small++ % kEvery == 0))) {
+    if (change == PoolChange::resized || (of_block && (bytes >= kLarge || small++ % kEvery == 0))) {
       note_memory(device);
     }
   }

@@ -10,6 +10,8 @@ static thread_local struct {
   }
 
   devhal_report report;
+  const devhal_gap* gaps;  ///< The addresses that are not committed.
+  uint64 gap_count;
   int open_loops;  ///< Stores are allowed while it is not 0.
   const void* element;
   const char* array;
@@ -34,6 +36,9 @@ struct devhal_array {
     checks.find_store();
     k += origin;
     if (k < 0 || k >= size) checks.report(name, k, size);
+    for (const devhal_gap* gap = checks.gaps; gap != checks.gaps + checks.gap_count; ++gap) {
+      if ((uint64)(data + k) < gap->end && (uint64)(data + k + 1) > gap->begin) checks.report(name, k, size);
+    }
     if (checks.open_loops == 0) {
       checks.element = data + k;
       checks.array = name;

@@ -60,7 +60,11 @@ DEVHAL_FUNCTION auto devhal_reduce(const int64 n, const Term term) {
 struct devhal_argument {
   uint64 handle, offset, bytes;
 };
-/// Throws. A negative size stands for a store that is outside for_lanes and once.
+struct devhal_gap {
+  uint64 begin, end;
+};
+/// Throws. A negative size stands for a store that is outside for_lanes and once, and an index
+/// within the size for one in a gap.
 typedef void (*devhal_report)(const char* array, int64 index, int64 size);
 
 template <class T>

@@ -137,15 +137,22 @@ class HostMemory final : public MemorySource, private VirtualMemory {
       void* plug = mmap(pointer(to + done), kPage, PROT_NONE, kReserved, -1, 0);
       if (plug != MAP_FAILED && plug != pointer(to + done)) munmap(plug, kPage);
       if (!map(to + done, kPage)) return done;
-      unmap(from + done, kPage);
+      vacate(from + done, kPage);
     }
     return bytes;
   }
 
   void unmap(std::uintptr_t address, std::size_t bytes) noexcept override {
+    discard(address, bytes, PROT_NONE);
+  }
+  void vacate(std::uintptr_t address, std::size_t bytes) noexcept override {
+    discard(address, bytes, kReadWrite);
+  }
+
+  static void discard(std::uintptr_t address, std::size_t bytes, int protection) noexcept {
     // Mapping afresh lets the kernel merge the pieces that moves have made.
     if (!may_split_mappings() ||
-        mmap(pointer(address), bytes, PROT_NONE, kReservedInPlace, -1, 0) == MAP_FAILED) {
+        mmap(pointer(address), bytes, protection, kReservedInPlace, -1, 0) == MAP_FAILED) {
       madvise(pointer(address), bytes, MADV_DONTNEED);
     }
   }

@@ -1,0 +1,166 @@
+"""Groups of tensors that have their own statistics and limit, and can sleep."""
+
+from __future__ import annotations
+
+import os
+from numbers import Real
+from typing import NoReturn
+
+from devhal import _core
+from devhal._memory import totals_of
+from devhal._settings import as_text
+
+
+class PluggableAllocator:
+    """Two functions of a shared library, which a `MemPool` calls once for each tensor.
+
+        void* alloc_fn(size_t bytes, int device_id, void* stream);
+        void free_fn(void* pointer, size_t bytes, void* stream);
+
+    The memory must be aligned to 16 bytes and ready for any stream; null means that there is none.
+    It is freed when its queued uses are complete, on any thread. `path_to_so_file` is MindSpore's
+    name for `path`.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        alloc_fn_name: str | None = None,
+        free_fn_name: str | None = None,
+        *,
+        path_to_so_file: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if path is not None and path_to_so_file is not None:
+            raise TypeError("PluggableAllocator: give path or path_to_so_file, not both")
+        path = path_to_so_file if path is None else path
+        if not isinstance(path, (str, bytes, os.PathLike)):
+            raise TypeError(
+                f"PluggableAllocator: path must be a file's name, not {type(path).__name__}"
+            )
+        self._allocator = _core.Allocator(
+            os.fsencode(path),
+            _name("PluggableAllocator", "alloc_fn_name", alloc_fn_name),
+            _name("PluggableAllocator", "free_fn_name", free_fn_name),
+        )
+
+    @property
+    def alloc_fn_ptr(self) -> int:
+        """The address of the function that allocates."""
+        return self._allocator.allocate
+
+    @property
+    def free_fn_ptr(self) -> int:
+        """The address of the function that frees."""
+        return self._allocator.free
+
+
+def _name(call: str, key: str, value: object) -> str:
+    if value is None:
+        raise TypeError(f"{call}: {key} must be a str, not None")
+    return as_text(call, key, value, (str,))
+
+
+class MemPool:
+    """A group of tensors, on any devices: those that are made under `use_mem_pool`.
+
+    They are ordinary tensors, count in their device's statistics too, and may outlive the pool.
+
+    Args:
+        allocator: Where its memory comes from, in place of the device's pool.
+        name: For messages, snapshots and the viewer. By default "pool 1", and so on.
+        limit: The most that its live tensors may hold: bytes, or text such as "2GiB".
+    """
+
+    def __init__(
+        self,
+        allocator: PluggableAllocator | None = None,
+        *,
+        name: str | None = None,
+        limit: float | str | None = None,
+    ) -> None:
+        if allocator is not None and not isinstance(allocator, PluggableAllocator):
+            raise TypeError(
+                f"MemPool: allocator must be a PluggableAllocator, not {type(allocator).__name__}; "
+                "give a name as name="
+            )
+        self._allocator = allocator
+        self._limit = (
+            None
+            if limit is None
+            else _core.parse_size("MemPool: limit", as_text("MemPool", "limit", limit, (Real, str)))
+        )
+        self._pool = _core.Pool(
+            allocator._allocator if allocator else None,
+            "" if name is None else _name("MemPool", "name", name),
+            self._limit,
+        )
+
+    @property
+    def allocator(self) -> PluggableAllocator | None:
+        """The one that it was given, if any."""
+        return self._allocator
+
+    @property
+    def name(self) -> str:
+        """What messages, snapshots and the viewer call it."""
+        return self._pool.name
+
+    @property
+    def limit(self) -> int | None:
+        """In bytes, or None."""
+        return self._limit
+
+    @property
+    def is_asleep(self) -> bool:
+        """True from `sleep` until `wake`."""
+        return self._pool.is_asleep
+
+    def memory_stats(self) -> dict[str, int]:
+        """Its own statistics over all devices, under the keys of `devhal.memory_stats`.
+
+        Memory that it frees is the device's at once, so it reserves what it has allocated. Both are
+        0 while it sleeps.
+        """
+        return totals_of(self._pool.memory_stats())
+
+    def reset_peak_memory_stats(self) -> None:
+        """Set its peaks to the current values."""
+        self._pool.reset_peaks()
+
+    def sleep(self, keep: bool = False) -> None:
+        """Wait for the queued uses of its tensors, and give their pages to the system.
+
+        Until `wake`, using one of them or making another raises DeviceError. With `keep`, their
+        contents are saved; otherwise reading one raises until it has been overwritten. If this
+        raises, the pool is still awake, with nothing lost.
+        """
+        self._pool.sleep(keep)
+
+    def wake(self) -> None:
+        """Map new pages at the same addresses, so that graphs and pointers are valid again.
+
+        If this raises, as for lack of memory, the pool is still asleep, with nothing lost.
+        """
+        self._pool.wake()
+
+    def __repr__(self) -> str:
+        return f"<MemPool {self.name!r}{', asleep' if self.is_asleep else ''}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("cannot pickle or copy a MemPool; make another where it is needed")
+
+
+class use_mem_pool:
+    """Have this thread's or task's new tensors come from `pool`, in a `with` block."""
+
+    def __init__(self, pool: MemPool) -> None:
+        if not isinstance(pool, MemPool):
+            raise TypeError(f"use_mem_pool: expected a MemPool, not {type(pool).__name__}")
+        self._pool = pool
+
+    def __enter__(self) -> MemPool:
+        self._pool._pool.enter(self)
+        return self._pool
+
+    def __exit__(self, *exception: object) -> None:
+        _core.leave_block(self)
