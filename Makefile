@@ -221,6 +221,13 @@ bench-kernels: peers opencl-packages ## Compare users' kernels with PyTorch, Num
 	$(BIN)/python benchmarks/opencl_kernels.py
 	$(BIN)/python benchmarks/graphs.py
 
+.PHONY: bench-engines
+bench-engines: $(VENV)/.has-build ## Time growth in place, sleep and MemPools, beside copies and bare system calls
+	scripts/need-packages libtbb-dev
+	cmake --preset bench --log-level=WARNING
+	cmake --build --preset bench --target engine_benchmark
+	build/bench/bin/engine_benchmark
+
 .PHONY: bench-python
 bench-python: install ## Time await, and the launch of a C function beside a Python function's
 	$(BIN)/python benchmarks/python_streams.py

@@ -132,3 +132,33 @@ EXAMPLE = re.compile(r"^```python torch\n(.*?)^```\n\n```text\n(.*?)^```\n", re.
 )
 def test_the_manuals_example_runs(source, printed):
     assert run_python(source) == printed.strip()
+
+
+def test_a_model_reads_zeros_while_it_sleeps_and_afterwards_unless_it_was_kept():
+    run_python("""
+        import pytest
+        devhal.install_allocator("torch")
+        import torch
+
+        with devhal.use_mem_pool(devhal.MemPool(name="model")) as pool:
+            model = torch.nn.Sequential(torch.nn.Linear(2048, 2048), torch.nn.Linear(2048, 4))
+        x = torch.ones(2048)
+        expected, weights = model(x).tolist(), list(model.parameters())
+        assert pool.memory_stats()["total_allocated_memory"] >= sum(w.nbytes for w in weights)
+        shared = devhal.from_dlpack(weights[0].detach())
+        reserved = devhal.memory_reserved()
+        pool.sleep(keep=True)
+        assert reserved - devhal.memory_reserved() >= 16 * 2**20
+        with pytest.raises(devhal.DeviceError, match="'model' is asleep"):
+            shared + 1
+        assert not any(w.any() for w in weights) and x.all()
+        with pytest.raises(torch.OutOfMemoryError, match="is asleep"), devhal.use_mem_pool(pool):
+            torch.ones(3)
+        pool.wake()
+        assert model(x).tolist() == expected
+        pool.sleep()
+        pool.wake()
+        assert model(x).tolist() == [0] * 4
+        weights[0].data.fill_(2)
+        assert shared[0][0].item() == 2
+    """)

@@ -6,9 +6,9 @@ import threading
 
 import numpy as np
 import pytest
-from support import DEVICE, ON_CPU, PATIENCE, TARGET, Gate, assert_holds, fail, run_python
 
 import devhal
+from support import DEVICE, ON_CPU, PATIENCE, TARGET, Gate, assert_holds, fail, run_python
 
 MiB = 2**20
 PAGE = 2 * MiB

@@ -12,10 +12,14 @@ import threading
 
 import numpy as np
 import pytest
+
+import devhal
+from devhal import MemPool, use_mem_pool
 from support import (
     DEVICE,
     ON_CPU,
     PATIENCE,
+    ROOT,
     TARGET,
     Gate,
     assert_holds,
@@ -23,9 +27,6 @@ from support import (
     fail,
     run_python,
 )
-
-import devhal
-from devhal import MemPool, use_mem_pool
 
 MiB = 2**20
 PAGES_MOVE = TARGET != "OpenCL"
@@ -331,6 +332,48 @@ if PAGES_MOVE:
 
         assert "<weights>" in command("view")
         assert str(14 * MiB) in command("replay", "--simulate")
+
+
+STANDIN = {"GPU": "libcuda.so.1", "Ascend": "libascendcl.so"}.get(TARGET)
+
+if STANDIN and hasattr(ctypes.CDLL(STANDIN), "standin_calls"):
+
+    @pytest.mark.parametrize("out_of_memory", [False, True])
+    def test_a_failure_of_any_call_to_the_driver_loses_nothing(out_of_memory):
+        lack, fault = (2, 1) if TARGET == "GPU" else (207001, 100000)
+        printed = run_python(f"""
+            import itertools, sys
+            sys.path.append({str(ROOT / "tests/standins/common")!r})
+            from standin import Standin
+            standin, MiB = Standin({STANDIN!r}), 2**20
+            names = {{"GPU": "cuMemCreate cuMemMap cuMemSetAccess cuMemGetInfo_v2 cuMemcpyAsync",
+                     "Ascend": "aclrtMallocPhysical aclrtMapMem aclrtGetMemInfo aclrtMemcpy"}}
+            with devhal.use_mem_pool(devhal.MemPool()) as pool:
+                tensors = [devhal.full(size, 3, "uint8") for size in (9, 3 * MiB)]
+                cache = devhal.empty(64 * MiB, "uint8", committed=False)
+            cache[:9].commit()
+            tensors.append(cache[:9].copy_(3))
+            def state():
+                return pool.is_asleep, pool.memory_stats()["total_allocated_memory"]
+            for name in names[{TARGET!r}].split():
+                refused = 0
+                for change in (cache[: 5 * MiB].commit, lambda: pool.sleep(keep=True), pool.wake):
+                    for skip in itertools.count():
+                        before = state(), devhal.memory_allocated()
+                        standin.inject(name, {lack if out_of_memory else fault}, skip=skip, times=99)
+                        try:
+                            change()
+                            break
+                        except devhal.DeviceError:
+                            refused += 1
+                        finally:
+                            standin.inject(name, 0, times=0)
+                        assert before == (state(), devhal.memory_allocated()), (name, skip)
+                print(refused > 0 and all((each.asnumpy() == 3).all() for each in tensors))
+                cache[9:].decommit()
+                devhal.empty_cache()
+            """)
+        assert set(printed.split()) == {"True"}
 
 
 if TARGET == "GPU":

@@ -596,6 +596,46 @@ static void a_capture_records_only_the_task_that_began_it(void) {
   CHECK(digits(x) == 101.0 * 6 * 6 * 6 * 6);
 }
 
+static void* never_allocate(size_t bytes, int device_id, void* stream) {
+  return (void)bytes, (void)device_id, (void)stream, NULL;
+}
+
+static void a_cache_in_a_pool_grows_sleeps_and_wakes(void) {
+  const int64_t rows = 1 << 20;
+  devhal_mem_pool* pool = NULL;
+  devhal_tensor *cache = NULL, *start = NULL;
+  size_t stats[DEVHAL_STAT_LIMIT + 1];
+  int32_t asleep = 0;
+  FAILS(devhal_mem_pool_create(NULL, SIZE_MAX, never_allocate, NULL, &pool), DEVHAL_VALUE_ERROR,
+        "give both");
+  OK(devhal_mem_pool_create("request", 8 << 20, NULL, NULL, &pool));
+  OK(devhal_use_mem_pool(pool));
+  OK(devhal_tensor_empty_uncommitted(type, 0, DEVHAL_FLOAT32, &rows, 1, &cache));
+  OK(devhal_use_mem_pool(NULL));
+  OK(devhal_tensor_slice(cache, 0, 2, &start));
+  OK(devhal_tensor_commit(start));
+  OK(devhal_fill_int(first, start, 7));
+  FAILS(devhal_fill_int(first, cache, 7), DEVHAL_DEVICE_ERROR, "not committed");
+  OK(devhal_mem_pool_stats(pool, stats, DEVHAL_STAT_LIMIT + 1));
+  CHECK(stats[DEVHAL_STAT_ALLOCATED] == (type == DEVHAL_OPENCL ? 4 : 2) << 20);
+  CHECK(stats[DEVHAL_STAT_LIMIT] == 8 << 20);
+  if (type == DEVHAL_OPENCL) {
+    FAILS(devhal_mem_pool_sleep(pool, 1), DEVHAL_DEVICE_ERROR, "no virtual memory");
+  } else {
+    OK(devhal_mem_pool_sleep(pool, 1));
+    OK(devhal_mem_pool_is_asleep(pool, &asleep));
+    OK(devhal_mem_pool_reset_peaks(pool));
+    OK(devhal_mem_pool_stats(pool, stats, DEVHAL_STAT_LIMIT + 1));
+    CHECK(asleep && stats[DEVHAL_STAT_PEAK_ALLOCATED] == 0);
+    FAILS(devhal_fill_int(first, start, 1), DEVHAL_DEVICE_ERROR, "'request' is asleep");
+  }
+  OK(devhal_mem_pool_wake(pool));
+  OK(devhal_mem_pool_free(pool));
+  CHECK(digits(start) == 707);
+  OK(devhal_tensor_decommit(cache));
+  OK(devhal_tensor_free(cache));
+}
+
 int main(void) {
   const char* device = getenv("DEVHAL_TEST_DEVICE");
   if (device != NULL && strcmp(device, "gpu") == 0) type = DEVHAL_GPU;
@@ -622,6 +662,7 @@ int main(void) {
   a_graph_replays_its_work_and_plans_its_temporaries();
   a_captured_function_keeps_its_context_and_addresses_until_the_last_replay();
   a_capture_records_only_the_task_that_began_it();
+  a_cache_in_a_pool_grows_sleeps_and_wakes();
   OK(devhal_stream_free(first));
   OK(devhal_stream_free(second));
   return 0;

@@ -122,3 +122,24 @@ def test_pytorch_trains_in_the_pool_with_its_own_statistics_errors_and_record_st
             result + 1
         assert (result + 1).max().item() == 4
     """)
+
+
+def test_a_pytorch_model_sleeps_and_wakes():
+    run("""
+        devhal.install_allocator("torch")
+        import torch
+
+        with devhal.use_mem_pool(devhal.MemPool(name="model")) as pool:
+            model = torch.nn.Sequential(torch.nn.Linear(2048, 2048), torch.nn.Linear(2048, 4)).cuda()
+        x = torch.ones(2048).cuda()
+        expected, weights = model(x).tolist(), list(model.parameters())
+        assert pool.memory_stats()["total_allocated_memory"] >= sum(w.nbytes for w in weights)
+        shared = devhal.from_dlpack(weights[0].detach())
+        reserved = devhal.memory_reserved()
+        pool.sleep(keep=True)
+        assert reserved - devhal.memory_reserved() >= 16 * 2**20
+        with pytest.raises(devhal.DeviceError, match="'model' is asleep"):
+            shared + 1
+        pool.wake()
+        assert model(x).tolist() == expected
+    """)

@@ -137,3 +137,34 @@ def test_pages_move_and_go_while_kernels_run_on_their_neighbours():
             devhal.synchronize()
         assert overlaps or ON_STANDIN, "the kernels had ended before the pages moved"
     """)
+
+
+@pytest.mark.exclusive
+def test_caches_grow_and_a_pool_sleeps_while_kernels_run_beside_them():
+    run("""
+        row, steps = (MiB // 2, 2) if ON_STANDIN else (16 * MiB, 200)
+        count = devhal.Kernel("count(int* cache)", "cache[i] += 1;")
+        with devhal.use_mem_pool(devhal.MemPool()) as pool:
+            weights = devhal.full(4 * row, 3, devhal.int32)
+            with devhal.Graph() as graph:
+                total = devhal.ops.sum(weights + 1)
+        cache = devhal.empty((64, row), devhal.int32, committed=False)
+        worker, overlaps = devhal.Stream(), 0
+        for rows in range(1, 7):
+            cache[:rows].commit()  # Beside the last round's kernels, which have all of the cache.
+            cache[rows - 1] = 0
+            with worker:
+                for _ in range(steps):
+                    count(cache, items=rows * row)
+            overlaps += not worker.query()
+            free = devhal.memory_info()[0]
+            pool.sleep(keep=rows % 2 == 0)
+            assert devhal.memory_info()[0] >= free + weights.nbytes
+            pool.wake()
+            if rows % 2:
+                weights[...] = 3
+            graph.replay()
+            assert total.item() == 16 * row
+        assert [cache[k][-1].item() for k in range(6)] == [steps * (6 - k) for k in range(6)]
+        assert overlaps or ON_STANDIN, "the kernels had ended before the pages changed"
+    """)

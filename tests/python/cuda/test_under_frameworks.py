@@ -181,3 +181,26 @@ def test_two_gpus_reach_each_others_pages_and_record_each_others_streams(check):
             cu("cuStreamDestroy_v2", other)
     """
     check(program, STANDIN_DEVICES="2")
+
+
+def test_a_sleep_waits_for_the_libraries_own_work_and_keeps_what_it_writes(check):
+    check("""
+        with devhal.use_mem_pool(devhal.MemPool()) as pool:
+            tensors = [in_torch(4 * MiB, main), in_cupy(4 * MiB, main)]
+        assert pool.memory_stats()["total_allocated_memory"] == 8 * MiB
+        sleeper = threading.Thread(target=pool.sleep, args=(True,))
+        with held(main):
+            for tensor in tensors:
+                call("cuMemsetD8Async", tensor.address, 7, 4 * MiB, main)
+            sleeper.start()
+            sleeper.join(0.05)
+            assert sleeper.is_alive()
+        sleeper.join()
+        assert devhal.memory_allocated() == 0
+        pool.wake()
+        result = devhal.empty(4 * MiB, devhal.uint8)
+        for tensor in tensors:
+            with devhal.current_stream().access(writes=[result]) as handle:
+                call("cuMemcpyAsync", result.data_ptr(), tensor.address, 4 * MiB, handle)
+            assert result.asnumpy().min() == 7
+    """)
