@@ -253,6 +253,12 @@ nb::object view_of(const Tensor& tensor, bool writable, std::shared_ptr<void> lo
       nb::cast(Lender{tensor, writable && !tensor.is_read_only(), std::move(loan)}));
 }
 
+void lend_to(nb::handle view, const char* holder) try {
+  Lender& lender = nb::cast<Lender&>(view.attr("base"));
+  lender.loan = detail::lend(lender.tensor, holder);
+} catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): they were given up beforehand.
+}
+
 void bind_arrays(nb::module_& module) {
   static const PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(lend)},
                                       {0, nullptr}};

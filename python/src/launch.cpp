@@ -120,6 +120,10 @@ void run(Pending call, std::optional<std::uintptr_t> handle) {
     throw FunctionError(describe(call.function.get(), error.value()), error.value(), views,
                         held ? held->bytes() : 0);
   }
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(views.ptr()); ++i) {
+    PyObject* const view = PyList_GET_ITEM(views.ptr(), i);
+    if (Py_REFCNT(view) > 1) lend_to(view, "a NumPy array that a function has kept");
+  }
 }
 
 /// The stream's side of a `Pending`. Any thread may call or drop it.

@@ -75,7 +75,18 @@ nb::object only_element(const Tensor& tensor) {
   return to_array(tensor).attr("item")();
 }
 
+bool has_memory(const Tensor& tensor) try {
+  detail::lend(tensor, "repr");
+  return true;
+} catch (const DeviceError&) {
+  return false;
+}
+
 nb::str represent(const Tensor& tensor) {
+  if (!has_memory(tensor)) {
+    return nb::str("Tensor(<asleep or not all committed>, shape={}, dtype={}, device='{}')")
+        .format(to_tuple(tensor.shape()), name(tensor.dtype()), tensor.device().str().c_str());
+  }
   const nb::dict options;
   options["separator"] = ", ";
   options["prefix"] = "Tensor(";

@@ -33,6 +33,8 @@ class VirtualMemory {
   /// The same, for addresses that another library may still follow. Where the host can reach them,
   /// they then read as zeros, as do those that a page has moved away from.
   virtual void vacate(std::uintptr_t address, std::size_t bytes) noexcept { unmap(address, bytes); }
+  /// Whether addresses that read as zeros have become costly, where they lie among reserved ones.
+  virtual bool is_crowded() const { return false; }
 
  protected:
   ~VirtualMemory() = default;

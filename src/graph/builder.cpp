@@ -7,6 +7,7 @@
 #include "pool/block.h"
 #include "pool/presence.h"
 #include "runtime/blocks.h"
+#include "runtime/mem_pool.h"
 #include "runtime/selection.h"
 
 namespace devhal::detail {
@@ -18,10 +19,13 @@ BlockRef another_reference(Allocation& block) {
   return BlockRef(&block);
 }
 
-BlockRef allocate_block(DeviceState& device, std::size_t bytes) {
+BlockRef allocate_block(DeviceState& device, std::size_t bytes, MemPoolState* pool) {
   try {
-    return allocate(device, std::max<std::size_t>(bytes, 1), selected_state(device),
-                    Readiness::in_order);
+    bytes = std::max<std::size_t>(bytes, 1);
+    StreamState& stream = selected_state(device);
+    return pool == nullptr ? allocate(device, bytes, stream, Readiness::in_order)
+                           : allocate_in(&pool->part_on(device).sub_pool, device, bytes, stream,
+                                         Readiness::in_order, false);
   } catch (const OutOfMemoryError& error) {
     throw OutOfMemoryError(concat("Graph: the block for its temporaries does not fit beside the ",
                                   "tensors that are still held: ", error.what()));
@@ -85,7 +89,8 @@ void GraphBuilder::allocating(std::size_t bytes) {
 
 void GraphBuilder::allocated(Allocation& block) {
   block.address_taken.store(false, std::memory_order_relaxed);
-  made_.emplace(&block, Made{another_reference(block)});
+  made_.emplace(&block, Made{another_reference(block),
+                             block.sub_pool != nullptr ? chosen_mem_pool(false) : nullptr});
 }
 
 void GraphBuilder::release_dropped() {
@@ -102,6 +107,7 @@ void GraphBuilder::release_dropped() {
     }
     if (!made.places.empty()) {
       const std::size_t bytes = block.bytes + device_of(block).memory().traits().padding;
+      if (!pool_) pool_ = made.pool;
       dropped_.push_back({align_up(bytes, kAlignment), std::move(made.places)});
       set_poison(std::array{make_use(&block, 0, block.bytes, Access::write)}, nullptr);
     }
@@ -134,7 +140,7 @@ BlockRef GraphBuilder::plan_temporaries() {
     temporaries.push_back({bytes, places.front().first, places.back().first});
   }
   captured_.block_bytes = pack(temporaries);
-  BlockRef block = allocate_block(*captured_.device, captured_.block_bytes);
+  BlockRef block = allocate_block(*captured_.device, captured_.block_bytes, pool_.get());
   captured_.block = block.get();
 
   std::vector<Moves> moves(captured_.steps.size());

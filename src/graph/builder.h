@@ -7,6 +7,8 @@
 
 namespace devhal::detail {
 
+struct MemPoolState;
+
 /// Collects a capture's work, and decides which memory the graph keeps and which it plans.
 ///
 /// Tensors that are made in a capture get ordinary blocks, which no work touches. The builder
@@ -30,6 +32,7 @@ class GraphBuilder final : public Capture {
   /// A block that was allocated in the capture, while something else refers to it.
   struct Made {
     BlockRef block;
+    std::shared_ptr<MemPoolState> pool;
     Places places = {};
   };
   struct Dropped {
@@ -46,6 +49,7 @@ class GraphBuilder final : public Capture {
   std::unordered_map<Allocation*, Made> made_;
   std::size_t unswept_bytes_ = 0;
   std::vector<Dropped> dropped_;
+  std::shared_ptr<MemPoolState> pool_;  ///< That of some temporary, which gets the block for all.
 };
 
 }  // namespace devhal::detail

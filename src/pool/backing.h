@@ -25,6 +25,7 @@ class Backing {
   bool has_pages() const { return pages_ != nullptr; }
   bool has_costly_pages() const { return has_pages() && traits_.costly_pages; }
   bool has_segments() const { return !segments_.empty(); }
+  bool is_crowded() const { return has_pages() && pages_->is_crowded(); }
   MemoryInfo info() { return source_.info(); }
 
   /// 0 if there is not enough memory. A user's `plugin` takes the driver's place.

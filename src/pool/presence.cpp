@@ -96,10 +96,12 @@ Loan::~Loan() {
   table().erase(entry_);
 }
 
-const char* Loan::holder_of(const Allocation& block, ByteRange range) {
+const char* Loan::holder_of(const Allocation& block, ByteRange range, const char* only) {
   for (auto [loan, end] = table().equal_range(&block); loan != end; ++loan) {
-    if (loan->second.holder != nullptr && loan->second.range.overlaps(range))
-      return loan->second.holder;
+    const char* const holder = loan->second.holder;
+    if (holder != nullptr && (only == nullptr || holder == only) &&
+        loan->second.range.overlaps(range))
+      return holder;
   }
   return nullptr;
 }

@@ -25,6 +25,8 @@ std::string asleep_in(const Budget& budget);
 /// The parts of a reservation's `range` that are not committed.
 std::vector<ByteRange> uncommitted_in(Allocation& block, ByteRange range);
 
+inline constexpr char kOpenAccess[] = "an open access";
+
 /// Says, until its end, that code which no history knows of may touch some bytes. The caller keeps
 /// the block alive.
 class Loan {
@@ -37,8 +39,9 @@ class Loan {
   Loan& operator=(const Loan&) = delete;
 
   // For these, the caller holds a `LoneHistoryLock`.
-  /// The holder of a loan that overlaps `range`, or null.
-  static const char* holder_of(const Allocation& block, ByteRange range = kAllBytes);
+  /// The holder of a loan that overlaps `range`, or null. `only` picks one holder.
+  static const char* holder_of(const Allocation& block, ByteRange range,
+                               const char* only = nullptr);
   static bool runtime_holds(const Allocation& block);
 
  private:

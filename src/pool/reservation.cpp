@@ -198,7 +198,9 @@ class Commit {
     if (SubPool* sub_pool = record_.sub_pool) {
       Budget& budget = *sub_pool->budget;
       if (!budget.try_take(needed - charge_)) {
-        refusal = {.hopeless = needed > budget.limit, .reason = over_limit(budget)};
+        refusal = {.hopeless = needed > budget.limit,
+                   .reason = concat(over_limit(budget), ". A commit is charged by the page of ",
+                                    format_bytes(page_size_of(pool_)))};
         return false;
       }
       charge_ = needed;
@@ -286,7 +288,7 @@ void free_page(Block& record, Block& page) noexcept {
 std::string over_limit(const Budget& budget) {
   return concat("the MemPool ", quoted(*budget.name), " holds ", format_bytes(budget.allocated()),
                 ", and its limit is ", format_bytes(budget.limit),
-                ". Free some of its tensors, or give it a higher limit");
+                ". Free some of its tensors, or make it with a higher limit");
 }
 
 Allocation* reserve(PoolState& pool, std::size_t bytes, SubPool* sub_pool, Timeline* stream,

@@ -9,7 +9,7 @@
 namespace devhal::detail {
 namespace {
 
-// The arenas are locked for the first three.
+// The arenas are locked for the first two.
 
 /// Visits the blocks that the statistics count: the sub-pool's own, and its reservations' pages.
 template <class Visit>
@@ -20,11 +20,6 @@ void for_each_counted(const SubPool& sub_pool, Visit visit) {
   });
 }
 
-bool lodges(const SubPool& sub_pool, const Block& block) {
-  return block.heap != sub_pool.heap &&
-         block.heap != &sub_pool.pool.arenas().side().of_reservations();
-}
-
 /// What a sleep or a wake works on.
 struct Inventory {
   explicit Inventory(const SubPool& sub_pool) {
@@ -33,7 +28,7 @@ struct Inventory {
     for_each_counted(sub_pool, [&](const Block& block) {
       blocks.push_back({block.address, block.bytes});
       live += charge_of(block.bytes);
-      if (lodges(sub_pool, block)) return lodgers.push_back(blocks.back());
+      if (lodges(block)) return lodgers.push_back(blocks.back());
       const std::size_t begin = align_down(block.address.offset, page);
       touched.push_back({{block.address.handle, begin},
                          align_up(block.address.offset + block.size, page) - begin});
@@ -139,7 +134,9 @@ Clock freeze(SubPool& sub_pool) {
       movable = movable && (block.reservation == nullptr || block.reservation->first != nullptr);
       if (!movable || holder != nullptr) return;
       const LoneHistoryLock lock(block);
-      if (!pool.backing().traits().host_visible) holder = Loan::holder_of(block);
+      // A view of the host's memory reads zeros, but a declared write must not be lost.
+      holder = Loan::holder_of(block, kAllBytes,
+                               pool.backing().traits().host_visible ? kOpenAccess : nullptr);
       block.asleep = true;
       uses.merge(block.history.pending());
     });

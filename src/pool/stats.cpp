@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/text.h"
+#include "pool/sub_pool.h"
 
 namespace devhal::detail {
 
@@ -102,14 +103,20 @@ std::vector<MemorySegment> PoolStats::segments() const {
 std::string PoolStats::describe() const {
   constexpr std::size_t kShown = 5;
   std::vector<std::size_t> sizes;
+  std::size_t lodged = 0;
   for (const auto& arena : arenas_) {
     for (const Block& block : arena->blocks()) {
       if (block.state == BlockState::used) sizes.push_back(block.bytes);
+      if (block.state == BlockState::asleep && lodges(block)) lodged += block.size;
     }
   }
   std::string text = concat(format_bytes(allocated()), " live in ", sizes.size(),
                             sizes.size() == 1 ? " block, " : " blocks, ", format_bytes(pending()),
                             " pending, ", format_bytes(idle()), " cached.");
+  if (lodged != 0) {
+    text += concat(" Sleeping MemPools keep ", format_bytes(lodged),
+                   " of that, for their tensors that share pages; drop those.");
+  }
   const auto shown = sizes.begin() + static_cast<std::ptrdiff_t>(std::min(kShown, sizes.size()));
   std::partial_sort(sizes.begin(), shown, sizes.end(), std::greater());
   for (auto size = sizes.begin(); size != shown; ++size) {

@@ -90,7 +90,7 @@ class Attempt {
 
 void put_back_from(SubPool& sub_pool, Block& block) noexcept {
   const std::size_t charge = charge_of(block.bytes);
-  const bool lodges = block.heap != sub_pool.heap;
+  const bool lodged = block.heap != sub_pool.heap;
   sub_pool.budget->give_back(charge);
   if (std::exchange(block.state, BlockState::used) == BlockState::used) {
     sub_pool.budget->remove_live(charge);
@@ -102,7 +102,7 @@ void put_back_from(SubPool& sub_pool, Block& block) noexcept {
     sub_pool.last_uses.merge(block.history.pending());
   }
   block.may_lack_memory = false;
-  if (lodges) {
+  if (lodged) {
     sub_pool.lodged -= charge;
     return sub_pool.pool.put(&block);
   }
@@ -140,6 +140,11 @@ Allocation* allocate_in(SubPool& sub_pool, std::size_t bytes, Timeline* stream, 
   pool.open_up(*block);
   tell(pool.listener(), PoolChange::allocated, block->address, bytes, sub_pool.budget->name);
   return block;
+}
+
+bool lodges(const Block& block) {
+  return block.heap != block.sub_pool->heap &&
+         block.heap != &block.sub_pool->pool.arenas().side().of_reservations();
 }
 
 void put_back(Block& block) noexcept {

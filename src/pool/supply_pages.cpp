@@ -105,6 +105,9 @@ void Supply::carry_out(Refill& refill) {
     const std::size_t moved =
         backing_.move(donor->address.flat(), target + refill.mapped + refill.moved, donor->size);
     refill.moved += moved;
+    // A heap comes back to the addresses that it has left, but a reservation may never.
+    if (moved != 0 && donor->heap == &arenas_.side().of_reservations() && backing_.is_crowded())
+      backing_.unmap(donor->address.flat(), moved);
     if (moved != donor->size) return;
   }
 }

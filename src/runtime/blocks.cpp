@@ -49,6 +49,10 @@ class PoolOwner final : public DeviceOwner {
     }
     const Address address = block.address;
     const std::size_t bytes = block.bytes;
+    // A sleep poisons whole pools, and while there is any poison all work is slower.
+    if (any_poison() && block.history.pending().empty()) {
+      set_poison(std::array{make_use(&block, 0, bytes, Access::write)}, nullptr);
+    }
     ++block.generation;
     free_special(block);
     if (plugged) return_to_plugin(address, bytes, uses);
@@ -109,8 +113,12 @@ BlockRef take_for(Client client, DeviceState& device, std::size_t bytes, StreamS
 [[gnu::noinline]] BlockRef allocate_with_care(DeviceState& device, std::size_t bytes,
                                               StreamState& stream, Readiness readiness,
                                               Client client) {
-  const std::shared_ptr<Capture> capture =
-      any_capture() && readiness == Readiness::in_order ? own_capture() : nullptr;
+  std::shared_ptr<Capture> capture = any_capture() ? own_capture() : nullptr;
+  if (capture && readiness != Readiness::in_order) {
+    // Its data is copied once, so no replay could bring that back after a sleep.
+    if (client == Client::tensor) client = Client::unpooled;
+    capture = nullptr;
+  }
   if (capture) capture->allocating(bytes);
   BlockRef block = take_for(client, device, bytes, stream, readiness);
   if (capture) capture->allocated(*block.get());

@@ -61,9 +61,9 @@ void decommit_bytes(Allocation& block, ByteRange range) {
   device_for("decommit", block);
   if (range.empty()) return;
   decommit(block, range);
-  if (observed())
-    notify(&Observer::addresses_released,
-           make_use(&block, range.begin, range.end - range.begin, Access::write));
+  const Use given_up = make_use(&block, range.begin, range.end - range.begin, Access::write);
+  forget_later_poison("decommit", given_up);
+  notify(&Observer::addresses_released, given_up);
 }
 
 }  // namespace devhal::detail

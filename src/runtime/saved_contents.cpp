@@ -1,10 +1,12 @@
 #include "runtime/saved_contents.h"
 
+#include <cstring>
 #include <system_error>
 
 #include "base/files.h"
 #include "base/text.h"
 #include "base/unicode.h"
+#include "pool/policy.h"
 #include "runtime/blocks.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
@@ -38,6 +40,13 @@ SavedContents::SavedContents(DeviceState& device, const std::vector<Content>& co
     return;
   }
 
+  if (total < kMostLodged) {
+    few_.resize(total);
+    for (const auto& [use, foreign] : contents)
+      std::memcpy(&few_[offset_of(use)], use.address().pointer(), use.bytes());
+    return;
+  }
+
   const std::string folder = cache_folder();
   if (folder.empty())
     throw DeviceError(
@@ -50,7 +59,9 @@ SavedContents::SavedContents(DeviceState& device, const std::vector<Content>& co
   } catch (const std::system_error& error) {
     throw DeviceError(concat("sleep: cannot keep ", format_bytes(total), " in ", printable(folder),
                              ": ", error.code().message(),
-                             ". Make room there, or set XDG_CACHE_HOME to another disk"));
+                             error.code() == std::errc::too_many_files_open
+                                 ? ". Each such pool needs one; raise ulimit -n"
+                                 : ". Make room there, or set XDG_CACHE_HOME to another disk"));
   }
 }
 
@@ -61,6 +72,8 @@ void SavedContents::restore(const std::vector<Content>& contents) const {
       const std::size_t offset = offsets_.at({use.block, use.range.begin});
       if (file_) {
         file_->read(offset, use.address().pointer(), use.bytes());
+      } else if (!few_.empty()) {
+        std::memcpy(use.address().pointer(), &few_[offset], use.bytes());
       } else {
         device_.upload(use.address(), (memory_.get()->address + offset).pointer(), use.bytes());
       }

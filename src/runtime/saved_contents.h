@@ -30,6 +30,7 @@ class SavedContents {
   std::map<std::pair<const Allocation*, std::size_t>, std::size_t> offsets_;
   std::optional<ScratchFile> file_;
   BlockRef memory_;
+  std::vector<std::byte> few_;  ///< The host's, if they are not worth a file descriptor.
 };
 
 }  // namespace devhal::detail

@@ -132,6 +132,7 @@ void MemPool::sleep(bool keep) const {
     }
     vacate(step.part.sub_pool);
   }
+  if (any_poison()) sweep_poison(Progress::watch_all_issued);
   leave(pool, false);
 }
 

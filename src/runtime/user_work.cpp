@@ -200,7 +200,7 @@ StreamAccess::StreamAccess(Stream stream, std::vector<Region> reads, std::vector
   require_reach("access", state, uses);
   state_->name = lasting_name(name, "access");
   for (const Use& use : uses) {
-    if (use.block->may_lack_memory) state_->loans.emplace_back(state_->name, use, "an open access");
+    if (use.block->may_lack_memory) state_->loans.emplace_back(state_->name, use, kOpenAccess);
   }
   begin_access(state, state_->name, uses, Actor::stream);
   notify(&Observer::access_opened, this, state);

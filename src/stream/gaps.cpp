@@ -30,4 +30,13 @@ void forget_poison(StreamState& stream, const char* op, Use use) {
   if (!on_stream_thread()) submit_poison(stream, op, {&use, 1}, nullptr);
 }
 
+void forget_later_poison(const char* op, Use use) {
+  use.access = Access::read;
+  const Clock writers = conflicts_of(use);
+  const auto writer = std::ranges::find_if_not(writers, &Point::complete);
+  use.access = Access::write;
+  if (writer != writers.end() && !on_stream_thread())
+    submit_poison(stream_of(*writer), op, {&use, 1}, nullptr);
+}
+
 }  // namespace devhal::detail

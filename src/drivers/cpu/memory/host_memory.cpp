@@ -26,6 +26,7 @@ constexpr int kReservedInPlace = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | M
 constexpr int kKeepSource = 4;  // MREMAP_DONTUNMAP, which older C libraries lack.
 
 constinit std::atomic<std::size_t> reserved_addresses{0};
+constinit std::atomic<bool> has_many_mappings{false};  ///< As of the last count.
 
 void* pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
 
@@ -71,6 +72,7 @@ bool may_split_mappings() {
   std::ifstream maps("/proc/self/maps");
   const long used = std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
   const auto most = static_cast<long>(read_number("/proc/sys/vm/max_map_count").value_or(65530));
+  has_many_mappings = used > most / 8;
   const long calls = (most / 2 - used) / kMostSplitsPerCall;
   if (calls < kCallsBetweenCounts) return false;
   allowance.store(calls, std::memory_order_relaxed);
@@ -148,6 +150,8 @@ class HostMemory final : public MemorySource, private VirtualMemory {
   void vacate(std::uintptr_t address, std::size_t bytes) noexcept override {
     discard(address, bytes, kReadWrite);
   }
+
+  bool is_crowded() const override { return has_many_mappings; }
 
   static void discard(std::uintptr_t address, std::size_t bytes, int protection) noexcept {
     // Mapping afresh lets the kernel merge the pieces that moves have made.
