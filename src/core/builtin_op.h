@@ -69,13 +69,17 @@ struct BuiltinOp {
   static constexpr std::size_t kMostAxes = 48;
 
   Op op = Op::cast;
-  DType dtype = DType::float32;        ///< Of the output.
-  DType input_dtype = DType::float32;  ///< Differs from `dtype` only in cast and sum.
+  DType dtype = DType::float32;  ///< Of the output.
+  DType input_dtype =
+      DType::float32;  ///< Differs from `dtype` only in cast, sum and a mixed matmul.
   bool transpose_a = false;
   bool transpose_b = false;
   /// Elementwise: the input (0 or 1) that is `immediate` rather than memory, or -1.
   /// Its strides are 0.
   std::int8_t immediate_input = -1;
+  /// In a mixed matmul, the one input (0 or 1) that has `input_dtype`, a half; the other input and
+  /// the output are float32. Otherwise -1. Only a backend that `mixes_halves` sees one.
+  std::int8_t half_input = -1;
   /// A float32 matmul may round its inputs to as few as 10 bits of fraction, if that is faster.
   bool may_round_inputs = false;
   alignas(8) std::array<std::byte, 8> immediate{};  ///< One element of `input_dtype`.
@@ -88,6 +92,8 @@ struct BuiltinOp {
   /// matmul: the batch axes, if any. sum: none.
   SmallVector<Axis, 2> axes;
   std::int64_t m = 1, n = 1, k = 1;  ///< For sum and matmul.
+
+  DType dtype_of_input(int input) const { return half_input == 1 - input ? dtype : input_dtype; }
 
   /// The product of the extents of `axes`.
   std::int64_t steps() const {

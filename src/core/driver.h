@@ -162,6 +162,8 @@ class Backend {
   virtual bool copy_blocks(CopyEnd to, CopyEnd from) const {
     return to.kind == CopyEnd::Kind::pageable || from.kind == CopyEnd::Kind::pageable;
   }
+  /// Whether it runs a matmul that has a `half_input`.
+  virtual bool mixes_halves() const { return false; }
   /// Null if the device runs every kernel, with no workspace.
   virtual Planner* planner() { return nullptr; }
 

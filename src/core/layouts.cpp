@@ -20,7 +20,7 @@ Layouts layouts_of(const BuiltinOp& builtin) {
   };
   for (int i = 0; i < input_count(builtin.op); ++i) {
     if (i == builtin.immediate_input) continue;
-    auto& shape = layouts.emplace_back(Layout{builtin.input_dtype, {}}).shape;
+    auto& shape = layouts.emplace_back(Layout{builtin.dtype_of_input(i), {}}).shape;
     for (const Axis& axis : builtin.axes) shape.push_back(axis.stride[i] == 0 ? 1 : axis.extent);
     if (builtin.op == Op::sum) shape = {builtin.m, builtin.k, builtin.n};
     if (builtin.op == Op::matmul && i == 0) end_with(builtin.m, builtin.k, builtin.transpose_a);

@@ -1,8 +1,6 @@
-#include <array>
-
 #include "base/text.h"
-#include "runtime/ops.h"
 #include "runtime/settings.h"
+#include "tensor/mixed_matmul.h"
 #include "tensor/out.h"
 #include "tensor/promotion.h"
 
@@ -42,6 +40,8 @@ struct Product {
   Product(const Tensor& first, const Tensor& second, bool transpose_first, bool transpose_second);
   /// Queues it, once. `out` has the result's shape and dtype, and overlaps neither operand.
   void run(StreamState& stream, const Tensor& out);
+  /// All of the op but its addresses. It takes the plan's axes.
+  BuiltinOp describe(Device device);
 
   const Tensor& a;
   const Tensor& b;
@@ -73,19 +73,13 @@ inline Product::Product(const Tensor& first, const Tensor& second, bool transpos
   if (!right.is_vector) plan.shape.push_back(right.outer);
 }
 
-void Product::run(StreamState& stream, const Tensor& out) {
-  if (out.size() == 0 || left.inner == 0) return assign("matmul", stream, out, 0);
-  const AsType x("matmul", stream, a, dtype);
-  const AsType y("matmul", stream, b, dtype);
-  const std::array uses = {reading(*x), reading(*y), writing(out)};
+BuiltinOp Product::describe(Device device) {
   BuiltinOp builtin;
   builtin.op = Op::matmul;
   builtin.dtype = builtin.input_dtype = dtype;
   builtin.transpose_a = transpose_a && !left.is_vector;
   builtin.transpose_b = transpose_b && !right.is_vector;
-  builtin.may_round_inputs = dtype == DType::float32 && allows_rounded_inputs(out.device());
-  builtin.in = {uses[0].address(), uses[1].address()};
-  builtin.out = uses[2].address();
+  builtin.may_round_inputs = dtype == DType::float32 && allows_rounded_inputs(device);
   builtin.m = left.outer;
   builtin.k = left.inner;
   builtin.n = right.outer;
@@ -99,7 +93,14 @@ void Product::run(StreamState& stream, const Tensor& out) {
     builtin.m *= builtin.axes.back().extent;
     builtin.axes.pop_back();
   }
-  submit_op(stream, "matmul", uses, builtin);
+  return builtin;
+}
+
+void Product::run(StreamState& stream, const Tensor& out) {
+  if (out.size() == 0 || left.inner == 0) return assign("matmul", stream, out, 0);
+  BuiltinOp builtin = describe(out.device());
+  a.dtype() == b.dtype() ? submit_product(stream, builtin, a, b, out)
+                         : multiply_mixed(stream, builtin, a, b, out);
 }
 
 }  // namespace

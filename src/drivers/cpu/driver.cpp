@@ -76,6 +76,7 @@ class CpuBackend final : public Backend {
     return std::make_unique<CpuProgram>(source);
   }
   bool can_wait_for(const Backend& other) const override { return other.synchronous(); }
+  bool mixes_halves() const override { return true; }
   MemorySource& memory() override { return *memory_; }
   std::pair<int, int> priority_range() override { return {INT_MAX, INT_MIN}; }
   std::unique_ptr<Queue> create_queue(int priority) override {

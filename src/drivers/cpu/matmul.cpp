@@ -16,7 +16,7 @@ namespace {
 
 /// A batch of products, with the output C-contiguous.
 struct Batch {
-  DType dtype, out_dtype;
+  DType a_dtype, b_dtype, out_dtype;
   SmallVector<Axis, 2> axes;
   std::int64_t count;
   Lines a, b;
@@ -27,7 +27,8 @@ struct Batch {
 
 Batch batch_of(const BuiltinOp& kernel) {
   const std::int64_t m = kernel.m, n = kernel.n, k = kernel.k;
-  Batch batch{kernel.dtype,
+  Batch batch{kernel.dtype_of_input(0),
+              kernel.dtype_of_input(1),
               kernel.dtype,
               kernel.axes,
               kernel.steps(),
@@ -46,6 +47,7 @@ Batch batch_of(const BuiltinOp& kernel) {
   // A column of results is laid out like a row, which is what vectors run along.
   if (n == 1) {
     std::swap(batch.a, batch.b);
+    std::swap(batch.a_dtype, batch.b_dtype);
     for (Axis& axis : batch.axes) std::swap(axis.stride[0], axis.stride[1]);
   }
   return batch;
@@ -73,7 +75,7 @@ BlockShape choose_blocks(const Batch& batch, const BlockMultiplier& multiplier, 
   const auto even_part = [](std::int64_t total, std::int64_t most, std::int64_t step) {
     return std::min(total, round_up(ceil_div(total, ceil_div(total, most)), step));
   };
-  const bool staged = batch.out_dtype != product_dtype(batch.dtype);
+  const bool staged = batch.out_dtype != product_dtype(batch.b_dtype);
   std::int64_t columns = even_part(n, multiplier.most_columns(), unit);
   std::int64_t rows =
       even_part(m, staged ? std::min<std::int64_t>((128 << 10) / columns, 1536) : 1536, kTileRows);
@@ -99,7 +101,8 @@ BlockShape choose_blocks(const Batch& batch, const BlockMultiplier& multiplier, 
 }
 
 void multiply(const Batch& batch, const Loops& loops, Team& team) {
-  const BlockMultiplier multiplier(loops, batch.dtype, batch.a, batch.b, batch.depth);
+  const BlockMultiplier multiplier(loops, batch.a_dtype, batch.b_dtype, batch.a, batch.b,
+                                   batch.depth);
   const BlockShape shape = choose_blocks(batch, multiplier, team.width());
   const std::int64_t m = batch.a.count, n = batch.b.count;
   const std::int64_t down = ceil_div(m, shape.rows), across = ceil_div(n, shape.columns);
@@ -108,8 +111,8 @@ void multiply(const Batch& batch, const Loops& loops, Team& team) {
   const std::int64_t parts = team.width() > 1 && shape.rows >= 512 ? 4 : 1;
   const std::int64_t whole = parts == 1 ? blocks : std::max<std::int64_t>(blocks - team.width(), 0);
 
-  const DType wide = product_dtype(batch.dtype);
-  const std::int64_t width = width_of(batch.dtype), out_width = width_of(batch.out_dtype);
+  const DType wide = product_dtype(batch.b_dtype);
+  const std::int64_t out_width = width_of(batch.out_dtype);
   const bool staged = batch.out_dtype != wide;
   const std::int64_t stage_bytes =
       staged ? round_up(shape.rows * shape.columns * width_of(wide), 64) : 0;
@@ -143,8 +146,8 @@ void multiply(const Batch& batch, const Loops& loops, Team& team) {
                     staged ? scratch.data() : out,
                     staged ? columns : n,
                     false};
-      block.a.data += (at.offset(0) + row * block.a.line_stride) * width;
-      block.b.data += (at.offset(1) + column * block.b.line_stride) * width;
+      block.a.data += (at.offset(0) + row * block.a.line_stride) * width_of(batch.a_dtype);
+      block.b.data += (at.offset(1) + column * block.b.line_stride) * width_of(batch.b_dtype);
       block.a.count = rows;
       block.b.count = columns;
       multiplier.multiply(block, scratch.data() + stage_bytes);
@@ -162,7 +165,7 @@ void multiply(const Batch& batch, const Loops& loops, Team& team) {
 void multiply_in_pieces(Batch batch, std::int64_t piece, const Loops& loops, Team& team) {
   BuiltinOp sum;
   sum.op = Op::sum;
-  sum.input_dtype = product_dtype(batch.dtype);
+  sum.input_dtype = product_dtype(batch.b_dtype);
   sum.dtype = total_dtype(sum.input_dtype);
   sum.k = ceil_div(batch.depth, piece);
   sum.n = batch.a.count * batch.b.count;
@@ -174,14 +177,14 @@ void multiply_in_pieces(Batch batch, std::int64_t piece, const Loops& loops, Tea
   sum.in[0] = sum.out + static_cast<std::size_t>(total_bytes);
 
   std::byte* out = std::exchange(batch.out, sum.in[0].pointer());
-  batch.out_dtype = sum.input_dtype;
+  const DType out_dtype = std::exchange(batch.out_dtype, sum.input_dtype);
   batch.axes = {Axis{sum.k, {piece * batch.a.depth_stride, piece * batch.b.depth_stride}}};
   batch.count = sum.k;
   batch.last_depth = batch.depth - (sum.k - 1) * piece;
   batch.depth = piece;
   multiply(batch, loops, team);
   run_sum(sum, loops, team);
-  loops.cast(batch.dtype, sum.dtype)(out, scratch.data(), nullptr, sum.n);
+  loops.cast(out_dtype, sum.dtype)(out, scratch.data(), nullptr, sum.n);
 }
 
 }  // namespace

@@ -13,8 +13,9 @@ namespace devhal::detail::cpu {
 /// cut into blocks makes no difference to the result.
 class BlockMultiplier {
  public:
-  /// The sides of the whole matmul. Their data is not read.
-  BlockMultiplier(const Loops& loops, DType dtype, const Lines& a, const Lines& b,
+  /// The sides of the whole matmul. Their data is not read. If their dtypes differ, one is float32
+  /// and the other a half.
+  BlockMultiplier(const Loops& loops, DType a_dtype, DType b_dtype, const Lines& a, const Lines& b,
                   std::int64_t depth);
 
   /// The most columns that a block may have, and what their number is best a multiple of.
@@ -30,15 +31,21 @@ class BlockMultiplier {
   void multiply(const Product& block, std::byte* scratch) const;
 
  private:
+  enum class Method : std::uint8_t { tiles, dots, few_rows };
+
+  void by_few_rows(Product block, std::byte* scratch) const;
   void by_dots(Product slab, std::byte* scratch) const;
   void by_tiles(const Product& slab, std::byte* scratch) const;
   void across_panels(Product slab, const std::byte* panels, std::int64_t in_place) const;
 
-  const ProductLoops& loops_;
-  std::int64_t width_, wide_width_;
+  const ProductLoops& a_loops_;
+  const ProductLoops& loops_;  // Those of b's dtype.
+  std::int64_t a_width_, b_width_, wide_width_;
+  std::int64_t rows_;
   std::int64_t slab_depth_;  // How much of k is done at a time.
   std::int64_t most_columns_, least_columns_, column_unit_;
-  bool dots_, copies_a_, copies_b_;
+  Method method_ = Method::tiles;
+  bool copies_a_, copies_b_;
 };
 
 }  // namespace devhal::detail::cpu

@@ -51,6 +51,9 @@ constexpr DType product_dtype(DType dtype) {
 /// The rows of the tile of `c` that stays in registers.
 inline constexpr int kTileRows = 6;
 
+/// The lines of `b` that `few_rows` takes at a time.
+inline constexpr int kFewRowsBand = 12;
+
 struct ProductLoops {
   std::int64_t lanes;  ///< Of one vector.
   std::int64_t panel;  ///< The columns of a tile: a multiple of `lanes`.
@@ -65,6 +68,9 @@ struct ProductLoops {
   void (*tiles)(const Product& product);
   /// Both sides have a depth stride of 1. One of them has only a few lines.
   void (*dots)(const Product& product);
+  /// Only for halves: both sides have a depth stride of 1, and `a` is a few lines of float32. It
+  /// reads `b` once and in order, at the speed of memory, and never adds to `c`.
+  void (*few_rows)(const Product& product);
 };
 
 template <class T>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "drivers/cpu/simd/few_rows.h"
 #include "drivers/cpu/simd/tile.h"
 
 // What feeds the tiles, and what replaces them for matrix-vector shapes. `S` is the type in
@@ -217,8 +218,10 @@ void dots_loop(const Product& product) {
 
 template <class S>
 constexpr ProductLoops product_loops() {
-  return {kLanes<Wide<S>>,     kPanel<Wide<S>>,     pack_loop<S>,
-          pack_strips_loop<S>, tiles_loop<Wide<S>>, dots_loop<S>};
+  ProductLoops loops{kLanes<Wide<S>>,     kPanel<Wide<S>>, pack_loop<S>, pack_strips_loop<S>,
+                     tiles_loop<Wide<S>>, dots_loop<S>,    nullptr};
+  if constexpr (kIsHalf<S>) loops.few_rows = few_rows_loop<S>;
+  return loops;
 }
 
 /// The entries of other dtypes are empty.

@@ -77,7 +77,12 @@ template <int N>
 [[gnu::always_inline]] inline Vector<float, N> widen(Vector<std::uint16_t, N> half, BFloat16) {
 #if defined(DEVHAL_F16C)
   if constexpr (N == 8) {
-    return bits_as<__m256>(_mm256_slli_epi32(_mm256_cvtepu16_epi32(bits_as<__m128i>(half)), 16));
+    // A load fills both halves of a register for free, so this is one instruction and not two.
+    const __m256i places =
+        _mm256_setr_epi8(-1, -1, 0, 1, -1, -1, 2, 3, -1, -1, 4, 5, -1, -1, 6, 7,  //
+                         -1, -1, 8, 9, -1, -1, 10, 11, -1, -1, 12, 13, -1, -1, 14, 15);
+    return bits_as<__m256>(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(bits_as<__m128i>(half)), places));
   }
 #endif
   return bits_as<Vector<float, N>>(__builtin_convertvector(half, Vector<std::uint32_t, N>) << 16);
