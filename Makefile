@@ -48,6 +48,13 @@ demo: install ## Run a multi-stream pipeline, on INPUT=file.npy if that is given
 serve: install $(VENV)/.has-examples ## Run an inference server; see docs/serving.md
 	$(BIN)/python examples/serve/embed.py
 
+.PHONY: generate bench-generate
+generate: export GENERATE_MODEL := $(value MODEL)
+generate: export GENERATE_DEVICE := $(or $(value DEVICE),cpu)
+generate: install $(VENV)/.has-examples ## Chat with a language model, with MODEL=folder and DEVICE=gpu if given; see docs/generating.md
+	@$(BIN)/python examples/generate/chat.py --device="$$GENERATE_DEVICE" \
+	  $${GENERATE_MODEL:+--model="$$GENERATE_MODEL"}
+
 test: test-cpp test-python test-cuda test-ascend test-opencl ## Run all tests
 
 define build_and_test
@@ -156,9 +163,9 @@ link-package: install
 
 peers: link-package
 	scripts/need-conda .conda/peers python=$$($(BIN)/python -V | grep -o '3\.[0-9]*') \
-	  'numpy>=2' pytorch-cpu numba pytest pytest-timeout
+	  'numpy>=2' pytorch-cpu numba 'transformers>=5' pytest pytest-timeout
 
-test-peers: peers ## Test with PyTorch and Numba, which come from conda-forge
+test-peers: peers ## Test with PyTorch, Numba and transformers, which come from conda-forge
 	$(WITH_PACKAGE) .conda/peers/bin/python -m pytest -q tests/peers
 
 browser-packages: $(VENV)/.has-browser
@@ -237,6 +244,12 @@ bench-shared: install ## Compare passing tensors between processes with PyTorch 
 
 bench-serve: install ## Compare the inference server with the same program in PyTorch and NumPy
 	PYTHONPATH=examples/serve $(BIN)/python benchmarks/serving.py --peers $(PEERS)
+
+# The peers get their own environment, since transformers needs an older tokenizers than ours.
+bench-generate: export GENERATE_PEERS := $(or $(value TORCH),.conda/venv-generate/bin/python)
+bench-generate: install $(VENV)/.has-examples ## Compare the language model with llama.cpp, which it builds, and transformers
+	$(if $(value TORCH),,$(MAKE) VENV=.conda/venv-generate .conda/venv-generate/.has-generate-peers)
+	PYTHONPATH=examples/generate $(BIN)/python benchmarks/generate.py --peers "$$GENERATE_PEERS"
 
 gpu-kit: $(VENV)/.made ## Gather what gpu-check needs offline, with the traces in TRACES=folder
 	scripts/gpu-kit $(BIN)/python .gpu-kit "$$TRACES"

@@ -27,7 +27,7 @@ def pytest_configure(config):
 
 
 collect_ignore = [] if TARGET in ("CPU", "GPU") else ["test_sharing.py"]
-collect_ignore += ["test_user_kernels.py"] if TARGET == "Ascend" else []
+collect_ignore += ["test_generate.py", "test_user_kernels.py"] if TARGET == "Ascend" else []
 
 
 @pytest.fixture(autouse=True)
