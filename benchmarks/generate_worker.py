@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,8 @@ class LlamaCpp:
 
     def __init__(self, file: Path, slots: int, flash: bool) -> None:
         api = self.api = importlib.import_module("llama_cpp")
-        importlib.import_module("llama_cpp._logger").set_verbose(False)
+        self.silence = api.llama_log_callback(lambda *_: None)
+        api.llama_log_set(self.silence, None)
         api.llama_backend_init()
         model = api.llama_model_load_from_file(bytes(file), api.llama_model_default_params())
         self.vocabulary = api.llama_vocab_n_tokens(api.llama_model_get_vocab(model))
@@ -94,6 +96,8 @@ class Transformers:
     def __init__(self, folder: Path, dtype: str) -> None:
         self.torch, library = map(importlib.import_module, ("torch", "transformers"))
         library.logging.disable_progress_bar()
+        library.logging.set_verbosity_error()
+        warnings.simplefilter("ignore", FutureWarning)
         self.model = library.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
 
     def reply(self, prompts: Prompts, most: int) -> Replies:

@@ -51,7 +51,7 @@ constexpr DType product_dtype(DType dtype) {
 /// The rows of the tile of `c` that stays in registers.
 inline constexpr int kTileRows = 6;
 
-/// The lines of `b` that `few_rows` takes at a time.
+/// `few_rows` is fastest on a multiple of so many lines of `b`.
 inline constexpr int kFewRowsBand = 12;
 
 struct ProductLoops {

@@ -200,19 +200,19 @@ void dots_loop(const Product& product) {
   const bool tall = product.a.count >= product.b.count;
   const Lines many = tall ? product.a : product.b, few = tall ? product.b : product.a;
   const std::int64_t c_many = tall ? product.c_stride : 1, c_few = tall ? 1 : product.c_stride;
-  for (std::int64_t i = 0; i < many.count;) {
-    const bool four = i + 4 <= many.count;
+  const std::int64_t run = many.count / 4;  // See `Runs`.
+  for (std::int64_t i = 0; i < many.count; i = i + 1 == run ? 4 * run : i + 1) {
+    const bool four = i < run;
     const S* lines = reinterpret_cast<const S*>(many.data) + i * many.line_stride;
     for (std::int64_t j = 0; j < few.count; ++j) {
       const S* other = reinterpret_cast<const S*>(few.data) + j * few.line_stride;
       auto* c = reinterpret_cast<Wide<S>*>(product.c) + i * c_many + j * c_few;
       if (four) {
-        dots<S, 4>(lines, many.line_stride, other, product.depth, c, c_many, product.accumulate);
+        dots<S, 4>(lines, run * many.line_stride, other, product.depth, c, run * c_many, product.accumulate);
       } else {
         dots<S, 1>(lines, 0, other, product.depth, c, 0, product.accumulate);
       }
     }
-    i += four ? 4 : 1;
   }
 }
 
