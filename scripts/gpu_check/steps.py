@@ -103,6 +103,7 @@ STEPS = [
     googletest("conformance", 0.2),
     Step("speed", table("benchmarks/gpu_compare.py", "--only", "speed"), 0.2, gpu_only=True),
     Step("kernels", table("benchmarks/gpu_kernels.py"), 0.1, gpu_only=True),
+    Step("generate", table("benchmarks/gpu_generate.py"), 0.15, gpu_only=True),
     Step("overlap", table("benchmarks/gpu_compare.py", "--only", "overlap"), 0.1, gpu_only=True),
     Step("floor", table("benchmarks/gpu_floor.py"), 0.1, gpu_only=True),
     Step("traces", traces, 0.1, gpu_only=True),

@@ -12,8 +12,9 @@ namespace devhal::detail::cpu::DEVHAL_SIMD {
 /// than one run, since its prefetchers follow each.
 struct Runs {
   std::int64_t length;
-  const std::byte* ahead;  ///< What the first run asks for next, at the pace of the multiplications.
-  std::int64_t step;       ///< For each cache line that is read.
+  const std::byte*
+      ahead;          ///< What the first run asks for next, at the pace of the multiplications.
+  std::int64_t step;  ///< For each cache line that is read.
 };
 
 template <class S, int kRows, int kLines>
@@ -55,7 +56,8 @@ template <class S, int kRows, int kLines>
   for (; p < depth; ++p) {
     for (int i = 0; i < kRows; ++i) {
       for (int j = 0; j < kLines; ++j)
-        c[i * product.c_stride + j * runs.length] += a[i * a_line + p] * load<1>(b + j * b_line + p);
+        c[i * product.c_stride + j * runs.length] +=
+            a[i * a_line + p] * load<1>(b + j * b_line + p);
     }
   }
 }

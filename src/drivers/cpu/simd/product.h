@@ -208,7 +208,8 @@ void dots_loop(const Product& product) {
       const S* other = reinterpret_cast<const S*>(few.data) + j * few.line_stride;
       auto* c = reinterpret_cast<Wide<S>*>(product.c) + i * c_many + j * c_few;
       if (four) {
-        dots<S, 4>(lines, run * many.line_stride, other, product.depth, c, run * c_many, product.accumulate);
+        dots<S, 4>(lines, run * many.line_stride, other, product.depth, c, run * c_many,
+                   product.accumulate);
       } else {
         dots<S, 1>(lines, 0, other, product.depth, c, 0, product.accumulate);
       }
