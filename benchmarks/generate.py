@@ -127,9 +127,8 @@ def compare(name: str, peers: str, rounds: int, scratch: Path, bandwidth: float)
         4.0,
     )
     row("Peak resident MiB", {each: peak_of(each) for each in (ours, *llamas)}, llamas, 1.0)
-    print(
-        f"\nDecoding reads weights at {decode[ours] * file.stat().st_size / bandwidth:.0%} of that bandwidth."
-    )
+    share = decode[ours] * file.stat().st_size / bandwidth
+    print(f"\nDecoding reads the weights at {share:.0%} of that rate.")
 
 
 def main() -> None:
@@ -143,9 +142,7 @@ def main() -> None:
     bandwidth, share = measure_memory()
     devhal.empty_cache()
     print(f"Memory is read at {bandwidth / 1e9:.1f} GB/s.")
-    print(
-        f"A row times bfloat16 weights takes {share:.2f}x the time of float32's; the target is 0.6x."
-    )
+    print(f"A row times bfloat16 weights takes {share:.2f}x the time of float32's (target 0.6x).")
     for name in options.models:
         with tempfile.TemporaryDirectory() as scratch:
             compare(name, options.peers, options.rounds, Path(scratch), bandwidth)

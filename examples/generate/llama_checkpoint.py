@@ -124,7 +124,7 @@ class Checkpoint:
         """The angle, for each position, by which each pair of a head's elements turns."""
         size = self.config.head_dim
         exponents = np.arange(0, size, 2, dtype=np.float32) / size
-        frequencies: NDArray[np.float32] = 1 / np.float32(self.config.rope_theta) ** exponents
+        frequencies: NDArray[Any] = 1 / np.float32(self.config.rope_theta) ** exponents
         if self._stated["rope_type"] == "llama3":
             keys = ("factor", "low_freq_factor", "high_freq_factor")
             factor, low, high, trained = (

@@ -69,14 +69,17 @@ class Kernels:
             const int slot = rows[3 * i + 1], block = rows[3 * i + 2] / BLOCK;
             const int place = rows[3 * i + 2] % BLOCK;
             for (int head = 0; head < KV_HEADS; ++head) {
-              const int64 from = (i * KV_HEADS + head) * HEAD, to = keys_at(slot, block, layer, head);
+              const int64 from = (i * KV_HEADS + head) * HEAD;
+              const int64 to = keys_at(slot, block, layer, head);
               for_lanes(j, PAIRS) {
                 const float a = load(keys, from + j), b = load(keys, from + PAIRS + j);
                 const float cosine = turns[i * HEAD + j], sine = turns[i * HEAD + PAIRS + j];
                 store(cache, to + place * HEAD + j, a * cosine - b * sine);
                 store(cache, to + place * HEAD + PAIRS + j, b * cosine + a * sine);
               }
-              for_lanes(j, HEAD) store(cache, to + (HEAD + j) * BLOCK + place, load(values, from + j));
+              for_lanes(j, HEAD) {
+                store(cache, to + (HEAD + j) * BLOCK + place, load(values, from + j));
+              }
             }
             """,
         )
@@ -130,7 +133,8 @@ class Kernels:
             """
             const int64 row = i * VOCABULARY;
             const float top = max_over(j, VOCABULARY, load(logits, row + j));
-            const int token = min_over(j, VOCABULARY, load(logits, row + j) == top ? (int)j : VOCABULARY);
+            const int token =
+                min_over(j, VOCABULARY, load(logits, row + j) == top ? (int)j : VOCABULARY);
             once { tokens[i] = token; }
             """,
         )

@@ -1,5 +1,6 @@
 """Tensors that grow in place: `empty(committed=False)`, `commit` and `decommit`."""
 
+import itertools
 import os
 import pickle
 import threading
@@ -31,7 +32,7 @@ def test_every_growth_keeps_the_address_and_the_contents():
     cache[:1].commit()
     address, ends = cache.native_memory(), [0, 5, PAGE - 1, PAGE + 1, 7 * MiB + 3, 20 * MiB]
     expected = np.zeros(20 * MiB, np.uint8)
-    for step, (begin, end) in enumerate(zip(ends, ends[1:], strict=False), 1):
+    for step, (begin, end) in enumerate(itertools.pairwise(ends), 1):
         cache[:end].commit()
         cache[begin:end] = expected[begin:end] = step
         assert cache.native_memory() == address
@@ -59,10 +60,9 @@ def test_work_on_bytes_that_are_not_committed_raises_at_the_call():
     if ON_CPU:
         uses |= {"numpy": np.asarray, "buffer": memoryview}
         uses["launch"] = lambda t: stream.launch(fail, reads=[t])
-    for name, use in uses.items():
+    for use in uses.values():
         with pytest.raises(devhal.DeviceError, match="bytes 40 to 44 .* are not committed"):
             use(cache[:11])
-            pytest.fail(name)
     assert_holds(cache[:10] * 2, np.full(10, 2))
 
 
@@ -168,7 +168,7 @@ def test_threads_grow_and_shrink_the_slices_of_one_tensor(allocated):
     for thread in threads:
         thread.join(PATIENCE)
     assert wrong == [False] * 96
-    del rows
+    rows = None
     assert allocated() == 0
 
 

@@ -360,7 +360,8 @@ if STANDIN and hasattr(ctypes.CDLL(STANDIN), "standin_calls"):
                 for change in (cache[: 5 * MiB].commit, lambda: pool.sleep(keep=True), pool.wake):
                     for skip in itertools.count():
                         before = state(), devhal.memory_allocated()
-                        standin.inject(name, {lack if out_of_memory else fault}, skip=skip, times=99)
+                        code = {lack if out_of_memory else fault}
+                        standin.inject(name, code, skip=skip, times=99)
                         try:
                             change()
                             break
@@ -491,7 +492,8 @@ if ON_CPU:
                         break
                     except devhal.DeviceError as error:
                         assert "No space left" in str(error) or "Input/output" in str(error)
-                    assert before == (pool.is_asleep, pool.memory_stats(), devhal.memory_allocated())
+                    after = pool.is_asleep, pool.memory_stats(), devhal.memory_allocated()
+                    assert after == before
                 print(call)
             print(all((tensor.asnumpy() == 3).all() for tensor in tensors))
             """,
@@ -630,9 +632,11 @@ if TARGET in ALLOCATORS:
 def test_sleep_refuses_an_open_access():
     pool = MemPool()
     (tensor,) = filled(pool, 2 * MiB)
-    with devhal.current_stream().access([], [tensor]):
-        with pytest.raises(devhal.DeviceError, match="an open access"):
-            pool.sleep(keep=True)
+    with (
+        devhal.current_stream().access([], [tensor]),
+        pytest.raises(devhal.DeviceError, match="an open access"),
+    ):
+        pool.sleep(keep=True)
     assert not pool.is_asleep
 
 

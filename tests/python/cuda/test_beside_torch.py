@@ -130,7 +130,8 @@ def test_a_pytorch_model_sleeps_and_wakes():
         import torch
 
         with devhal.use_mem_pool(devhal.MemPool(name="model")) as pool:
-            model = torch.nn.Sequential(torch.nn.Linear(2048, 2048), torch.nn.Linear(2048, 4)).cuda()
+            layers = torch.nn.Linear(2048, 2048), torch.nn.Linear(2048, 4)
+            model = torch.nn.Sequential(*layers).cuda()
         x = torch.ones(2048).cuda()
         expected, weights = model(x).tolist(), list(model.parameters())
         assert pool.memory_stats()["total_allocated_memory"] >= sum(w.nbytes for w in weights)
