@@ -5,23 +5,20 @@ from __future__ import annotations
 import argparse
 import asyncio
 import contextlib
-import datetime
+import io
 import os
+import signal
 import sys
-import threading
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import NoReturn
 
-import jinja2.sandbox
-from llama_checkpoint import Checkpoint, read_json
+from llama_checkpoint import Checkpoint
 from llama_engine import Engine
 from llama_model import Model
-from tokenizers import Tokenizer
+from llama_text import Messages, Text
 
 import devhal
 
-Messages = list[dict[str, str]]
 # A terminal would obey these, so a reply shows them as text.
 CONTROLS = {n: f"\\x{n:02x}" for n in [*range(32), *range(127, 160)] if chr(n) not in "\n\t"}
 
@@ -43,91 +40,45 @@ def find_model(name: str) -> Path:
         raise ValueError(f"{name!r} is no folder, and the hub does not give it: {reason}") from None
 
 
-class Text:
-    """A checkpoint's tokenizer and chat template."""
-
-    def __init__(self, folder: Path) -> None:
-        try:
-            self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
-        except Exception as error:  # The library has no narrower class.
-            raise ValueError(f"cannot read {folder / 'tokenizer.json'}: {error}") from None
-        settings, template = folder / "tokenizer_config.json", folder / "chat_template.jinja"
-        stated = read_json(settings) if settings.exists() else {}
-        self.template = (
-            template.read_text("utf-8") if template.exists() else stated.get("chat_template")
-        )
-        self.names = {
-            key: value["content"] if isinstance(value, dict) else value
-            for key, value in stated.items()
-            if key.endswith("_token")
-        }
-
-    def encode(self, messages: Messages) -> list[int]:
-        """A model with no template goes on with the text as it stands."""
-        if not isinstance(self.template, str):
-            return self._ids("".join(each["content"] for each in messages), True)
-
-        def refuse(reason: str) -> NoReturn:
-            raise jinja2.TemplateError(reason)
-
-        environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True
-        )
-        environment.globals.update(
-            raise_exception=refuse, strftime_now=datetime.datetime.now().strftime
-        )
-        try:
-            template = environment.from_string(self.template)
-            text = template.render(self.names, messages=messages, add_generation_prompt=True)
-        except jinja2.TemplateError as error:
-            raise ValueError(f"the checkpoint's chat template fails: {error}") from None
-        return self._ids(text, False)
-
-    def _ids(self, text: str, marked: bool) -> list[int]:
-        encoding = self.tokenizer.encode(
-            text, add_special_tokens=marked, padding=None, truncation=None
-        )
-        return list(encoding.ids)
-
-    async def reply(self, engine: Engine, messages: Messages, most: int) -> AsyncIterator[str]:
-        pieces = self.tokenizer.decode_stream(skip_special_tokens=True)
-        async with contextlib.aclosing(engine.generate(self.encode(messages), most)) as tokens:
-            async for token in tokens:
-                yield pieces.step(token) or ""
+async def reply_to(messages: Messages, engine: Engine, text: Text, most: int) -> AsyncIterator[str]:
+    pieces = text.tokenizer.decode_stream(skip_special_tokens=True)
+    async with contextlib.aclosing(engine.generate(text.encode(messages), most)) as tokens:
+        async for token in tokens:
+            yield pieces.step(token) or ""
 
 
 async def read_line() -> str:
-    """On a thread that does not hold up the exit, while the engine may fall asleep."""
-    loop, lines = asyncio.get_running_loop(), asyncio.Queue[str]()
+    """On another thread, so that the engine may fall asleep meanwhile."""
 
-    def read() -> None:
-        with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as typed:
-            loop.call_soon_threadsafe(lines.put_nowait, typed.readline().decode(errors="replace"))
+    def read() -> str:
+        with open(0, "rb", buffering=0, closefd=False) as typed:
+            return typed.readline().decode(errors="replace")
 
-    print("> " if sys.stdin.isatty() else "", end="", flush=True)
-    threading.Thread(target=read, daemon=True).start()
-    return await lines.get()
+    print("> " if os.isatty(0) else "", end="", flush=True)
+    return await asyncio.to_thread(read)
 
 
-async def converse(engine: Engine, text: Text, most: int) -> None:
+async def converse(engine: Engine, text: Text, most: int) -> int:
     messages: Messages = []
+    status = 0
     while line := await read_line():
         asked, reply = {"role": "user", "content": line.rstrip("\r\n")}, ""
         try:
-            async for piece in text.reply(engine, [*messages, asked], most):
+            async for piece in reply_to([*messages, asked], engine, text, most):
                 print(piece.translate(CONTROLS), end="", flush=True)
                 reply += piece
             print()
             messages += [asked, {"role": "assistant", "content": reply}]
         except (ValueError, devhal.OutOfMemoryError) as error:
             print(f"generate: {error}. The conversation starts again.", file=sys.stderr)
-            messages = []
+            messages, status = [], 1
+    return status
 
 
 async def answer_all(engine: Engine, text: Text, prompts: list[str], most: int) -> int:
     async def answer(prompt: str) -> str:
         messages = [{"role": "user", "content": os.fsencode(prompt).decode(errors="replace")}]
-        return "".join([piece async for piece in text.reply(engine, messages, most)])
+        return "".join([piece async for piece in reply_to(messages, engine, text, most)])
 
     replies = await asyncio.gather(*map(answer, prompts), return_exceptions=True)
     for number, reply in enumerate(replies, 1):
@@ -158,7 +109,7 @@ async def main() -> int:
     )
     parser.add_argument("--tokens", type=count, default=256, help="the most in a reply")
     parser.add_argument("--context", type=count, default=4096, help="the most in a conversation")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
 
     device, folder = devhal.Context(options.device), find_model(options.model)
     dtype = options.dtype or ("bfloat16" if device.device_type == "gpu" else "float32")
@@ -167,14 +118,16 @@ async def main() -> int:
     async with Engine(model, slots=min(max(len(options.prompts), 1), 8)) as engine:
         if options.prompts:
             return await answer_all(engine, text, options.prompts, options.tokens)
-        await converse(engine, text, options.tokens)
-    return 0
+        return await converse(engine, text, options.tokens)
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # It has nothing to save.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         sys.exit(asyncio.run(main()))
-    except (ValueError, FloatingPointError, devhal.DeviceError) as error:
+    except BrokenPipeError:
+        os._exit(1)
+    except (OSError, ValueError, FloatingPointError, devhal.DeviceError) as error:
         sys.exit(f"generate: {error}".translate(CONTROLS))
-    except KeyboardInterrupt:
-        sys.exit(130)

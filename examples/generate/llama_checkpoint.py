@@ -23,6 +23,7 @@ SUPPORTED: dict[str, tuple[object, ...]] = {
     "hidden_act": ("silu",),
     "attention_bias": (False,),
     "mlp_bias": (False,),
+    "partial_rotary_factor": (1,),
     "rope_type": ("default", "llama3"),
 }
 
@@ -83,16 +84,28 @@ def read_config(path: Path) -> tuple[Config, dict[str, Any]]:
     return config, stated
 
 
+def weight_files(folder: Path) -> list[Path]:
+    whole, index = folder / "model.safetensors", folder / "model.safetensors.index.json"
+    shards = (
+        {"": whole.name}
+        if whole.exists() or not index.exists()
+        else read_json(index).get("weight_map")
+    )
+    if not isinstance(shards, dict):
+        raise ValueError(f"{index} has no weight_map")
+    files = sorted({folder / Path(str(name)).name for name in shards.values()})
+    if missing := [file.name for file in files if not file.exists()]:
+        raise ValueError(f"{folder} has no {missing[0]}")
+    return files
+
+
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.config, self._stated = read_config(folder / "config.json")
         self.ties_embeddings = bool(self._stated.get("tie_word_embeddings"))
-        files = [*folder.glob("model.safetensors")] or sorted(folder.glob("model*.safetensors"))
-        if not files:
-            raise ValueError(f"{folder} has no model.safetensors")
         self._entries: dict[str, tuple[NDArray[np.uint8], dict[str, Any]]] = {}
-        for file in files:
+        for file in weight_files(folder):
             try:
                 safe_open(file, "numpy")  # It checks the header and the size, but would copy.
                 with file.open("rb") as opened:
@@ -105,6 +118,8 @@ class Checkpoint:
             self._entries |= {name: (data, at) for name, at in json.loads(mapped[8:start]).items()}
         if f"model.layers.{self.config.num_hidden_layers}.input_layernorm.weight" in self._entries:
             raise ValueError(f"{folder} has more layers than its config.json says")
+        if biases := [name for name in self._entries if name.endswith(".bias")]:
+            raise ValueError(f"{folder} has {biases[0]}, but biases are not supported")
 
     def weight(self, name: str, shape: tuple[int, ...], device: Context) -> Tensor:
         """On the CPU it is the file's own bytes, unless they are not aligned to their elements."""

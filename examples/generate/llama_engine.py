@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Sequence
+import operator
+from collections.abc import AsyncGenerator, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -43,7 +44,10 @@ class Engine:
     """Use it in `async with`. It decodes greedily, for at most `slots` requests at a time."""
 
     def __init__(self, model: Model, slots: int = 8, idle_seconds: float = 60) -> None:
-        self.model, self.idle_seconds = model, idle_seconds
+        if slots < 1:
+            raise ValueError(f"an engine needs at least one slot, not {slots}")
+        self.model, self.idle_seconds = model, float(idle_seconds)
+        self._task: asyncio.Task[None] | None = None
         self.memory, self.stream = MemPool(name="engine"), Stream(device=model.device)
         self._requests: list[Request] = []  # The oldest first.
         self._free_slots = list(range(slots))
@@ -66,16 +70,21 @@ class Engine:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
+        if self._task is not None:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+        self._task = None
+        for request in self._requests:
+            request.finish(RuntimeError("the engine has stopped"))
 
     async def generate(
-        self, prompt: Sequence[int], most: int, stop_tokens: set[int] | None = None
+        self, prompt: Iterable[int], most: int, stop_tokens: Iterable[int] | None = None
     ) -> AsyncGenerator[int, None]:
         """Yields up to `most` tokens, until one that stops it or the end of the context.
 
         Closing it, or cancelling its task, cancels the request.
         """
+        prompt, most = [*map(operator.index, prompt)], operator.index(most)
         context, vocabulary = self.model.context, self.model.config.vocab_size
         if not 0 < len(prompt) < context:
             raise ValueError(
@@ -84,12 +93,12 @@ class Engine:
             )
         if wrong := [token for token in prompt if not 0 <= token < vocabulary]:
             raise ValueError(f"the model has no token {wrong[0]}, only 0 to {vocabulary - 1}")
-        if self._task.done():
-            raise RuntimeError("the engine has stopped")
+        if self._task is None:
+            raise RuntimeError("the engine is not running; use it inside `async with`")
         if most <= 0:
             return
-        stops = self.model.stop_tokens if stop_tokens is None else stop_tokens
-        request = Request([*map(int, prompt)], min(len(prompt) + most, context), stops)
+        stops = self.model.stop_tokens if stop_tokens is None else set(stop_tokens)
+        request = Request(prompt, min(len(prompt) + most, context), stops)
         self._requests.append(request)
         self._changed.set()
         try:
@@ -101,24 +110,22 @@ class Engine:
             request.ended = True
 
     async def _serve(self) -> None:
-        try:
-            with self.stream, devhal.use_mem_pool(self.memory):
-                while True:
+        with self.stream, devhal.use_mem_pool(self.memory):
+            while True:
+                try:
                     self._assign_slots()
-                    try:
-                        await (self._step() if self._requests else self._idle())
-                    except devhal.DeviceError as error:
-                        for request in self._requests:
-                            request.finish(error)
-        finally:
-            for request in self._requests:
-                request.finish(RuntimeError("the engine has stopped"))
+                    await (self._step() if self._requests else self._idle())
+                except Exception as error:  # It is those requests' to report.
+                    for request in self._requests:
+                        request.finish(error)
+                    await asyncio.sleep(0)
 
     def _assign_slots(self) -> None:
         for request in [each for each in self._requests if each.ended]:
             self._requests.remove(request)
+            if request.blocks:
+                self._cache[request.slot or 0].decommit()
             if request.slot is not None:
-                self._cache[request.slot].decommit()
                 self._free_slots.append(request.slot)
                 for other in self._requests:
                     other.lacks = None
@@ -128,13 +135,18 @@ class Engine:
 
     async def _idle(self) -> None:
         self._changed.clear()
-        with contextlib.suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._changed.wait(), self.idle_seconds)
+        timer = asyncio.get_running_loop().call_later(self.idle_seconds, self._sleep)
+        try:
+            await self._changed.wait()
+        finally:
+            timer.cancel()
+
+    def _sleep(self) -> None:
+        if self._requests:
             return
         with contextlib.suppress(devhal.DeviceError):  # It stays awake where pages cannot move.
             self.memory.sleep()  # No request is left, so nothing in it is needed.
             self.model.memory.sleep(keep=True)
-        await self._changed.wait()
 
     async def _step(self) -> None:
         """Reads a part of one prompt, and then gives each request that has none left a token."""

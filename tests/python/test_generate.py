@@ -62,6 +62,30 @@ def test_a_bad_prompt_is_refused(model, tokens, message):
         replies(model, [tokens], 1, slots=1)
 
 
+@pytest.mark.parametrize("arguments", [([1], 2.5), ([1.5], 2), ([1], 2, 7)])
+def test_an_argument_of_the_wrong_type_fails_its_own_request(model, arguments):
+    async def main():
+        async with Engine(model, slots=1) as engine:
+            with pytest.raises(TypeError):
+                await anext(engine.generate(*arguments))
+            assert len(await reply(engine, [1], 1)) == 1
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_an_engine_stops_whenever_its_block_ends(model, turns):
+    async def main():
+        async with Engine(model, slots=1) as engine:
+            request = asyncio.create_task(reply(engine, [1], 390))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+        with pytest.raises(RuntimeError, match="the engine"):
+            await request
+
+    asyncio.run(main())
+
+
 def test_a_second_engine_finds_the_weights_asleep_and_wakes_them(model):
     expected = replies(model, [prompt(2)], 2, slots=1)
     if TARGET != "OpenCL":

@@ -174,7 +174,7 @@ Recorder::Recorder(std::uint32_t (*call_site)() noexcept) : call_site_(call_site
 Recorder::~Recorder() = default;
 
 template <class Change>
-void Recorder::change(Change change) noexcept {
+void Recorder::change(const Change& change) noexcept {
   const std::lock_guard lock(logs_lock);
   try {
     if (log_) change(*log_);

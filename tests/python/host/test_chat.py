@@ -12,6 +12,7 @@ from support import ROOT, run_python
 
 pytest.importorskip("safetensors", reason="needs requirements/examples.txt")
 from llama_engine import Engine
+from llama_text import Text
 
 from tiny_llama import WORDS, load, prompt, replies, write_checkpoint
 
@@ -61,6 +62,39 @@ def test_a_fault_gets_one_line(folder, changes, message):
     result = chat("--model", folder, "w1 w2")
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert message in result.stderr
+
+
+def test_only_the_shards_of_the_index_are_read(folder):
+    expected = replies(load(folder, devhal.cpu()), [[1]], 2)
+    (folder / "model.safetensors").rename(folder / "model-1.safetensors")
+    (folder / "model-2.safetensors").write_text("stale")
+    index = folder / "model.safetensors.index.json"
+    index.write_text('{"weight_map": {"a": "model-1.safetensors"}}')
+    assert replies(load(folder, devhal.cpu()), [[1]], 2) == expected
+    index.write_text('{"weight_map": {"a": "model-3.safetensors"}}')
+    with pytest.raises(ValueError, match="has no model-3.safetensors"):
+        load(folder, devhal.cpu())
+
+
+def test_templates_are_read_as_transformers_saves_them(folder):
+    source = """{% if tools is none %}w1 {% endif %}{% for each in messages %}{% generation %}
+        {{ each.content }} {% endgeneration %}{% break %}{% endfor %}
+        {{ 'w4' if '\u00e9' | tojson(ensure_ascii=False) | length == 3 }}"""
+    messages = [{"content": "w2"}, {"content": "w3"}]
+    stated = {"chat_template": [{"name": "default", "template": source}], "pad_token": {}}
+    (folder / "tokenizer_config.json").write_text(json.dumps(stated))
+    assert Text(folder).encode(messages) == [1, 2, 4]
+    (folder / "chat_template.jinja").write_text(source, "utf-8-sig", newline="\r\n")
+    assert Text(folder).encode(messages) == [1, 2, 4]
+    (folder / "chat_template.jinja").write_text("{{ messages[0].content + 1 }}")
+    with pytest.raises(ValueError, match="chat template fails"):
+        Text(folder).encode(messages)
+
+
+@pytest.mark.parametrize(("redirection", "lines"), [("w1 | true", 0), ("0>/dev/null", 1)])
+def test_a_broken_stream_gets_no_traceback(folder, redirection, lines):
+    command = ["sh", "-c", f'"$@" {redirection}', "sh", sys.executable, CHAT, "--model", folder]
+    assert subprocess.run(command, capture_output=True).stderr.count(b"\n") == lines
 
 
 def test_only_misaligned_weights_are_copied(folder, tmp_path_factory):
