@@ -245,7 +245,7 @@ bench-shared: install ## Compare passing tensors between processes with PyTorch 
 bench-serve: install ## Compare the inference server with the same program in PyTorch and NumPy
 	PYTHONPATH=examples/serve $(BIN)/python benchmarks/serving.py --peers $(PEERS)
 
-# The peers get their own environment, since transformers needs an older tokenizers than ours.
+# The peers get their own environment, since PyPI's PyTorch takes gigabytes.
 bench-generate: export GENERATE_PEERS := $(or $(value TORCH),.conda/venv-generate/bin/python)
 bench-generate: install $(VENV)/.has-examples ## Compare the language model with llama.cpp, which it builds, and transformers
 	$(if $(value TORCH),,$(MAKE) VENV=.conda/venv-generate .conda/venv-generate/.has-generate-peers)

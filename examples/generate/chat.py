@@ -16,6 +16,7 @@ from llama_checkpoint import Checkpoint
 from llama_engine import Engine
 from llama_model import Model
 from llama_text import Messages, Text
+from tokenizers.decoders import DecodeStream
 
 import devhal
 
@@ -41,10 +42,10 @@ def find_model(name: str) -> Path:
 
 
 async def reply_to(messages: Messages, engine: Engine, text: Text, most: int) -> AsyncIterator[str]:
-    pieces = text.tokenizer.decode_stream(skip_special_tokens=True)
+    pieces = DecodeStream(skip_special_tokens=True)
     async with contextlib.aclosing(engine.generate(text.encode(messages), most)) as tokens:
         async for token in tokens:
-            yield pieces.step(token) or ""
+            yield pieces.step(text.tokenizer, token) or ""
 
 
 async def read_line() -> str:

@@ -55,7 +55,9 @@ class Text:
     def __init__(self, folder: Path) -> None:
         part = "tokenizer.json"
         try:
-            self.tokenizer = Tokenizer.from_str((folder / part).read_text("utf-8-sig")).compile()
+            self.tokenizer = Tokenizer.from_str((folder / part).read_text("utf-8-sig"))
+            self.tokenizer.no_truncation()
+            self.tokenizer.no_padding()
             part = "chat template"
             self.template = read_template(folder)
         except Exception as error:  # Neither library has a narrower class for all of its faults.
@@ -68,7 +70,5 @@ class Text:
             text = self.template.render(messages=messages) if self.template else text
         except Exception as error:  # A template is a program.
             raise ValueError(f"the checkpoint's chat template fails: {error}") from None
-        marks = self.template is None  # A template writes its own.
-        return self.tokenizer.encode(
-            text, add_special_tokens=marks, padding=None, truncation=None
-        ).ids
+        # A template writes its own special tokens.
+        return list(self.tokenizer.encode(text, add_special_tokens=self.template is None).ids)
