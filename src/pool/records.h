@@ -83,6 +83,11 @@ struct Reservation {
   RangeMap<bool> committed = {};
 };
 
+/// Whether a sub-pool's block shares its pages with others' blocks. The arenas are locked.
+inline bool lodges(const Block& block, SideHeaps& side) {
+  return block.heap != block.sub_pool->heap && block.heap != &side.of_reservations();
+}
+
 inline const PoolName& pool_name_of(const Allocation& block) {
   static constinit const PoolName none;
   return block.sub_pool != nullptr ? block.sub_pool->budget->name : none;

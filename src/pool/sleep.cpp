@@ -28,7 +28,7 @@ struct Inventory {
     for_each_counted(sub_pool, [&](const Block& block) {
       blocks.push_back({block.address, block.bytes});
       live += charge_of(block.bytes);
-      if (lodges(block)) return lodgers.push_back(blocks.back());
+      if (lodges(block, sub_pool.pool.arenas().side())) return lodgers.push_back(blocks.back());
       const std::size_t begin = align_down(block.address.offset, page);
       touched.push_back({{block.address.handle, begin},
                          align_up(block.address.offset + block.size, page) - begin});

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "base/text.h"
-#include "pool/sub_pool.h"
+#include "pool/records.h"
 
 namespace devhal::detail {
 
@@ -107,7 +107,7 @@ std::string PoolStats::describe() const {
   for (const auto& arena : arenas_) {
     for (const Block& block : arena->blocks()) {
       if (block.state == BlockState::used) sizes.push_back(block.bytes);
-      if (block.state == BlockState::asleep && lodges(block)) lodged += block.size;
+      if (block.state == BlockState::asleep && lodges(block, arenas_.side())) lodged += block.size;
     }
   }
   std::string text = concat(format_bytes(allocated()), " live in ", sizes.size(),

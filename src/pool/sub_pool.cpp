@@ -142,11 +142,6 @@ Allocation* allocate_in(SubPool& sub_pool, std::size_t bytes, Timeline* stream, 
   return block;
 }
 
-bool lodges(const Block& block) {
-  return block.heap != block.sub_pool->heap &&
-         block.heap != &block.sub_pool->pool.arenas().side().of_reservations();
-}
-
 void put_back(Block& block) noexcept {
   // A sleep may have read the number since the runtime counted the free.
   block.generation.store(block.generation.load(std::memory_order_relaxed) + 1,

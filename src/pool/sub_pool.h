@@ -22,7 +22,4 @@ void close(SubPool* sub_pool) noexcept;
 /// For the rest of the pool: the part of a free that is done with the arenas locked.
 void put_back(Block& block) noexcept;
 
-/// Whether a sub-pool's block shares its pages with others' blocks. The arenas are locked.
-bool lodges(const Block& block);
-
 }  // namespace devhal::detail

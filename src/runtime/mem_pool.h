@@ -6,10 +6,12 @@
 
 #include "devhal/mem_pool.h"
 #include "pool/records.h"
-#include "runtime/saved_contents.h"
+#include "runtime/selection.h"
 #include "stream/device_state.h"
 
 namespace devhal::detail {
+
+class SavedContents;
 
 /// What the copies of a `MemPool` share.
 struct MemPoolState {
@@ -20,7 +22,7 @@ struct MemPoolState {
     Part* next;
     /// It has held buffers or pointers, which work may use without a word to any history.
     std::atomic<bool> has_unseen_uses{false};
-    std::unique_ptr<SavedContents> saved = {};  ///< While it sleeps, if they are kept.
+    std::shared_ptr<SavedContents> saved = {};  ///< While it sleeps, if they are kept.
   };
 
   explicit MemPoolState(MemPoolOptions options);
@@ -37,5 +39,10 @@ struct MemPoolState {
   std::atomic<Part*> parts{nullptr};   ///< The list only grows.
   std::atomic<std::uint64_t> turn{0};  ///< Names the thread that is in `sleep` or `wake`.
 };
+
+inline std::shared_ptr<MemPoolState> chosen_mem_pool(bool foreign) noexcept {
+  const MemPool* const pool = selected_mem_pool(foreign);
+  return pool != nullptr ? MemPoolState::of(*pool) : nullptr;
+}
 
 }  // namespace devhal::detail

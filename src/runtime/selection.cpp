@@ -10,7 +10,6 @@
 
 #include "devhal/detail/frontend.h"
 #include "runtime/internals.h"
-#include "runtime/mem_pool.h"
 #include "runtime/settings.h"
 #include "stream/wait.h"
 
@@ -111,14 +110,13 @@ const Stream* chosen_stream(Device device) noexcept {
   return front != nullptr ? front->selected_stream(device) : nullptr;
 }
 
-std::shared_ptr<MemPoolState> chosen_mem_pool(bool foreign) noexcept {
+const MemPool* selected_mem_pool(bool foreign) noexcept {
   if (!any_mem_pool()) return nullptr;
   if (const Selection* own = guards_selection(); own != nullptr && !own->mem_pools.empty()) {
-    return MemPoolState::of(own->mem_pools.back().second);
+    return &own->mem_pools.back().second;
   }
   const Frontend* front = frontend();
-  const MemPool* pool = front != nullptr ? front->selected_mem_pool(foreign) : nullptr;
-  return pool != nullptr ? MemPoolState::of(*pool) : nullptr;
+  return front != nullptr ? front->selected_mem_pool(foreign) : nullptr;
 }
 
 }  // namespace detail

@@ -17,7 +17,7 @@ const Stream* chosen_stream(Device device) noexcept;
 inline constinit std::atomic<std::size_t> live_mem_pools{0};
 inline bool any_mem_pool() { return live_mem_pools.load(std::memory_order_relaxed) != 0; }
 /// The `MemPool` that the calling thread or task has chosen, or null. See `Frontend` for `foreign`.
-std::shared_ptr<MemPoolState> chosen_mem_pool(bool foreign) noexcept;
+const MemPool* selected_mem_pool(bool foreign) noexcept;
 
 inline bool may_have_chosen() {
   return any_thread_selects.load(std::memory_order_relaxed) || frontend() != nullptr;

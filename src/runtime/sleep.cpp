@@ -9,6 +9,7 @@
 #include "base/lifecycle.h"
 #include "base/text.h"
 #include "runtime/mem_pool.h"
+#include "runtime/saved_contents.h"
 #include "runtime/stream_table.h"
 #include "stream/capture.h"
 #include "stream/host_wait.h"
@@ -115,7 +116,7 @@ void MemPool::sleep(bool keep) const {
     for (auto& [part, uses, contents] : steps) {
       wait_for_uses(part, uses);
       contents = contents_of(part.sub_pool);
-      if (keep) part.saved = std::make_unique<SavedContents>(part.device, contents);
+      if (keep) part.saved = std::make_shared<SavedContents>(part.device, contents);
     }
     lost = silent_failure(concat("its contents were dropped when the MemPool ", quoted(name()),
                                  " slept; overwrite it, or sleep with keep=True"));
@@ -155,7 +156,7 @@ void MemPool::wake() const {
     throw;
   }
   for_each_part(pool, [](Part& part) {
-    if (const std::unique_ptr<SavedContents> saved = std::move(part.saved)) saved->release();
+    if (const std::shared_ptr<SavedContents> saved = std::move(part.saved)) saved->release();
   });
   leave(pool, true);
 }

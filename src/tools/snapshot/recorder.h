@@ -32,7 +32,7 @@ class Recorder {
   class Log;
 
   template <class Change>
-  void change(Change change) noexcept;
+  void change(const Change& change) noexcept;
 
   std::atomic<bool> on_{false};
   std::uint32_t (*const call_site_)() noexcept;
