@@ -125,7 +125,7 @@ void* allocate_for_growth(std::size_t capacity, std::size_t bytes) {
 void* allocate(std::size_t bytes) { return allocate_for(Client::unpooled, bytes); }
 
 void* allocate_tensor(std::size_t bytes) {
-  if (bytes < kSmallest && (bytes == 0 || !chosen_mem_pool(true))) return nullptr;
+  if (bytes < kSmallest && (bytes == 0 || selected_mem_pool(true) == nullptr)) return nullptr;
   return allocate_for(Client::host_library, bytes);
 }
 
