@@ -342,8 +342,9 @@ void decommit(Allocation& allocation, ByteRange range) {
   SmallVector<Address, 4> freed;
   std::unique_lock guard(pool.arenas());
   require_awake("decommit", record.sub_pool);
-  const char* holder = nullptr;
-  if (const LoneHistoryLock lock(record); (holder = Loan::holder_of(record, range)) == nullptr) {
+  const char* const holder = [&]() -> const char* {
+    const LoneHistoryLock lock(record);
+    if (const char* const found = Loan::holder_of(record, range)) return found;
     reservation.committed.assign(range, false);
     const ByteRange pages = pages_for(pool, range);
     for (auto page = reservation.pages.lower_bound(pages.begin);
@@ -356,7 +357,8 @@ void decommit(Allocation& allocation, ByteRange range) {
       free_page(record, *page->second);
       page = reservation.pages.erase(page);
     }
-  }
+    return nullptr;
+  }();
   const bool trims = pool.trims();
   guard.unlock();
   if (holder != nullptr) {

@@ -81,7 +81,8 @@ class RecorderTest : public testing::Test {
 
   std::unique_ptr<MemorySource> memory_ = make_simulated_memory({}, std::size_t{64} << 30, true);
   Recorder recorder_{[]() noexcept { return site; }};
-  Pool pool_{"test", *memory_, {}, {.changed = [this](auto... what) { recorder_.note(what...); }}};
+  Pool pool_{
+      "test", *memory_, {}, {.changed = [this](const auto&... what) { recorder_.note(what...); }}};
 };
 
 TEST_F(RecorderTest, AShortRecordingStillKnowsItsStartAndItsPeak) {

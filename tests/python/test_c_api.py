@@ -17,15 +17,17 @@ def test_a_null_in_place_of_any_handle_or_output_gives_a_status_that_names_it():
 
         lib = c.CDLL(re.search("/.*/libdevhal[.]so", open("/proc/self/maps").read()).group())
         lib.devhal_last_error.restype = c.c_char_p
-        stream, event, buffer, tensor, kernel, graph = (c.c_void_p() for _ in range(6))
+        stream, event, buffer, tensor, kernel, graph, pool = (c.c_void_p() for _ in range(7))
         lib.devhal_stream_default(1, 0, c.byref(stream))
         lib.devhal_event_create(0, c.byref(event))
         lib.devhal_buffer_create(stream, 1, 0, c.c_size_t(8), c.byref(buffer))
         lib.devhal_buffer_view(buffer, c.byref(tensor))
         lib.devhal_kernel_create(b"f(int n)", b"", None, None, None, None, c.byref(kernel))
         lib.devhal_graph_create(c.byref(graph))
+        lib.devhal_mem_pool_create(None, c.c_size_t(0), None, None, c.byref(pool))
         handles = dict(devhal_stream=stream, devhal_event=event, devhal_buffer=buffer,
-                       devhal_tensor=tensor, devhal_kernel=kernel, devhal_graph=graph)
+                       devhal_tensor=tensor, devhal_kernel=kernel, devhal_graph=graph,
+                       devhal_mem_pool=pool)
         scratch = c.create_string_buffer(256)
         optional = "const char* name", "void* context", "const void* data", "void* destination"
         optional += "void* pointer", "const char* body", "const char* header", "const char* cpu"
@@ -41,7 +43,7 @@ def test_a_null_in_place_of_any_handle_or_output_gives_a_status_that_names_it():
 
         count = 0
         for name, parameters in {FUNCTIONS}.items():
-            for null in parameters:
+            for null in parameters * (name != "devhal_use_mem_pool"):  # Its null means no pool.
                 if re.search("[*]| function", null) and not null.startswith(optional + arrays):
                     arguments = [None if p == null else valid(p) for p in parameters]
                     status = getattr(lib, name)(*arguments)

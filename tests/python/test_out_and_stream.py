@@ -31,7 +31,7 @@ every_op = pytest.mark.parametrize("op", OPS.values(), ids=OPS)
 
 
 def test_the_list_has_every_op_that_writes():
-    assert set(ops.__all__) - set(OPS) == {"mm", "bmm", "empty", "empty_like"}
+    assert set(ops.__all__) - set(OPS) == {"mm", "bmm", "empty", "empty_like", "Ones"}
 
 
 @every_op

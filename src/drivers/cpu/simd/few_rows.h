@@ -31,7 +31,7 @@ template <class S, int kRows, int kLines>
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
       Vector<float> x = load<kStep>(a + i * a_line + p);
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(__clang__)
       if constexpr (kRows > 1) asm("" : "+v"(x));  // GCC would load it again for each line.
 #endif
 #pragma GCC unroll 8
