@@ -34,9 +34,14 @@ void forget_later_poison(const char* op, Use use) {
   use.access = Access::read;
   const Clock writers = conflicts_of(use);
   const auto writer = std::ranges::find_if_not(writers, &Point::complete);
+  if (writer == writers.end() || on_stream_thread()) return;
+  // A reader's stream waits for the writer already, whereas the writer's does not wait for it.
+  Point last = *writer;
   use.access = Access::write;
-  if (writer != writers.end() && !on_stream_thread())
-    submit_poison(stream_of(*writer), op, {&use, 1}, nullptr);
+  for (const Point& user : conflicts_of(use)) {
+    if (user.timeline != writer->timeline && !user.complete()) last = user;
+  }
+  submit_poison(stream_of(last), op, {&use, 1}, nullptr);
 }
 
 }  // namespace devhal::detail

@@ -18,7 +18,7 @@ Gaps prepare_gaps(StreamState& stream, const char* op, Uses uses);
 /// Clears the poison in bytes whose contents are given up, after the queued work that uses them.
 void forget_poison(StreamState& stream, const char* op, Use use);
 
-/// The same for the poison that queued work may yet leave there. No other stream is held up.
+/// The same for the poison that queued work may yet leave there. It uses a stream of that work.
 void forget_later_poison(const char* op, Use use);
 
 /// A payload that tells its kernels of the gaps that there were when it was submitted.

@@ -390,7 +390,7 @@ def test_a_failure_that_comes_after_a_decommit_does_not_poison_the_next_owner():
     cache, loader = growable(64), devhal.Stream()
     cache.commit()
     with Gate(loader):
-        loader.launch(fail, writes=[cache])
+        loader.enqueue(fail, writes=[cache])
         cache.decommit()
         cache.commit()
     with pytest.raises(devhal.DeviceError, match="boom"):
@@ -398,32 +398,48 @@ def test_a_failure_that_comes_after_a_decommit_does_not_poison_the_next_owner():
     assert cache.asnumpy().shape == (64,)
 
 
-@pytest.mark.skipif(not ON_CPU, reason="only the host's functions get views")
-def test_a_view_that_a_function_keeps_holds_its_bytes():
-    cache, kept = growable(64), []
-    cache.commit()
-    devhal.current_stream().launch(lambda view: kept.append(view[1:]), writes=[cache])
-    devhal.current_stream().launch(lambda view: view, writes=[cache])
-    devhal.synchronize()
-    with pytest.raises(devhal.DeviceError, match="a NumPy array that a function has kept"):
+if ON_CPU:  # Only the host's functions get views.
+
+    def test_a_view_that_a_function_keeps_holds_its_bytes():
+        cache, kept = growable(64), []
+        cache.commit()
+        devhal.current_stream().launch(lambda view: kept.append(view[1:]), writes=[cache])
+        devhal.current_stream().launch(lambda view: view, writes=[cache])
+        devhal.synchronize()
+        with pytest.raises(devhal.DeviceError, match="a NumPy array that a function has kept"):
+            cache.decommit()
+        kept.clear()
         cache.decommit()
-    kept.clear()
-    cache.decommit()
 
 
 def test_repr_needs_no_memory():
     assert repr(growable(3)).startswith("Tensor(<asleep or not all committed>, shape=(3,), dtype=")
 
 
-@pytest.mark.skipif(not ON_CPU, reason="it counts the kernel's mappings")
-def test_pages_that_wander_through_a_cache_leave_few_mappings_behind():
-    program = """
-        import devhal
-        cache = devhal.empty((36000, 2, 2**21), "uint8", committed=False)
-        for slot in range(36000):
-            cache[slot][0].commit()
-            cache[slot - 3].decommit()
-        most = int(open("/proc/sys/vm/max_map_count").read())
-        print(len(open("/proc/self/maps").readlines()) < most / 2)
-    """
-    assert run_python(program) == "True"
+if ON_CPU:  # It counts the kernel's mappings.
+
+    def test_pages_that_wander_through_a_cache_leave_few_mappings_behind():
+        program = """
+            import devhal
+            cache = devhal.empty((36000, 2, 2**21), "uint8", committed=False)
+            for slot in range(36000):
+                cache[slot][0].commit()
+                cache[slot - 3].decommit()
+            most = int(open("/proc/sys/vm/max_map_count").read())
+            print(len(open("/proc/self/maps").readlines()) < most / 2)
+        """
+        assert run_python(program) == "True"
+
+
+def test_a_decommit_does_not_hold_a_writer_up_for_a_reader():
+    cache, writer, reader = growable(64), devhal.Stream(), devhal.Stream()
+    cache.commit()
+    with Gate(reader):
+        with Gate(writer):
+            with writer:
+                cache[...] = 3
+            with reader:
+                copy = cache + 1
+            cache.decommit()
+        writer.synchronize(timeout=5)
+    assert_holds(copy, np.full(64, 4))

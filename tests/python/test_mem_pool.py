@@ -628,29 +628,31 @@ if TARGET in ALLOCATORS:
             assert (held(pool), allocated()) == (0, 0)
 
 
-@pytest.mark.skipif(not PAGES_MOVE, reason="OpenCL cannot sleep")
-def test_sleep_refuses_an_open_access():
-    pool = MemPool()
-    (tensor,) = filled(pool, 2 * MiB)
-    with (
-        devhal.current_stream().access([], [tensor]),
-        pytest.raises(devhal.DeviceError, match="an open access"),
-    ):
-        pool.sleep(keep=True)
-    assert not pool.is_asleep
+if PAGES_MOVE:  # OpenCL cannot sleep.
+
+    def test_sleep_refuses_an_open_access():
+        pool = MemPool()
+        (tensor,) = filled(pool, 2 * MiB)
+        with (
+            devhal.current_stream().access([], [tensor]),
+            pytest.raises(devhal.DeviceError, match="an open access"),
+        ):
+            pool.sleep(keep=True)
+        assert not pool.is_asleep
 
 
-@pytest.mark.skipif(not PAGES_MOVE, reason="OpenCL cannot sleep")
-def test_a_graph_keeps_its_array_operands_through_a_sleep():
-    with use_mem_pool(MemPool()) as pool:
-        x = devhal.ones(4)
-        with devhal.Graph() as graph:
-            y = x + np.arange(4, dtype=np.float32)
-    pool.sleep()
-    pool.wake()
-    x[...] = 2
-    graph.replay()
-    assert_holds(y, [2, 3, 4, 5])
+if PAGES_MOVE:  # OpenCL cannot sleep.
+
+    def test_a_graph_keeps_its_array_operands_through_a_sleep():
+        with use_mem_pool(MemPool()) as pool:
+            x = devhal.ones(4)
+            with devhal.Graph() as graph:
+                y = x + np.arange(4, dtype=np.float32)
+        pool.sleep()
+        pool.wake()
+        x[...] = 2
+        graph.replay()
+        assert_holds(y, [2, 3, 4, 5])
 
 
 def test_a_pool_inside_a_capture_gets_the_temporaries():
@@ -660,22 +662,23 @@ def test_a_pool_inside_a_capture_gets_the_temporaries():
     assert held(pool) >= graph.nbytes >= 4 * MiB
 
 
-@pytest.mark.skipif(not ON_CPU, reason="only the host's contents go to files")
-def test_small_sleeping_pools_need_no_files_and_are_named_when_memory_runs_out():
-    program = """
-        import devhal, resource
-        resource.setrlimit(resource.RLIMIT_NOFILE, (20, 20))
-        devhal.configure(memory_limit="32MiB")
-        pools = [devhal.MemPool() for _ in range(40)]
-        for pool in pools:
-            with devhal.use_mem_pool(pool):
-                pool.tensor = devhal.ones(2**17)
-            pool.sleep(keep=True)
-        try:
-            devhal.empty(2**22)
-        except devhal.OutOfMemoryError as error:
-            print("Sleeping MemPools keep 20.00 MiB" in str(error))
-        pool.wake()
-        print(pool.tensor[-1].item())
-    """
-    assert run_python(program).split() == ["True", "1.0"]
+if ON_CPU:  # Only the host's contents go to files.
+
+    def test_small_sleeping_pools_need_no_files_and_are_named_when_memory_runs_out():
+        program = """
+            import devhal, resource
+            resource.setrlimit(resource.RLIMIT_NOFILE, (20, 20))
+            devhal.configure(memory_limit="32MiB")
+            pools = [devhal.MemPool() for _ in range(40)]
+            for pool in pools:
+                with devhal.use_mem_pool(pool):
+                    pool.tensor = devhal.ones(2**17)
+                pool.sleep(keep=True)
+            try:
+                devhal.empty(2**22)
+            except devhal.OutOfMemoryError as error:
+                print("Sleeping MemPools keep 20.00 MiB" in str(error))
+            pool.wake()
+            print(pool.tensor[-1].item())
+        """
+        assert run_python(program).split() == ["True", "1.0"]
