@@ -617,7 +617,7 @@ static void a_cache_in_a_pool_grows_sleeps_and_wakes(void) {
   OK(devhal_fill_int(first, start, 7));
   FAILS(devhal_fill_int(first, cache, 7), DEVHAL_DEVICE_ERROR, "not committed");
   OK(devhal_mem_pool_stats(pool, stats, DEVHAL_STAT_LIMIT + 1));
-  CHECK(stats[DEVHAL_STAT_ALLOCATED] == (type == DEVHAL_OPENCL ? 4 : 2) << 20);
+  CHECK(stats[DEVHAL_STAT_ALLOCATED] == (type == DEVHAL_OPENCL ? 4U : 2U) << 20);
   CHECK(stats[DEVHAL_STAT_LIMIT] == 8 << 20);
   if (type == DEVHAL_OPENCL) {
     FAILS(devhal_mem_pool_sleep(pool, 1), DEVHAL_DEVICE_ERROR, "no virtual memory");
