@@ -52,5 +52,4 @@ def test_logits_are_within_a_share_of_the_largest(case, dtype, tolerance):
     folder, theirs, prompts = case
     expected = their_logits(theirs, prompts[1])
     error = np.abs(logits(load(folder, devhal.cpu(), dtype), prompts[1]) - expected).max()
-    print(error / np.abs(expected).max())
     assert error < tolerance * np.abs(expected).max()

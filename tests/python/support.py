@@ -18,6 +18,7 @@ ON_CPU = DEVICE.device_type == "cpu"
 HOST = DEVICE if ON_CPU else devhal.cpu_pinned()
 with DEVICE:
     TARGET = devhal.get_current_device().device_target
+PAGES_MOVE = TARGET != "OpenCL"
 OTHER = devhal.Context(DEVICE.device_type, 1) if ON_CPU else devhal.cpu(1)
 PATIENCE = 60  # Seconds after which a wait that should end counts as a hang.
 

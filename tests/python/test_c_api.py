@@ -43,7 +43,9 @@ def test_a_null_in_place_of_any_handle_or_output_gives_a_status_that_names_it():
 
         count = 0
         for name, parameters in {FUNCTIONS}.items():
-            for null in parameters * (name != "devhal_use_mem_pool"):  # Its null means no pool.
+            if name == "devhal_use_mem_pool":  # Its null means no pool.
+                continue
+            for null in parameters:
                 if re.search("[*]| function", null) and not null.startswith(optional + arrays):
                     arguments = [None if p == null else valid(p) for p in parameters]
                     status = getattr(lib, name)(*arguments)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import devhal
-from support import DEVICE, TARGET
+from support import DEVICE, PAGES_MOVE
 
 pytest.importorskip("safetensors", reason="needs requirements/examples.txt")
 from llama_engine import Engine
@@ -46,7 +46,7 @@ def test_a_cancelled_request_leaves_its_slot_and_an_idle_engine_sleeps(model):
             endless = engine.generate(prompt(3, seed=1), 390, set())
             await anext(endless)
             await endless.aclose()
-            while TARGET != "OpenCL" and not engine.memory.is_asleep:
+            while PAGES_MOVE and not engine.memory.is_asleep:
                 await asyncio.sleep(0)
             assert await reply(engine, prompt(2), 3) == expected
 
@@ -88,6 +88,6 @@ def test_an_engine_stops_whenever_its_block_ends(model, turns):
 
 def test_a_second_engine_finds_the_weights_asleep_and_wakes_them(model):
     expected = replies(model, [prompt(2)], 2, slots=1)
-    if TARGET != "OpenCL":
+    if PAGES_MOVE:
         model.memory.sleep(keep=True)
     assert replies(model, [prompt(2)], 2, slots=1) == expected

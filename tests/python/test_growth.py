@@ -9,11 +9,20 @@ import numpy as np
 import pytest
 
 import devhal
-from support import DEVICE, ON_CPU, PATIENCE, TARGET, Gate, assert_holds, fail, run_python
+from support import (
+    DEVICE,
+    ON_CPU,
+    PAGES_MOVE,
+    PATIENCE,
+    TARGET,
+    Gate,
+    assert_holds,
+    fail,
+    run_python,
+)
 
 MiB = 2**20
 PAGE = 2 * MiB
-PAGES_MOVE = TARGET != "OpenCL"
 HAS_KERNELS = TARGET != "Ascend"
 
 
@@ -335,8 +344,9 @@ if ON_CPU:
         cache, escaped = growable(4 * MiB), []
         cache.commit()
         cache[...] = 1
-        devhal.current_stream().launch(escaped.append, reads=[cache])
-        cache.decommit()
+        with Gate(devhal.current_stream()):  # Once the function has run, a decommit is refused.
+            devhal.current_stream().launch(escaped.append, reads=[cache])
+            cache.decommit()
         devhal.synchronize()
         other = growable(PAGE)
         other.commit()

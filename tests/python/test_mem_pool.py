@@ -18,6 +18,7 @@ from devhal import MemPool, use_mem_pool
 from support import (
     DEVICE,
     ON_CPU,
+    PAGES_MOVE,
     PATIENCE,
     ROOT,
     TARGET,
@@ -29,7 +30,6 @@ from support import (
 )
 
 MiB = 2**20
-PAGES_MOVE = TARGET != "OpenCL"
 
 
 def held(pool):
@@ -639,9 +639,6 @@ if PAGES_MOVE:  # OpenCL cannot sleep.
         ):
             pool.sleep(keep=True)
         assert not pool.is_asleep
-
-
-if PAGES_MOVE:  # OpenCL cannot sleep.
 
     def test_a_graph_keeps_its_array_operands_through_a_sleep():
         with use_mem_pool(MemPool()) as pool:

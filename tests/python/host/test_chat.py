@@ -119,7 +119,9 @@ def test_a_reply_ends_at_a_stop_token_or_with_the_context(folder):
 
 def test_under_a_limit_requests_wait_or_fail_alone():
     """A block of the real model's cache is 2.8 MiB, and the limit leaves room for a few."""
-    program = """
+    program = f"""
+        import sys
+        sys.path += {[str(CHAT.parent), str(ROOT / "tests/python")]}
         import asyncio, chat
         from tiny_llama import REAL, Engine, load, reply
         async def main():
@@ -131,9 +133,4 @@ def test_under_a_limit_requests_wait_or_fail_alone():
                     print(answer == expected or type(answer).__name__)
         asyncio.run(main())
     """
-    path = f"import sys; sys.path += {[str(CHAT.parent), str(ROOT / 'tests/python')]}\n        "
-    assert run_python("\n        " + path + program.lstrip()).split() == [
-        "True",
-        "OutOfMemoryError",
-        *["True"] * 4,
-    ]
+    assert run_python(program).split() == ["True", "OutOfMemoryError", *["True"] * 4]
