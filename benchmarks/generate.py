@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from chat import find_model
+from gpu_timing import in_turns, until_complete
 from library_settings import default_environment
 
 import devhal
@@ -63,15 +64,8 @@ def peak_of(program: Program) -> float:
 
 def seconds(*calls: Callable[[], object]) -> list[float]:
     """The median of each, in turns."""
-
-    def once(call: Callable[[], object]) -> float:
-        began = time.perf_counter()
-        call()
-        devhal.synchronize()
-        return time.perf_counter() - began
-
-    turns = [[once(call) for call in calls] for _ in range(21)]
-    return [statistics.median(times) for times in zip(*turns, strict=True)]
+    samplers = {str(n): until_complete(devhal.synchronize, call, 1) for n, call in enumerate(calls)}
+    return [statistics.median(times) for times in in_turns(samplers, 21).values()]
 
 
 def measure_memory() -> tuple[float, float]:

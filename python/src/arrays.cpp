@@ -55,6 +55,13 @@ int lend(PyObject* self, Py_buffer* view, int flags) {
                            lender.writable ? 0 : 1, flags);
 }
 
+nb::object array_over(const Tensor& tensor, bool writable, std::shared_ptr<void> loan) {
+  detail::note_export(tensor);
+  return numpy().attr("ndarray")(
+      to_tuple(tensor.shape()), storage_dtype(tensor.dtype()),
+      nb::cast(Lender{tensor, writable && !tensor.is_read_only(), std::move(loan)}));
+}
+
 /// The first element of nested lists, or else `data` itself. Null if a list is empty.
 nb::handle first_item(nb::handle data) {
   while (PyList_Check(data.ptr()) || PyTuple_Check(data.ptr())) {
@@ -246,11 +253,12 @@ void overwrite(const Tensor& target, nb::handle source) {
 
 nb::object to_array(const Tensor& tensor) { return widened(read_values(tensor)).array; }
 
-nb::object view_of(const Tensor& tensor, bool writable, std::shared_ptr<void> loan) {
-  detail::note_export(tensor);
-  return numpy().attr("ndarray")(
-      to_tuple(tensor.shape()), storage_dtype(tensor.dtype()),
-      nb::cast(Lender{tensor, writable && !tensor.is_read_only(), std::move(loan)}));
+nb::object view_of(const Tensor& tensor, bool writable) { return array_over(tensor, writable, {}); }
+
+nb::object exported_view(const Tensor& tensor, bool writable, const char* holder) {
+  std::shared_ptr<void> loan = detail::lend(tensor, holder);
+  detail::export_to_host(tensor);
+  return array_over(tensor, writable, std::move(loan));
 }
 
 void lend_to(nb::handle view, const char* holder) try {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <utility>
 
@@ -26,8 +25,10 @@ nb::object to_array(const Tensor& tensor);
 
 /// An array over a host tensor's memory, which it keeps alive. It orders nothing, and is never
 /// writable if the tensor is read-only.
-nb::object view_of(const Tensor& tensor, bool writable, std::shared_ptr<void> loan = {});
-/// Gives such an array the loan that it was made without, if its bytes still have memory.
+nb::object view_of(const Tensor& tensor, bool writable);
+/// The same after every use so far, and on loan to `holder`. See `detail::lend`.
+nb::object exported_view(const Tensor& tensor, bool writable, const char* holder);
+/// Gives a `view_of` such a loan, if its bytes still have memory.
 void lend_to(nb::handle view, const char* holder);
 
 void bind_arrays(nb::module_& module);

@@ -49,9 +49,9 @@ Tensor copy_of(const Tensor& tensor) {
 /// The bytes of a tensor, as an array. On the host they are not copied.
 Array raw_bytes(const Tensor& tensor) {
   const Tensor host = tensor.device().is_host() ? tensor : detail::finished_copy(tensor, Device());
-  std::shared_ptr<void> loan = detail::lend(host, "a buffer from pickle");
-  detail::export_to_host(host);
-  return view_of(host, false, std::move(loan)).attr("reshape")(-1).attr("view")("uint8");
+  return exported_view(host, false, "a buffer from pickle")
+      .attr("reshape")(-1)
+      .attr("view")("uint8");
 }
 
 Tensor from_bytes(const nb::handle data, ShapeArg shape, DTypeArg dtype, DeviceArg device) {

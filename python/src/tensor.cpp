@@ -60,9 +60,7 @@ nb::object export_array(const Tensor& tensor, nb::handle dtype, nb::handle copy)
   if (copy.ptr() == Py_True || !numpy_has(tensor.dtype())) {
     return invoke(numpy().attr("asarray"), to_array(tensor), dtype);
   }
-  std::shared_ptr<void> loan = detail::lend(tensor, "a NumPy array");
-  detail::export_to_host(tensor);
-  const nb::object view = view_of(tensor, true, std::move(loan));
+  const nb::object view = exported_view(tensor, true, "a NumPy array");
   return must_share ? numpy().attr("asarray")(view, dtype, "copy"_a = false)
                     : invoke(numpy().attr("asarray"), view, dtype);
 }

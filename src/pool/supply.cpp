@@ -77,7 +77,7 @@ bool Supply::make_room(std::size_t bytes) {
 
 void Supply::tidy() noexcept {
   for (const auto& arena : arenas_) arena->flush();
-  for_each_heap([](Heap& heap) { heap.retire(); });
+  arenas_.for_each_heap([](Heap& heap) { heap.retire(); });
 }
 
 /// Also notes each stream's next point that a block is pending on. That comes first, so that work
@@ -85,7 +85,7 @@ void Supply::tidy() noexcept {
 void Supply::tidy_and_watch(Clock& points) {
   for (const auto& arena : arenas_) arena->flush();
   Clock last;
-  for_each_heap([&](const Heap& heap) { heap.collect_pending(points, last); });
+  arenas_.for_each_heap([&](const Heap& heap) { heap.collect_pending(points, last); });
   tidy();
 }
 

@@ -122,11 +122,6 @@ class Supply {
   /// Notes that the driver refused so many more bytes, so that this attempt does not ask again.
   void lower_ceiling(std::size_t refused);
 
-  template <class Visit>
-  void for_each_heap(Visit visit) const {
-    arenas_.for_each_heap(visit);
-  }
-
   Arenas& arenas_;
   PoolStats& stats_;
   Backing& backing_;

@@ -50,7 +50,7 @@ bool Supply::fill(const Request& request, const Gap& gap, Growth growth,
 
 std::size_t Supply::idle_page_bytes() const {
   std::size_t bytes = 0;
-  for_each_heap(
+  arenas_.for_each_heap(
       [&](const Heap& heap) { bytes += heap.idle_page_bytes(backing_.traits().page_size); });
   return bytes;
 }
@@ -92,7 +92,8 @@ bool Supply::plan(const Request& request, const Gap& gap, Growth growth, Refill&
 
   std::size_t wanted = gap.pages - refill.fresh;
   wanted -= heap.claim_pages(wanted, page, refill.donors);
-  for_each_heap([&](Heap& other) { wanted -= other.claim_pages(wanted, page, refill.donors); });
+  arenas_.for_each_heap(
+      [&](Heap& other) { wanted -= other.claim_pages(wanted, page, refill.donors); });
   return true;
 }
 

@@ -12,7 +12,7 @@ template <class Claim>
 std::size_t Supply::give_back(Claim claim) {
   std::vector<Block*> claimed;
   std::unique_lock guard(arenas_);
-  for_each_heap([&](Heap& heap) { claim(heap, claimed); });
+  arenas_.for_each_heap([&](Heap& heap) { claim(heap, claimed); });
   if (claimed.empty()) return 0;
   guard.unlock();
   std::size_t bytes = 0;
@@ -47,7 +47,7 @@ std::size_t Supply::release_segments(std::size_t bytes) {
 
 bool Supply::may_release() const {
   bool found = false;
-  for_each_heap(
+  arenas_.for_each_heap(
       [&](const Heap& heap) { found = found || heap.may_release(backing_.traits().page_size); });
   return found;
 }

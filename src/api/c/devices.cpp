@@ -1,7 +1,6 @@
 // Devices, settings and statistics.
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 
 #include "api/c/boundary.h"
