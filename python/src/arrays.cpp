@@ -253,7 +253,9 @@ void overwrite(const Tensor& target, nb::handle source) {
 
 nb::object to_array(const Tensor& tensor) { return widened(read_values(tensor)).array; }
 
-nb::object view_of(const Tensor& tensor, bool writable) { return array_over(tensor, writable, {}); }
+nb::object view_of(const Tensor& tensor, bool writable) {
+  return array_over(tensor, writable, detail::keep_readable(tensor));
+}
 
 nb::object exported_view(const Tensor& tensor, bool writable, const char* holder) {
   std::shared_ptr<void> loan = detail::lend(tensor, holder);

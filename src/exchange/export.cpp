@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "devhal/detail/exchange.h"
 #include "pool/presence.h"
+#include "pool/reservation.h"
 #include "runtime/exports.h"
 #include "runtime/selection.h"
 #include "stream/capture.h"
@@ -79,6 +80,12 @@ std::shared_ptr<void> lend(const Tensor& tensor, const char* holder) {
     Loan loan;
   };
   return std::make_shared<Lent>(tensor, holder);
+}
+
+std::shared_ptr<void> keep_readable(const Tensor& tensor) {
+  if (tensor.size() == 0) return nullptr;
+  Allocation& block = *TensorInternals::block(tensor);
+  return block.may_lack_memory && block.reservation != nullptr ? keep_readable(block) : nullptr;
 }
 
 Tensor finished_copy(const Tensor& tensor, Device device) {

@@ -11,6 +11,7 @@
 #include "kernel/portable.h"
 #include "kernel/programs.h"
 #include "kernel/signature.h"
+#include "runtime/growth.h"
 #include "runtime/ops.h"
 #include "runtime/registry.h"
 #include "runtime/selection.h"
@@ -51,6 +52,10 @@ struct Call {
   [[gnu::always_inline]] void add_tensor(const KernelParameter& parameter, const Tensor& tensor) {
     Use use = parameter.is_written() ? writing(tensor) : reading(tensor);
     use.partial = use.block->may_lack_memory && use.block->reservation != nullptr;
+    if (use.partial && use.base.handle == 0) [[unlikely]] {
+      give_address(*use.block);
+      use.base = use.block->address;
+    }
     for (const Use& earlier : uses) {
       variant.overlapping |= earlier.block == use.block && earlier.range.overlaps(use.range) &&
                              (earlier.access == Access::write || parameter.is_written());

@@ -26,6 +26,9 @@ class Backing {
   bool has_costly_pages() const { return has_pages() && traits_.costly_pages; }
   bool has_segments() const { return !segments_.empty(); }
   bool is_crowded() const { return has_pages() && pages_->is_crowded(); }
+  /// Counts the views of reservations that nothing keeps from reading bytes after their decommit.
+  /// Any thread may call.
+  std::atomic<std::size_t>& loose_views() { return loose_views_; }
   MemoryInfo info() { return source_.info(); }
 
   /// 0 if there is not enough memory. A user's `plugin` takes the driver's place.
@@ -39,6 +42,10 @@ class Backing {
   std::size_t move(std::uintptr_t from, std::uintptr_t to, std::size_t bytes);
   void unmap(std::uintptr_t address, std::size_t bytes) noexcept;
   void vacate(std::uintptr_t address, std::size_t bytes) noexcept;
+  /// For a reservation's addresses: `vacate` while there are loose views, and otherwise `unmap`.
+  void abandon(std::uintptr_t address, std::size_t bytes) noexcept {
+    loose_views_ != 0 ? vacate(address, bytes) : unmap(address, bytes);
+  }
 
  private:
   struct Segment {
@@ -51,6 +58,7 @@ class Backing {
   const MemorySource::Traits traits_;
   const bool poisons_;
   std::atomic<bool> keeps_{false};
+  std::atomic<std::size_t> loose_views_{0};
   std::unordered_map<std::uintptr_t, Segment> segments_;
 };
 

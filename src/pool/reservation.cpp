@@ -370,6 +370,12 @@ void decommit(Allocation& allocation, ByteRange range) {
   if (!freed.empty()) tell(pool.listener(), PoolChange::resized);
 }
 
+std::shared_ptr<void> keep_readable(Allocation& record) {
+  std::atomic<std::size_t>& views = record.reservation->pool.backing().loose_views();
+  ++views;
+  return {&views, [](std::atomic<std::size_t>* count) { --*count; }};
+}
+
 bool needs_whole(Allocation& record) {
   if (record.reservation->first != nullptr) return false;
   const LoneHistoryLock lock(record);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 #include "pool/records.h"
 
@@ -19,6 +20,9 @@ Allocation* reserve(PoolState& pool, std::size_t bytes, SubPool* sub_pool, Timel
 void commit(Allocation& record, ByteRange range);
 /// Never waits for queued work. Throws DeviceError if the bytes are asleep or on loan.
 void decommit(Allocation& record, ByteRange range);
+
+/// Until the result is dropped, the host reads zeros wherever the record has lost its pages.
+std::shared_ptr<void> keep_readable(Allocation& record);
 
 /// Whether a commit must wait for `attach_whole`.
 bool needs_whole(Allocation& record);

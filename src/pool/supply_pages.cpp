@@ -108,7 +108,7 @@ void Supply::carry_out(Refill& refill) {
     refill.moved += moved;
     // A heap comes back to the addresses that it has left, but a reservation may never.
     if (moved != 0 && donor->heap == &arenas_.side().of_reservations() && backing_.is_crowded())
-      backing_.unmap(donor->address.flat(), moved);
+      backing_.abandon(donor->address.flat(), moved);
     if (moved != donor->size) return;
   }
 }

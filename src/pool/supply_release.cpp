@@ -20,8 +20,8 @@ std::size_t Supply::give_back(Claim claim) {
     bytes += block->size;
     if (block->in_segment) {
       backing_.release_segment(block->address.handle);
-    } else if (block->heap == &arenas_.side().of_reservations() && !backing_.is_crowded()) {
-      backing_.vacate(block->address.flat(), block->size);  // A function's view may have escaped.
+    } else if (block->heap == &arenas_.side().of_reservations()) {
+      backing_.abandon(block->address.flat(), block->size);
     } else {
       backing_.unmap(block->address.flat(), block->size);
     }

@@ -39,15 +39,18 @@ BlockRef reserve_block(DeviceState& device, std::size_t bytes) {
   }));
 }
 
+void give_address(Allocation& block) {
+  if (!needs_whole(block)) return;
+  DeviceState& device = device_of(block);
+  BlockRef whole = allocate_in(block.sub_pool, device, block.bytes, selected_state(device),
+                               Readiness::in_order, false);
+  if (attach_whole(block, *whole.get())) ++whole.get()->references;  // Its free drops it.
+}
+
 void commit_bytes(Allocation& block, ByteRange range) {
   DeviceState& device = device_for("commit", block);
   if (range.empty()) return;
-  if (needs_whole(block)) {
-    BlockRef whole = allocate_in(block.sub_pool, device, block.bytes, selected_state(device),
-                                 Readiness::in_order, false);
-    if (attach_whole(block, *whole.get()))
-      ++whole.get()->references;  // The free of `block` drops it.
-  }
+  give_address(block);
   if (any_poison()) {
     for (const ByteRange gap : uncommitted_in(block, range)) {
       forget_poison(selected_state(device), "commit",

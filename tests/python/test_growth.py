@@ -237,7 +237,6 @@ if HAS_KERNELS:
     def test_one_graph_serves_a_cache_as_it_grows():
         width = 200_000
         cache, at = growable((12, width), "float32"), devhal.zeros(1, "int64")
-        cache[0].commit()
         with devhal.Graph() as graph:
             APPEND(cache, at, width, items=width)
         for row in range(12):
@@ -355,6 +354,40 @@ if ON_CPU:
         assert escaped[0].max() <= 1
         devhal.empty_cache()
         assert escaped[0].max() == 0
+
+    @pytest.mark.parametrize("ending", ["pass", "raise KeyError"])
+    def test_an_escaped_view_stays_harmless_in_a_process_with_many_mappings(ending):
+        program = f"""
+            import contextlib, mmap, threading
+            most = int(open("/proc/sys/vm/max_map_count").read())
+            crowd = [mmap.mmap(-1, 1) for _ in range(most // 7)]
+            cache, other = (devhal.empty((2000, 2**21), "uint8", committed=False) for _ in "ab")
+            for slot in range(1, 2000):  # Pages move, and the mappings are counted.
+                other[slot].commit()
+                other[slot].decommit()
+
+            def keep(view):
+                global escaped
+                gate.wait()
+                escaped = view
+                {ending}
+
+            gate = threading.Event()
+            cache[:2].commit()
+            devhal.current_stream().launch(keep, writes=[cache[:2]])
+            cache.decommit()
+            gate.set()
+            with contextlib.suppress(devhal.DeviceError):
+                devhal.synchronize()
+            other[:2].commit()
+            other[:2] = 9
+            devhal.synchronize()
+            moved = escaped.max()
+            other.decommit()
+            devhal.empty_cache()
+            print(moved, escaped.max())
+        """
+        assert run_python(program) == "0 0"
 
     def test_the_check_finds_an_index_into_a_gap_in_a_call_and_in_a_replay():
         printed = run_python(

@@ -25,6 +25,10 @@ DEVHAL_API void note_export(const Tensor& tensor);
 /// neither. Throws DeviceError if the bytes have no memory.
 DEVHAL_API std::shared_ptr<void> lend(const Tensor& tensor, const char* holder);
 
+/// For a view that must not stop a `decommit`, but may outlive one: until the result is dropped,
+/// the view reads zeros where it would otherwise fault. Null for a tensor that cannot decommit.
+DEVHAL_API std::shared_ptr<void> keep_readable(const Tensor& tensor);
+
 /// A copy that is complete on return, so that any stream may use it without a wait.
 DEVHAL_API Tensor finished_copy(const Tensor& tensor, Device device);
 
