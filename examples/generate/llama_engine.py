@@ -55,8 +55,6 @@ class Engine:
         devhal.synchronize(device=model.device)
         with self.stream, devhal.use_mem_pool(self.memory):
             self._cache = model.empty_cache(slots)
-            self._cache[0][0].commit()  # Where pages cannot move, this gives it its address.
-            self._cache.decommit()
             self._rows = devhal.empty((slots, 3), devhal.int32)
             self._steps = {count: self._capture(count) for count in range(1, slots + 1)}
 
@@ -198,4 +196,3 @@ class Engine:
                 request.output.put_nowait(token)
                 if len(request.tokens) == request.end:
                     request.finish()
-        await asyncio.sleep(0)  # A wait for work that is done lets no other task run.

@@ -8,7 +8,9 @@ from devhal._core import Completion
 
 
 def wait(completion: Completion) -> Generator[object, None, None]:
-    if not completion.ready():
+    if completion.ready():
+        yield  # Other tasks get a turn, so that a loop of quick steps cannot starve them.
+    else:
         loop = asyncio.get_running_loop()
         done = loop.create_future()
 

@@ -181,3 +181,13 @@ def test_await_works_after_a_closed_loop_and_in_a_forked_child():
         """
     )
     assert printed == "7"
+
+
+def test_a_loop_of_awaits_for_finished_work_starves_no_other_task():
+    async def main():
+        other = asyncio.create_task(asyncio.sleep(0))
+        for _ in range(10):
+            await Event()
+        assert other.done()
+
+    asyncio.run(main())
