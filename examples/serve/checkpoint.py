@@ -48,6 +48,20 @@ def usual_name(name: str) -> str:
     return name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias")
 
 
+def weight_files(folder: Path) -> list[Path]:
+    """Where an index lists the shards, others are left over from an earlier save."""
+    whole, index = folder / "model.safetensors", folder / "model.safetensors.index.json"
+    if whole.exists():
+        return [whole]
+    if not index.exists():
+        return sorted(folder.glob("*.safetensors"))
+    try:
+        names = json.loads(index.read_bytes())["weight_map"].values()
+        return sorted({folder / Path(name).name for name in names})
+    except (OSError, ValueError, RecursionError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"cannot read the list of shards from {index}: {error!r}") from None
+
+
 class Checkpoint:
     """One file, or a folder with model.safetensors or with the shards of one."""
 
@@ -56,8 +70,7 @@ class Checkpoint:
             raise ValueError(f"the checkpoint {path} does not exist; name a folder or a file")
         self.folder, files = path.parent, [path]
         if path.is_dir():
-            self.folder = path
-            files = [*path.glob("model.safetensors")] or sorted(path.glob("*.safetensors"))
+            self.folder, files = path, weight_files(path)
         if not files:
             raise ValueError(f"{path} has no .safetensors file")
         self._path = path

@@ -141,7 +141,9 @@ def test_random_weights_match_numpy_and_every_stage_is_timed():
     assert times["compute 1 ", "feed-forward"] > 0
 
 
-@pytest.mark.parametrize("form", ["file", "old-names-in-float16", "shards-in-bfloat16"])
+@pytest.mark.parametrize(
+    "form", ["file", "old-names-in-float16", "shards-in-bfloat16", "stale-shard"]
+)
 def test_a_checkpoint_embeds_text_as_bert_is_defined(form, folder):
     weights, path = make_weights(), folder / "model.safetensors"
     if form == "old-names-in-float16":
@@ -156,6 +158,12 @@ def test_a_checkpoint_embeds_text_as_bert_is_defined(form, folder):
         weights = {name: weight.astype(ml_dtypes.bfloat16) for name, weight in weights.items()}
         for n in (0, 1):
             safetensors.save_file(dict([*weights.items()][n::2]), folder / f"part-{n}.safetensors")
+    elif form == "stale-shard":
+        listed = path.rename(folder / "part-1.safetensors")
+        index = {"weight_map": dict.fromkeys(weights, listed.name)}
+        (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+        stale = {name: -weight for name, weight in weights.items()}
+        safetensors.save_file(stale, folder / "part-2.safetensors")
     random = np.random.default_rng(1)
     # More batches than can be in flight. The longest requests are cut.
     requests = [random.integers(WORDS, size=n % 50 + 1) for n in range(230)]
