@@ -36,7 +36,8 @@ double seconds_for(Work work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// Prints the medians of samples that are taken in turns.
+/// Prints the lower quartiles of samples that are taken in turns. A virtual machine's host takes
+/// freed pages away, and stalls up to half of either side's samples to supply them again.
 void compare(const char* title, const char* target, int rounds, const Sampler& ours,
              const Sampler& peer) {
   std::vector<double> own_times;
@@ -46,12 +47,12 @@ void compare(const char* title, const char* target, int rounds, const Sampler& o
     peer_times.push_back(peer());
     if (round % 2 != 0) own_times.push_back(ours());
   }
-  const auto median = [](std::vector<double>& times) {
+  const auto quartile = [](std::vector<double>& times) {
     std::ranges::sort(times);
-    return times[times.size() / 2] * 1e6;
+    return times[times.size() / 4] * 1e6;
   };
-  const double own = median(own_times);
-  const double other = median(peer_times);
+  const double own = quartile(own_times);
+  const double other = quartile(peer_times);
   std::printf("| %s | %.3f us | %.3f us | %.2fx (%s) |\n", title, own, other, own / other, target);
   std::fflush(stdout);
 }
