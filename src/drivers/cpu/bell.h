@@ -23,7 +23,7 @@ class Bell {
   bool wait(Duration spin, Duration sleep = Duration::max()) {
     const auto spin_end = std::chrono::steady_clock::now() + spin;
     while (!rung() && std::chrono::steady_clock::now() < spin_end) {
-      for (int i = 0; i < 16 && !rung(); ++i) cpu_relax();
+      for (int i = 0; i < kPausesBetweenYields && !rung(); ++i) cpu_relax();
       // The thread that will ring may be queued behind this one on its core.
       if (!rung()) std::this_thread::yield();
     }
@@ -38,6 +38,8 @@ class Bell {
 
  private:
   static constexpr std::uint32_t kQuiet = 0, kAsleep = 1, kRung = 2;
+  /// Some microseconds' worth. A ring that comes during a yield is noticed late.
+  static constexpr int kPausesBetweenYields = 256;
 
   bool rung() const { return word_.load(std::memory_order_relaxed) == kRung; }
 

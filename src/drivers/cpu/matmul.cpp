@@ -79,6 +79,13 @@ BlockShape choose_blocks(const Batch& batch, const BlockMultiplier& multiplier, 
   std::int64_t columns = even_part(n, multiplier.most_columns(), unit);
   std::int64_t rows =
       even_part(m, staged ? std::min<std::int64_t>((128 << 10) / columns, 1536) : 1536, kTileRows);
+  if (multiplier.streams_b() && batch.count == 1) {
+    // Each block starts the prefetchers anew, so a thread gets several only if they are long.
+    const auto worth = static_cast<std::int64_t>(whole / kLeastWork);
+    const std::int64_t each = std::clamp<std::int64_t>(worth / (16 * threads), 1, 4);
+    const std::int64_t blocks = std::clamp<std::int64_t>(worth, 1, each * threads);
+    return {1, rows, even_part(n, std::min(columns, ceil_div(n, blocks)), unit)};
+  }
   while (true) {
     const double work = work_of(rows, columns, batch.depth);
     const std::int64_t blocks = batch.count * ceil_div(m, rows) * ceil_div(n, columns);

@@ -24,6 +24,8 @@ class BlockMultiplier {
   /// Narrower blocks are not worth making for the sake of more threads.
   std::int64_t least_columns() const { return least_columns_; }
   /// Whether each block converts or rearranges its part of a, or of b.
+  /// Whether it reads b once, straight from memory, so that bandwidth bounds it.
+  bool streams_b() const { return method_ == Method::few_rows; }
   bool copies_a() const { return copies_a_; }
   bool copies_b() const { return copies_b_; }
 
