@@ -18,6 +18,7 @@ import numpy as np
 from chat import find_model
 from gpu_timing import in_turns, until_complete
 from library_settings import default_environment
+from llama_checkpoint import weight_files
 
 import devhal
 
@@ -82,7 +83,17 @@ def measure_memory() -> tuple[float, float]:
     return floats.nbytes / min(reads + by_blas), by_halves / reads[0]
 
 
-def compare(name: str, peers: str, rounds: int, scratch: Path, bandwidth: float) -> None:
+def over_floor(program: Program, nbytes: int, rounds: int) -> float:
+    """A decode step's time over that of one plain read of the weights, in turns."""
+    with program.start(1) as process:
+        ask(process, "decode")
+        return statistics.median(
+            measure_memory()[0] / nbytes / float(ask(process, "decode")["rate"])
+            for _ in range(rounds)
+        )
+
+
+def compare(name: str, peers: str, rounds: int, scratch: Path) -> None:
     folder, file = find_model(name), scratch / "model.gguf"
     with Program(peers, "gguf", str(file), folder).start(0) as writer:
         if writer.wait() != 0:
@@ -121,8 +132,8 @@ def compare(name: str, peers: str, rounds: int, scratch: Path, bandwidth: float)
         4.0,
     )
     row("Peak resident MiB", {each: peak_of(each) for each in (ours, *llamas)}, llamas, 1.0)
-    share = decode[ours] * file.stat().st_size / bandwidth
-    print(f"\nDecoding reads the weights at {share:.0%} of that rate.")
+    nbytes = sum(each.stat().st_size for each in weight_files(folder))
+    print(f"\nA decode step takes {over_floor(ours, nbytes, rounds):.2f}x a read of the weights.")
 
 
 def main() -> None:
@@ -139,7 +150,7 @@ def main() -> None:
     print(f"A row times bfloat16 weights takes {share:.2f}x the time of float32's (target 0.6x).")
     for name in options.models:
         with tempfile.TemporaryDirectory() as scratch:
-            compare(name, options.peers, options.rounds, Path(scratch), bandwidth)
+            compare(name, options.peers, options.rounds, Path(scratch))
 
 
 if __name__ == "__main__":
