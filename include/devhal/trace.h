@@ -15,10 +15,12 @@ namespace devhal {
 /// and then writes a timeline that Perfetto opens. A process records one at a time.
 class DEVHAL_API Trace {
  public:
+  /// The default memory for events: 32 MiB, which holds about 800,000 operations.
   static constexpr std::size_t kDefaultLimit = std::size_t{32} << 20;
 
-  /// Events beyond `limit` bytes of memory are dropped. Throws ValueError if the file cannot be
-  /// written, and DeviceError if another trace is on.
+  /// Starts to record, for the file `path`. Events beyond `limit` bytes of memory are dropped, and
+  /// writing the file briefly takes about ten times the events' memory. Throws `ValueError` if the
+  /// file cannot be written, and `DeviceError` if another trace is on.
   explicit Trace(const std::string& path, std::size_t limit = kDefaultLimit);
   /// Calls `stop`, with no wait if an exception ends the scope. Errors go to standard error.
   ~Trace();
@@ -31,6 +33,8 @@ class DEVHAL_API Trace {
 
   /// Busy time per stream and per op, overlap and the longest stalls. Empty until `stop`.
   const std::string& summary() const { return summary_; }
+  /// How many events are missing from the file: those beyond the limit, and those that an
+  /// accelerator did not time. It is 0 until `stop`.
   std::uint64_t dropped() const { return dropped_; }
 
  private:
@@ -39,7 +43,7 @@ class DEVHAL_API Trace {
   std::string path_;
   std::string summary_;
   std::uint64_t dropped_ = 0;
-  int process_ = 0;  ///< That records. 0 once stopped.
+  int process_ = 0;  ///< The id of the process that records, or 0 once stopped.
   int exceptions_ = std::uncaught_exceptions();
 };
 
@@ -48,6 +52,7 @@ class DEVHAL_API Trace {
 /// the scope. It does nothing while no trace is on.
 class DEVHAL_API TraceRange {
  public:
+  /// Begins the range. It appears only if it both begins and ends within one trace.
   explicit TraceRange(std::string_view name);
   ~TraceRange();
   TraceRange(const TraceRange&) = delete;

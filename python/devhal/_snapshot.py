@@ -24,8 +24,10 @@ def memory_snapshot(
     """The live blocks and reserved segments of every open device, or of `device` alone.
 
     After `configure(memory_history=True)` it also has each block's call site, and the latest
-    allocations and frees. With a `path` it is written there, for `devhal view` and
-    `devhal replay`, instead of being returned.
+    allocations and frees. The snapshot is returned as a dict. With a `path` it is instead written
+    to that file, which only its owner can read, for `devhal view` and `devhal replay`.
+
+    The call opens no device, and does not wait for queued work.
     """
     only = None if device is None else _core.as_device("memory_snapshot", device)
     if path is None:

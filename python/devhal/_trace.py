@@ -12,12 +12,14 @@ from devhal import _core
 class trace:
     """A `with` block that records what all streams and threads do, for Perfetto.
 
-    At its end it waits for the queued work, unless an exception ends it, and writes the file.
+    At its end it waits for the queued work and writes the file. If an exception or Ctrl-C ends
+    the block, it writes what is complete without waiting. Only one trace can be on at a time.
 
     Args:
         path: The file to write, in the Chrome trace format.
         limit: The most memory for events, in bytes or as "32MiB", which is the default. Later
-            events are dropped, with a RuntimeWarning.
+            events are dropped, with a `RuntimeWarning`. Writing the file briefly takes about ten
+            times the events' memory.
     """
 
     def __init__(self, path: str | os.PathLike[str], *, limit: int | str | None = None) -> None:
@@ -47,7 +49,13 @@ class trace:
         return self._recording.dropped if self._recording else 0
 
     def summary(self) -> str:
-        """Busy time per stream and per op, the overlap achieved and the longest stalls, as text."""
+        """Busy time per stream and per op, the overlap achieved and the longest stalls, as text.
+
+        It lists the twelve ops that took longest in all, and the five longest stalls of streams
+        and of the host. A stall that repeats at one source line is listed once. A source line is
+        the innermost that is outside devhal, NumPy and the standard library. Raises `ValueError`
+        until the `with` block has ended.
+        """
         if self._recording is None or not self._recording.summary:
             raise ValueError("trace: there is no summary until the with block has ended")
         return self._recording.summary.decode(errors="backslashreplace")

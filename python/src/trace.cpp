@@ -81,7 +81,10 @@ void bind_trace(nb::module_& module) {
       "name"_a,
       "Name a `with` block in the timeline that `trace` records.\n\n"
       "It shows on the thread's track, or in a launched function on the stream's. Each\n"
-      "stream also shows the span of the work that this thread or task queues in the block.");
+      "stream also shows, as `NAME (work)`, the span of the work that this thread or asyncio\n"
+      "task queues in the block. That includes the work of tasks that start in the block.\n\n"
+      "A range must begin and end within one trace; with no trace on, it does nothing. Ranges\n"
+      "that do not nest, such as those of interleaved tasks, are drawn on further rows.");
 }
 
 }  // namespace devhal::python

@@ -56,6 +56,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Time each case in float32 from Python, and check its result against NumPy's.
+
+    A figure is the median of five batches, with the work complete. NumPy runs on the host, with
+    as many threads as it chooses.
+
+    The JSON has `device`, `name`, `numpy` and `rows`, each with `name`, `seconds`,
+    `numpy_seconds`, `ratio`, `rate` and `unit`.
+    """
     device = existing_device(arguments.device)
     with Progress() as progress, device:
         progress.show("preparing")

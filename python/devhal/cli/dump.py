@@ -26,6 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Print a dump with a summary of each operand's values, or list a folder's dumps.
+
+    The JSON is the dump's `dump.json`, with `min`, `max`, `nan` and `infinite` added to each saved
+    operand. For a folder it has `dumps`, each with `folder` and either `error` or the reason that
+    it is `unreadable`.
+    """
     path: Path = arguments.folder
     try:
         if path.name == _MANIFEST or path.is_file():

@@ -29,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Print the devices and the variables that bear on them. Fails if a setting is wrong.
+
+    The JSON has `version`, `python`, `folder`, `variables` and `targets`. A target has `target`,
+    `available`, `reason` and `devices`. A device has `device`, `name`, `memory`, `processors` and
+    `capability`.
+    """
     if arguments.device is None:
         targets = [_survey(_core.target_of(first)) for first in _core.first_devices()]
     else:

@@ -33,16 +33,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(_POOLS)}; to compare them, all, or several with commas between. "
         "By default remap, or all for another allocator's recording",
     )
-    parser.add_argument("--memory-limit", default="default", metavar="SIZE", help="such as 2GiB")
-    parser.add_argument("--cache-limit", default="default", metavar="SIZE", help="such as 256MiB")
+    parser.add_argument(
+        "--memory-limit",
+        default="default",
+        metavar="SIZE",
+        help="the most that a pool may reserve, such as 2GiB, or 90%% of this host's memory (never "
+        "of the recorded device's). A failed request that ended the recording is then played too",
+    )
+    parser.add_argument(
+        "--cache-limit",
+        default="default",
+        metavar="SIZE",
+        help="the most idle memory that a pool keeps, such as 256MiB",
+    )
     parser.add_argument(
         "--device",
-        help="which of the file's; by default the one that ran out of memory, or else the fullest",
+        help="one of the file's devices, as devhal view names it; by default the one that ran out "
+        "of memory, or else the fullest",
     )
     add_json_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Replay one device's events through each chosen kind of pool, and print the peaks.
+
+    The JSON has `device`, `events`, `dropped`, `peak_live`, `unreliable` (how the file contradicts
+    itself) and `pools`, each with `pool`, `peak_reserved`, `ratio`, `seconds` and `error`.
+
+    For another allocator's recording, `allocator` is its name, `allocator_peak_reserved` its peak,
+    and `allocator_first_reserved` what it held as the recording began. If the request that it
+    failed was played, `allocator_out_of_memory` is true and those two sizes are null.
+    """
     named = [
         kind.strip() for kind in ("all" if arguments.pool is None else arguments.pool).split(",")
     ]

@@ -19,18 +19,36 @@ from devhal.cli import _run_snapshot, _run_timeline, _run_torch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--torch", action="store_true", help="put PyTorch's tensors there too")
-    parser.add_argument("--memory-limit", metavar="SIZE", help="such as 2GiB")
-    parser.add_argument("--cache-limit", metavar="SIZE", help="such as 256MiB")
+    parser.add_argument(
+        "--torch", action="store_true", help="put PyTorch's tensors in the pool too"
+    )
+    parser.add_argument(
+        "--memory-limit",
+        metavar="SIZE",
+        help="the most that the CPU's pool may reserve, such as 2GiB",
+    )
+    parser.add_argument(
+        "--cache-limit",
+        metavar="SIZE",
+        help="the most idle memory that the CPU's pool keeps, such as 256MiB",
+    )
     parser.add_argument("--stats", action="store_true", help="print the pool's statistics at exit")
     parser.add_argument("--check", action="store_true", help="raise RaceError at a missing wait")
     parser.add_argument(
         "--trace",
         metavar="FILE",
-        help="a .json file gets the streams' timeline; any other, the allocations as CSV",
+        help="a .json file gets the streams' timeline; any other, the arrays' allocations as CSV",
     )
-    parser.add_argument("--trace-limit", metavar="SIZE", help="memory for a timeline: 32MiB")
-    parser.add_argument("--snapshot", metavar="JSON", help="record memory, for devhal view")
+    parser.add_argument(
+        "--trace-limit",
+        metavar="SIZE",
+        help="the most memory for a timeline's events; by default 32MiB",
+    )
+    parser.add_argument(
+        "--snapshot",
+        metavar="JSON",
+        help="write a memory snapshot for devhal view, at exit or when memory runs out",
+    )
     parser.add_argument("-m", dest="module", action="store_true", help="PROGRAM is a module")
     parser.add_argument("program", metavar="PROGRAM", help="a Python file")
     parser.add_argument("arguments", metavar="...", nargs=argparse.REMAINDER, help="its arguments")

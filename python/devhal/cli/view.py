@@ -19,13 +19,24 @@ _ROWS_SHOWN = 5
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", type=Path, help=KINDS)
     parser.add_argument(
-        "-o", "--output", metavar="HTML", type=Path, help="by default, FILE's name with .html"
+        "-o",
+        "--output",
+        metavar="HTML",
+        type=Path,
+        help="the page to write; by default, FILE's name with .html",
     )
     parser.add_argument("--open", action="store_true", help="show the page in a browser")
     add_json_flag(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Write the page, and print the call sites and pools that hold most at the peak.
+
+    The JSON has `page`, `error` and `devices`. A device has `device`, `recorded`, `events`,
+    `dropped`, `refused` (how many kept events are `out_of_memory`), `live`, `reserved`,
+    `peak_live`, `unreliable` (how the file contradicts itself), `peak_sites` (each with `site`,
+    `bytes` and `blocks`) and `peak_pools` (each with `pool`, `bytes` and `blocks`).
+    """
     source: Path = arguments.file
     with Progress() as progress:
         progress.show("reading the snapshot")

@@ -9,7 +9,7 @@
 
 namespace devhal::detail {
 
-/// A snapshot in the format of docs/snapshots.md. `error` is empty unless one caused it.
+/// A snapshot in the format of docs/reference/formats.md. `error` is empty unless one caused it.
 std::string snapshot_json(const std::vector<std::pair<Device, PoolContents>>& pools,
                           const std::string& error);
 

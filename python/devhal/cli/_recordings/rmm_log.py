@@ -1,4 +1,8 @@
-"""Reads what RMM's `logging_resource_adaptor` writes."""
+"""Reads what RMM's `logging_resource_adaptor` writes.
+
+A log is of one device, which is named `gpu`. Empty requests are skipped. Where spaces separate the
+cells, the action `allocate failure` must be in quotes.
+"""
 
 from __future__ import annotations
 

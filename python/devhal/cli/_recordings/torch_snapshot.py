@@ -1,4 +1,12 @@
-"""Reads what `torch.cuda.memory._dump_snapshot` writes."""
+"""Reads what `torch.cuda.memory._dump_snapshot` writes.
+
+A block is live until its `free_completed`, or its `free_requested` if the first kind was skipped.
+A block whose free is still pending at the end is live.
+
+The state at the start is worked out from the segments at the end. So the trace may begin in
+mid-run or have lost its oldest entries, and segments may be expandable. A `segment_alloc` that was
+skipped may only look like a segment from before the recording.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Reads the allocations in a trace of `torch.profiler`."""
+"""Reads the allocations in a trace of `torch.profiler`.
+
+On a GPU, what was live before the profiler began and is never freed becomes one block. On the CPU,
+a block whose free the profiler missed stays live until its address is used again.
+"""
 
 from __future__ import annotations
 
