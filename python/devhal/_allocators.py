@@ -21,6 +21,12 @@ def install_allocator(library: Literal["torch", "cupy"]) -> None:
     call does nothing. PyTorch must not have used CUDA yet. Its CPU tensors of under 1 KiB stay with
     its own allocator.
 
+    When memory runs out, PyTorch raises `torch.OutOfMemoryError` (before 2.5, only named
+    `torch.cuda.OutOfMemoryError`; under TorchScript, a plain RuntimeError), and CuPy raises
+    `cupy.cuda.memory.OutOfMemoryError`. Before that, a PyTorch allocation waits up to 5 s for a
+    garbage collection. During a CUDA graph's capture, an allocation raises RuntimeError in PyTorch
+    and DeviceError in CuPy.
+
     Raises:
         RuntimeError: The installed version cannot be served. Nothing has changed.
     """

@@ -17,9 +17,16 @@ class PluggableAllocator:
         void* alloc_fn(size_t bytes, int device_id, void* stream);
         void free_fn(void* pointer, size_t bytes, void* stream);
 
-    The memory must be aligned to 16 bytes and ready for any stream; null means that there is none.
-    It is freed when its queued uses are complete, on any thread. `path_to_so_file` is MindSpore's
-    name for `path`.
+    The memory must be aligned to 16 bytes and ready for any stream; null raises OutOfMemoryError.
+    It is freed when its queued uses are complete, on any thread. Both functions run with the device
+    current, get the native handle of its default stream, and must not call devhal.
+
+    The allocator serves accelerators, and serves a CPU if the current device is a CPU when the pool
+    makes its first tensor there. OpenCL refuses it. The memory counts in the device's statistics
+    and limit, and a pool that has an allocator cannot sleep. PyTorch's and CuPy's tensors count in
+    such a pool, but their memory comes from the device's pool.
+
+    `path_to_so_file` is MindSpore's name for `path`.
     """
 
     def __init__(
@@ -64,6 +71,8 @@ class MemPool:
     """A group of tensors, on any devices: those that are made under `use_mem_pool`.
 
     They are ordinary tensors, count in their device's statistics too, and may outlive the pool.
+    They share pages with other tensors while they total under 1 MiB, and the rest get pages that
+    hold nothing else.
 
     Args:
         allocator: Where its memory comes from, in place of the device's pool.
@@ -97,7 +106,7 @@ class MemPool:
 
     @property
     def allocator(self) -> PluggableAllocator | None:
-        """The one that it was given, if any."""
+        """The allocator that the pool was given, or None."""
         return self._allocator
 
     @property
@@ -107,7 +116,7 @@ class MemPool:
 
     @property
     def limit(self) -> int | None:
-        """In bytes, or None."""
+        """The most bytes that the pool's live tensors may hold, or None."""
         return self._limit
 
     @property
@@ -130,16 +139,27 @@ class MemPool:
     def sleep(self, keep: bool = False) -> None:
         """Wait for the queued uses of its tensors, and give their pages to the system.
 
-        Until `wake`, using one of them or making another raises DeviceError. With `keep`, their
-        contents are saved; otherwise reading one raises until it has been overwritten. If this
-        raises, the pool is still awake, with nothing lost.
+        Until `wake`, using one of them, replaying a graph that has one, or making another raises
+        DeviceError. They may be dropped, and count in no statistics. The pages of the pool's first
+        MiB are shared with other tensors, so they stay reserved. A second call does nothing.
+
+        With `keep`, the contents are saved until `wake` or the pool's end; on CPU, 1 MiB or more
+        takes a file descriptor. Otherwise reading a tensor raises until it has been overwritten.
+
+        NumPy views and other libraries' tensors are not checked. On CPU they read zeros during the
+        sleep, and without `keep` after it too. If the pool has held another library's GPU tensors,
+        the call waits for their whole device.
+
+        It raises during a capture or an `access`, while an accelerator's tensor is exported, and
+        where pages cannot move. If it raises, the pool is still awake, with nothing lost.
         """
         self._pool.sleep(keep)
 
     def wake(self) -> None:
         """Map new pages at the same addresses, so that graphs and pointers are valid again.
 
-        If this raises, as for lack of memory, the pool is still asleep, with nothing lost.
+        If this raises, as for lack of memory, the pool is still asleep, with nothing lost. It does
+        nothing if the pool is awake. A forked child can wake its own copy of a pool of CPU tensors.
         """
         self._pool.wake()
 
@@ -151,7 +171,15 @@ class MemPool:
 
 
 class use_mem_pool:
-    """Have this thread's or task's new tensors come from `pool`, in a `with` block."""
+    """Have this thread's or task's new tensors come from `pool`, in a `with` block.
+
+    A task that is started in the block keeps the pool, and a new thread does not. A tensor that
+    grows is charged to the pool that it was made in, wherever `commit` is called.
+
+    Under `install_allocator`, PyTorch's and CuPy's tensors join too, but only in the thread or task
+    that entered the block. NumPy's arrays, imports and shared tensors never join. Nor does host
+    data that is copied during a capture, since no replay could write it again.
+    """
 
     def __init__(self, pool: MemPool) -> None:
         if not isinstance(pool, MemPool):

@@ -27,7 +27,10 @@ def memory_stats(
 ) -> dict[str, Any]:
     """The pool's statistics, under MindSpore's keys. Empty until the device has been opened.
 
-    "Eager free" memory has been freed, but queued work still uses it.
+    `total_reserved_memory` is the sum of `total_allocated_memory`, `total_idle_memory` and
+    `total_eager_free_memory`, which has been freed but is still used by queued work.
+    `max_reserved_memory` and `max_allocated_memory` are the peaks. `common_mem_pool_stats` lists
+    the stretches of memory that the pool holds.
     """
     chosen = resolve("memory_stats", device_target, device)
     stats = _core.memory_stats(chosen)
@@ -63,14 +66,14 @@ def memory_summary(
 def memory_allocated(
     device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> int:
-    """What live tensors hold, each rounded up to 512."""
+    """The bytes in a device's live blocks, each rounded up to a multiple of 512."""
     return _core.memory_stats(resolve("memory_allocated", device_target, device)).allocated
 
 
 def memory_reserved(
     device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> int:
-    """All that the pool holds from the system."""
+    """The bytes that a device's pool holds. On CPU they are resident once they are written."""
     return _core.memory_stats(resolve("memory_reserved", device_target, device)).reserved
 
 
@@ -114,10 +117,12 @@ def reset_peak_memory_stats(
 def empty_cache(
     device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> None:
-    """Return freed memory to the system.
+    """Return every idle page to the system, including those between live blocks.
 
-    It waits for built-in ops that still use some, but never for a launched function, for native
-    work, or for ops that are queued behind either.
+    It waits for built-in ops that still use freed memory, but never for a launched function, for
+    native work, or for ops that are queued behind either; call `synchronize` first to release their
+    memory too. An accelerator's stream whose `native_handle` has been taken may always hold native
+    work, and the driver may stall the call until the device is idle.
     """
     resolve("empty_cache", device_target, device).empty_cache()
 

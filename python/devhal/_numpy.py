@@ -17,7 +17,14 @@ def numpy_allocator() -> Iterator[None]:
     """Put the NumPy arrays that this thread or task makes in the block into the pool of cpu(0).
 
     They count in its statistics and against its limit, and may outlive the block. Arrays of under
-    1 KiB stay in NumPy's own cache.
+    1 KiB stay in NumPy's own cache. An array that `resize` grows in small steps gets up to a
+    quarter more room than it asks for. The arrays belong to no stream; `from_dlpack` shares one
+    with devhal's ops.
+
+    At the limit, an allocation waits for memory that queued work still holds, and then raises
+    MemoryError. In a launched function, which may not wait, it raises without waiting.
+
+    The block may be left out of order or from another thread, as a generator's can be.
     """
     token = _entered.set(None)
     block = _core.enter_numpy_block()

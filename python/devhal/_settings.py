@@ -16,7 +16,12 @@ _KINDS = {str: "a str", bool: "a bool", Integral: "an int", Real: "a number"}
 
 
 class Dump(TypedDict, total=False):
-    """The value of the `dump` setting."""
+    """The value of the `dump` setting.
+
+    Attributes:
+        dump_scene: "lite_exception" turns dumps on, and "lite_exception:disable" turns them off.
+        dump_path: The folder for dumps.
+    """
 
     dump_scene: Literal["lite_exception", "lite_exception:disable"] | None
     dump_path: str | os.PathLike[str] | None
@@ -113,23 +118,34 @@ def configure(
 ) -> None:
     """Change settings. One that is left out stays as it is, and None restores its default.
 
+    A bad value raises and changes nothing.
+
     Args:
         hazards: "order" inserts the waits that are missing between streams; "check" raises
             RaceError instead.
         memory_limit: The most that a device's pool reserves: bytes, text such as "2GiB", or a share
-            of the device such as 0.9 or "90%".
-        cache_limit: The most idle memory that it keeps, written in the same ways.
+            of the device such as 0.9 or "90%". A limit below the live bytes is a bad value. The
+            default is the device's memory, or on CPU the cgroup's limit if that is less.
+        cache_limit: The most idle memory that it keeps, written in the same ways. Pages that live
+            blocks touch do not count. A block that queued work still uses when it is freed is
+            released by a later query or free.
         pool: "remap", "segment", "naive", "round" or "none".
         init_size: What an empty pool takes from its driver at once.
         increase_size: The least that a pool grows by. Either size turns "remap" into "segment".
         threads: How many CPU threads compute at once, in the whole process.
         cpu_affinity: The cores for streams' threads and compute workers, as numbers or "0-3,8".
         launch_blocking: Whether each op, copy and launched function completes before it returns.
+            The race checker still reports missing waits. A launched function that waits for its
+            launcher then never ends.
         allow_tf32: Whether float32 products on CUDA devices may round their inputs to TF32.
-        allow_hf32: Whether those on Ascend devices may round theirs to HF32.
+        allow_hf32: Whether float32 products on Ascend devices may round their inputs to HF32.
         max_opqueue_num: The most plans in the process's op cache.
         err_msg_mode: "0" makes `last_error` each thread's own; "1" makes it the process's.
         dump: {"dump_scene": "lite_exception" or "lite_exception:disable", "dump_path": folder}.
+            A dump holds at most 32 MiB of the first 64 operands, and waits at most a second for a
+            device to compute them. A folder keeps each user's latest 20. A process writes 10, and
+            then one every 10 seconds. If a dump cannot be written, the error's last line says why.
+            With no "dump_path", `XDG_CACHE_HOME` or `HOME`, there are none.
         memory_history: True, or how many of the latest events, to record for `memory_snapshot`.
         oom_snapshot: The file for a snapshot when memory runs out. It turns the recording on.
         device: The one device to change. By default it is each device, now and later.

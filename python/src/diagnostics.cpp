@@ -27,7 +27,10 @@ void bind_diagnostics(nb::module_& module) {
         return nb::steal(PyUnicode_DecodeUTF8(text->data(), std::ssize(*text), "replace"));
       },
       "The message of the latest error, of the process or of this thread as `err_msg_mode` says.\n"
-      "\nNone if there has been none. Reading it does not clear it.");
+      "\nNone if there has been none. Reading it does not clear it.\n\n"
+      "Queued work that fails counts for the process as soon as the failure is known, and for a\n"
+      "thread when one of that thread's waits raises it. Argument checks that the Python package\n"
+      "makes by itself are not recorded. An exception always carries its own call's message.");
   module.def(
       "configure_before_start",
       [](const std::vector<std::pair<std::string, std::string>>& changes, Device device) {

@@ -84,7 +84,8 @@ void bind_sharing(nb::module_& module) {
           },
           "A copy that other processes can use, or this tensor if it is shared already.\n\n"
           "Keep the result: `t = t.share_memory()`. Host memory goes to `cpu_shared()`, and a\n"
-          "GPU's stays on that GPU. The copy is complete on return.")
+          "GPU's stays on that GPU. The copy is complete on return. Raises ValueError if the\n"
+          "device's driver cannot share memory between processes.")
       .def(
           "__reduce_ex__",
           [](nb::handle self, IntArg protocol) {

@@ -29,6 +29,10 @@ enum class Readiness : std::uint8_t {
 };
 
 /// One device's memory. Any thread may call.
+///
+/// `PoolState` has the fast paths and the loop that retries a miss. It finds blocks in the `Heap`s
+/// of an `Arena`, and on a miss asks the `Supply`, whose driver calls all go through the `Backing`.
+/// No arena is locked across a driver call, and a free waits for no lock but an arena's.
 class Pool {
  public:
   /// `name` is the device's, for messages. Reserves nothing yet.

@@ -13,6 +13,7 @@ namespace devhal::detail {
 
 /// Names a shared block to any process of this user.
 struct BlockName {
+  /// A random name for the owner, not its process id. It is MXNet's `shared_pid`.
   std::int32_t ledger = -1;
   std::int32_t id = -1;
   /// Which handle to the block this is. Without one, it stands for any that is in flight.

@@ -5,7 +5,9 @@
 #include "sharing/ipc/descriptor.h"
 
 // A ledger's keeper is a small process that hands its file to receivers, and holds it for handles
-// in flight. It ends by itself, once the owner has ended and no block is left.
+// in flight. It ends by itself, once the owner has ended and no block is left. If it is killed,
+// the owner or a process that holds its blocks starts another, so handles in flight are lost at
+// once only if the owner and the keeper are both killed.
 
 namespace devhal::detail::ipc {
 
