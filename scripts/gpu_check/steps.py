@@ -1,4 +1,22 @@
-"""What the check runs once devhal is built, with the most valuable results first."""
+"""What the check runs once devhal is built, with the most valuable results first.
+
+These steps run in order, each with the GPU to itself. Each benchmark prints its own targets.
+
+- conformance: every kernel, copy and wait of the driver, against a reference.
+- speed: ops, allocations, events and copies, beside PyTorch and CuPy.
+- kernels: users' kernels and a graph's replay, beside the same two.
+- generate: the language model's decode step on seeded weights, beside PyTorch with CUDA graphs.
+- overlap: double buffering, with automatic order and with events; a copy beside unrelated products.
+- floor: with no other library loaded, a tiny op beside a bare `cuLaunchKernel`, a cold allocation,
+  `empty_cache` and a page move.
+- traces: peak memory on the allocation traces.
+- torch: a transformer's training with PyTorch's two allocators and with the pool.
+- demo, bench: examples/pipeline.py and `devhal bench`.
+- exclusive: the Python tests with that mark.
+
+The rest are tests, and run side by side. `exit` is a C++ program that ends while a kernel is still
+to be compiled. `sanitizer` runs conformance tests under compute-sanitizer, if the host has it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Each target's own functions, where later MindSpore keeps them."""
+"""The functions of each kind of device, under the names of MindSpore's `device_context`."""
 
 from devhal.device_context import ascend, cpu, gpu
 

@@ -10,7 +10,7 @@ class Target:
     name: str
 
     def is_available(self) -> bool:
-        """Whether this target's driver is there and sees a device."""
+        """Whether the driver for this kind of device is installed and sees a device."""
         return _devices.is_available(self.name)
 
     def device_count(self) -> int:

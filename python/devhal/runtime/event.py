@@ -1,4 +1,4 @@
-"""Events."""
+"""Events, which mark a place in a stream's work."""
 
 from devhal._core import Event
 

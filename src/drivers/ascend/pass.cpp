@@ -22,6 +22,7 @@ void Pass::call(const aclnn::Operator<Arguments...>& op,
   op.plan(arguments..., &bytes, &executor);
   if (stream_ == nullptr || used_ + bytes > workspace_.bytes) {
     // The manual pairs these two. The first may refuse, and the second frees it all the same.
+    // CANN's source allows that from 8.5 on; 8.1 to 8.3 are unchecked.
     acl::tolerate(api_.aclSetAclOpExecutorRepeatable.attempt(executor));
     acl::tolerate(api_.aclDestroyAclOpExecutor.attempt(executor));
     return require(used_ + bytes);

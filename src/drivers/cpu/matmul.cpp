@@ -10,6 +10,9 @@
 
 // Cuts a matmul into blocks of the output. Each is one chunk, so threads share nothing that they
 // write and never wait for each other.
+//
+// No BLAS is used. Integers and halves need this code anyway, and a BLAS would bring a large
+// dependency and threads of its own.
 
 namespace devhal::detail::cpu {
 namespace {

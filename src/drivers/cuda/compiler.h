@@ -23,6 +23,10 @@ struct KernelId {
 };
 
 /// Turns kernels into what `cuModuleLoadData` takes, with NVRTC. Any thread may call.
+///
+/// Embedded PTX would need the toolkit at build time, and runs only on drivers at least as new as
+/// its compiler. Only a GPU that is newer than NVRTC gets PTX, and it comes with a new enough
+/// driver.
 class Compiler {
  public:
   explicit Compiler(const Library& nvrtc);

@@ -1,4 +1,5 @@
 // The part of CUDA C++ that users' kernels may use on the stand-in, for the host's compiler.
+// Of CUDA's own functions it has the math, `__syncthreads` and `__shfl_xor_sync`.
 
 #include "user_kernel.h"
 

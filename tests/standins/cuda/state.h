@@ -2,6 +2,10 @@
 
 // A stand-in for libcuda, NVML, NVRTC and cuBLAS, compiled against NVIDIA's own headers.
 //
+// A wrong context, an unmap under queued work, a missing grant of access, a destroyed stream, a
+// call with the GIL held and a leak all count as misuse. Loading a module, freeing memory and
+// changing a mapping wait for pending host functions, as they may on a GPU.
+//
 // Settings, beyond the common ones:
 //   DEVICES (2)             how many are installed; CUDA_VISIBLE_DEVICES selects among them
 //   DRIVER_VERSION (13000)  and NVRTC_VERSION (13000), as 1000 * major + 10 * minor

@@ -6,6 +6,8 @@
 #include "standins/cuda/user_kernel.h"
 
 // Runs a user's kernel on the host, with a fiber for each CUDA thread of a block.
+// The threads run in changing order, so a missing barrier changes the result. Pointers are checked
+// at the launch, not at each access.
 
 namespace standin::cuda {
 

@@ -14,7 +14,14 @@ def aclinit_config(config: Mapping[str, object]) -> None:
     """Set what `aclInit` is given, before the first use of an Ascend device.
 
     The settings also govern devhal itself on every device, as they do through `configure`.
-    Calls accumulate. One that raises changes nothing.
+    Calls accumulate. One that raises changes nothing. devhal calls `aclInit` at the first op,
+    allocation or stream on an Ascend device, and not when devices are selected, counted or named.
+
+    CANN applies "max_opqueue_num" to its `aclop` models only; the variable `ACLNN_CACHE_LIMIT`
+    bounds aclnn's cache. Under "err_msg_mode" "1", CANN's text in an error may include other
+    threads' errors. CANN's own dumps go into `ascend-UID` under the dump folder, where UID is your
+    user id. Unless that is a folder of your own with mode 0700, and not a link, devhal warns and
+    does not ask CANN for dumps.
 
     Args:
         config: Any of these keys.
@@ -24,7 +31,10 @@ def aclinit_config(config: Mapping[str, object]) -> None:
                 It also takes "dump_path", the folder for dumps.
 
     Raises:
-        DeviceError: devhal has already called `aclInit`.
+        DeviceError: devhal has already called `aclInit`. `configure` can still change the settings
+            for devhal alone.
+        ValueError: A key is unknown, or a value is wrong.
+        TypeError: A value has the wrong type.
     """
     if not isinstance(config, Mapping):
         raise TypeError(f"aclinit_config: config must be a dict, not {type(config).__name__}")

@@ -3,6 +3,10 @@
 #include "drivers/ascend/api/acl.h"
 
 // CANN's library of single operators.
+//
+// The manuals of CANN 9 do not list Add, Sub, Div, Neg, Relu and NeTensor for the 310P, Exp for it
+// or the first 910, or most operators for the 310B. If aclnn refuses one, the op throws
+// DeviceError.
 
 namespace devhal::detail::ascend::aclnn {
 

@@ -5,6 +5,9 @@
 // A few rows of float32 times many lines of halves, as in a language model's decoding. Packing the
 // halves would take longer than multiplying them, so they are widened in registers. Each result has
 // one vector of running totals, so it does not depend on the tile that it is in.
+//
+// The processors' bfloat16 dot products are not used: they flush subnormals, and would round a
+// float32 operand.
 
 namespace devhal::detail::cpu::DEVHAL_SIMD {
 

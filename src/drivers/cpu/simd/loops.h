@@ -8,6 +8,10 @@
 #include "core/builtin_op.h"
 
 // The inner loops, as one table for each instruction set. Counts and strides are in elements.
+//
+// They are written once, with the compiler's vector types. To test a set that the processor lacks,
+// run the conformance suite under `qemu-x86_64 -cpu qemu64` (SSE2) or `qemu-aarch64` (NEON). For
+// AVX-512, tests/drivers/cpu checks the disassembly, and the tile's shape on narrower vectors.
 
 namespace devhal::detail::cpu {
 

@@ -16,6 +16,8 @@ inline constexpr ToolkitLibrary kNvrtc{"NVRTC", "libnvrtc", "libnvrtc-builtins",
 inline constexpr ToolkitLibrary kCublas{"cuBLAS", "libcublas", "libcublasLt", "cublas"};
 
 /// Finds a version that a driver for CUDA `driver_version` can run. Throws DeviceError.
+/// Wheels are looked for beside devhal, on `sys.path` as it was when devhal was imported, and
+/// beside any loaded Python extension.
 Library open_toolkit_library(const ToolkitLibrary& wanted, int driver_version);
 
 }  // namespace devhal::detail::cuda
