@@ -100,6 +100,12 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 class Checkpoint:
+    """A folder with `config.json`, and `model.safetensors` or the shards that its index names.
+
+    `SUPPORTED` and `DTYPES` say what is accepted. Grouped queries and tied embeddings work, and a
+    sliding window limits the context. The files are mapped, so do not rewrite them in place.
+    """
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.config, self._stated = read_config(folder / "config.json")

@@ -41,7 +41,19 @@ class Request:
 
 
 class Engine:
-    """Use it in `async with`. It decodes greedily, for at most `slots` requests at a time."""
+    """Decodes greedily, for at most `slots` requests at a time. Use it in `async with`.
+
+    Any number of tasks may call `generate`; those beyond `slots` wait their turn. A model serves
+    one engine at a time.
+
+    Each running request has a slot of the cache, which is committed `BLOCK` positions at a time and
+    decommitted when the request ends. Under a memory limit, a request that cannot grow waits until
+    another ends. If all wait, the youngest that holds memory gets `OutOfMemoryError`.
+
+    After `idle_seconds` with no request, the engine's memory sleeps, as do the weights that are not
+    mapped. The next request wakes them. On OpenCL, where pages cannot move, the whole cache is
+    taken at the start and nothing sleeps.
+    """
 
     def __init__(self, model: Model, slots: int = 8, idle_seconds: float = 60) -> None:
         if slots < 1:

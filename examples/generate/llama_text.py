@@ -52,6 +52,8 @@ def read_template(folder: Path) -> jinja2.Template | None:
 
 
 class Text:
+    """A checkpoint's `tokenizer.json`, and its chat template if it has one."""
+
     def __init__(self, folder: Path) -> None:
         part = "tokenizer.json"
         try:

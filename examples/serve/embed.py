@@ -1,4 +1,8 @@
-"""Serves sentence embeddings from a BERT encoder, times each stage, and checks against NumPy."""
+"""Serves sentence embeddings from a BERT encoder, times each stage, and checks against NumPy.
+
+An embedding is the mean of a request's last hidden states, scaled to a length of 1. Weights may be
+float16, bfloat16, float32 or float64, and all arithmetic is float32.
+"""
 
 from __future__ import annotations
 

@@ -29,7 +29,8 @@ class Encoder:
     def __call__(self, ids: Tensor, starts: Tensor, mark: Callable[[str], None]) -> Tensor:
         """One embedding for each request, of a batch that `check_batch` accepts.
 
-        `mark` is told of each stage when it has been queued.
+        `mark` is told of each stage when it has been queued. A request with an unknown token, or
+        with too many tokens, gets an embedding of NaN.
         """
         x = self.embed(ids, starts)
         mark("embed")

@@ -59,6 +59,8 @@ class Flight:
 
 
 class Server:
+    """Passes batches from the loaders through the encoder, and times each stage."""
+
     def __init__(self, encoder: Encoder, loaders: Executor) -> None:
         encoder.warm_up()
         self.encoder, self.loaders = encoder, loaders

@@ -91,7 +91,7 @@ def text_batch(config: Config, tokenizer: Path, lines: list[str]) -> Batch:
 
 
 def text_jobs(config: Config, tokenizer: Path, path: Path) -> list[Job]:
-    """One request for each line."""
+    """One request for each line of a UTF-8 file, cut to `max_position_embeddings` tokens."""
     try:
         with open(path, encoding="utf-8-sig") as file:
             lines = [line.removesuffix("\n") for line in file]

@@ -1,6 +1,9 @@
 """
 Devices, streams, events, arrays, kernels and graphs of devhal, under the names of MXNet.jl.
 `mx` is this module, so `mx.zeros(2, 3)` makes an `NDArray`.
+
+The package loads the library that the variable `DEVHAL_LIBRARY` names, else the one that
+`make julia` built, else the system's `libdevhal.so`.
 """
 module DevHAL
 

@@ -100,7 +100,12 @@ function Base.:*(a::NDArray{<:Any,2}, b::Union{NDArray{<:Any,1},NDArray{<:Any,2}
     end
 end
 
-"With `dims`, an `NDArray` that keeps them. Without, it waits and gives a number."
+"""
+    sum(x::NDArray; dims = :)
+
+With `dims`, queue a sum and give an `NDArray` in which those dimensions have size 1. Without
+`dims`, wait and give a number.
+"""
 function Base.sum(x::NDArray{T,N}; dims=:) where {T,N}
     dims isa Colon || all(>=(1), dims) || throw(ArgumentError("dims must be 1 or more, not $dims"))
     chosen = Int64[N - dim for dim in 1:N if dims isa Colon || dim in dims]

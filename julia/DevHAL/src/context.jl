@@ -1,3 +1,4 @@
+"A kind of device: `CPU`, `GPU`, `CPU_PINNED`, `mx.ASCEND` or `mx.OPENCL`."
 @enum CONTEXT_TYPE::Int32 CPU = 1 GPU = 2 CPU_PINNED = 3 ASCEND = 7 OPENCL = 8
 
 Base.convert(::Type{CONTEXT_TYPE}, number::Integer) = CONTEXT_TYPE(number)
@@ -5,7 +6,8 @@ Base.convert(::Type{CONTEXT_TYPE}, number::Integer) = CONTEXT_TYPE(number)
 """
     Context(dev_type, dev_id = 0)
 
-Names a device. Making or selecting one opens nothing, and does not check that it exists.
+Names a device. The type is `CPU`, `GPU`, `CPU_PINNED`, `mx.ASCEND` or `mx.OPENCL`. Making or
+selecting a context opens nothing, and does not check that the device exists.
 """
 struct Context
     device_type::CONTEXT_TYPE
@@ -49,7 +51,9 @@ end
 """
     @context device_type [device_id] expr
 
-Evaluate `expr` with another current context, which the tasks that it starts inherit.
+Evaluate `expr` with another current context, and give its value. The choice belongs to the task, on
+whichever thread it runs, and the tasks that `expr` starts inherit it. Blocks nest, and an exception
+also restores the outer context.
 """
 macro context(type, id, body)
     with_context(esc(type), id, body)

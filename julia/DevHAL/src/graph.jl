@@ -4,13 +4,23 @@ const free_graph = symbol(:graph_free)
     Graph(f)
 
 Records the work that `f()` queues in this task, in place of running it. `replay` runs that work.
-The graph keeps alive all that it uses. The task stays on its thread from now on, as after `@async`.
+The graph keeps alive all that it uses.
 
     graph = Graph() do
         mx.relu.(weight * x)
     end
     copy!(x, batch)
     y = replay(graph)
+
+- Only this package's calls in the task that runs `f` are recorded. Other tasks, even those that `f`
+  starts, and the collector's finalizers run their work as usual.
+- The task stays on its thread for good, as after `@async`. To avoid that, capture in another task.
+- `synchronize`, `Array(x)`, `sum(x)`, printing an array and recording a timed event throw
+  `MXError`, and the capture can go on. An exception that leaves `f` cancels the capture.
+- The capture ends with a full garbage collection, so that unreachable arrays share one block of
+  `sizeof(graph)` bytes. Julia runs no finalizers while the task holds a lock; a temporary array
+  then keeps its own memory, unless `f` calls `finalize` on it.
+- The collector frees a graph, or `finalize(graph)` does at once. Queued replays are unharmed.
 """
 mutable struct Graph <: Handle
     handle::Opaque

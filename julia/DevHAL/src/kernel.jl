@@ -6,9 +6,13 @@ const Source = Union{String,Nothing}
     Kernel(signature, [body]; header, cpu, cuda, opencl)
     kernel(arguments...; items, groups, grid, block, stream)
 
-A kernel from one source for CPU, CUDA and OpenCL, in the language of `docs/kernels.md`. A call is
-queued like an op; the first for a context and element types compiles it. The body sees each array
-flat, in column-major order, with indices from 0.
+A kernel from one source for CPU, CUDA and OpenCL, in the language of `docs/guides/kernels.md`. The
+body sees each array flat, in column-major order, with indices from 0. A kernel can be serialized,
+and can be a constant in a precompiled package.
+
+A call takes `NDArray`s and real numbers, and is queued like an op: on `stream`, or else on the
+current stream of the arrays' context. The first call for a context and a set of element types
+compiles the kernel.
 
     axpy = Kernel("axpy(const T* x, T* y, float a)", "y[i] += a * x[i];")
     axpy(x, y, 2; items = length(x))
@@ -40,6 +44,7 @@ function created(kernel::Kernel)
     kernel
 end
 
+"The name in a kernel's signature."
 function Base.nameof(kernel::Kernel)
     name = Ref{Cstring}()
     @call kernel_name(created(kernel)::Opaque, name::Ptr{Cstring})

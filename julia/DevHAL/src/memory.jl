@@ -13,7 +13,10 @@ end
 
 const STATISTICS = (:allocated, :pending, :idle, :reserved, :peak_allocated, :peak_reserved, :limit)
 
-"The statistics of a context's pool, in bytes, as a named tuple."
+"""
+The statistics of a context's pool, in bytes, as a named tuple of `allocated`, `pending`, `idle`,
+`reserved`, `peak_allocated`, `peak_reserved` and `limit`.
+"""
 function memory_stats(ctx::Context=current_context())
     values = Vector{Csize_t}(undef, length(STATISTICS))
     @call memory_stats(ctx.device_type::Int32, ctx.device_id::Int32, values::Ptr{Csize_t},

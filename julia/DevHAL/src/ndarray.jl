@@ -21,6 +21,21 @@ extents(dims) = Int64[dims[i] for i in length(dims):-1:1]
 
 A column-major array on a device. The first form copies, and `Array(x)` copies back. Ops are queued
 on the current stream of its context, after any conflicting work on other streams.
+
+`T` is `Bool`, `Int8`, `UInt8`, `Int32`, `Int64`, `Float16`, `Float32` or `Float64`, or one of the
+storage types, which have no arithmetic: `Int16`, `UInt16`, `UInt32`, `UInt64`, `ComplexF32` and
+`ComplexF64`. An `NDArray` is not an `AbstractArray`, and has no indexing.
+
+- `+` and `-` are elementwise, as are `*` and `/` with a number. `a * b` is a matrix product.
+- `.+`, `.-`, `.*`, `./`, `max.`, `abs.`, `exp.`, `mx.relu.` and casts such as `Float16.` broadcast.
+  Each is queued as an op of its own, so dotted expressions do not fuse.
+- `copy!(x, y)`, `x .= y` and `fill!(x, value)` overwrite `x`.
+- Result types are the runtime's, not Julia's: a number takes the array's type if it can, so
+  `x .* 0.5` stays `Float32`. Sizes that do not fit throw `DimensionMismatch`.
+
+The garbage collector frees an array, or `finalize(x)` does at once. The collector cannot see an
+array's size, so the package runs it whenever the bytes that arrays hold have doubled, from 256 MiB
+on. When a pool is out of memory, the package collects and tries again.
 """
 mutable struct NDArray{T,N} <: Handle
     handle::Opaque
@@ -74,6 +89,7 @@ Base.similar(x::NDArray, T::Type=eltype(x)) = NDArray{T}(undef, size(x), context
 
 stream_for(x::NDArray) = with_room(current_stream(context(x)))
 
+"Queue a fill of every element with `value`, converted to the element type, and return the array."
 function Base.fill!(x::NDArray, value::Number)
     element = convert(eltype(x), value)
     if element isa Complex
@@ -127,6 +143,13 @@ function snapshot(x::NDArray)
     end
 end
 
+"""
+    Array(x::NDArray)
+
+Wait for `x` while other tasks run, and copy it to the host. If `x` is still being computed, a
+temporary copy is taken on its context, so that later writes neither delay nor change the result. If
+that copy does not fit in memory, the read waits for those writes.
+"""
 function Base.Array(x::NDArray{T,N}) where {T,N}
     array = Array{T,N}(undef, size(x))
     private, stream, computed = reader(context(x)), stream_for(x), Event()

@@ -94,13 +94,13 @@ end
 
 Base.show(io::IO, ::Event) = print(io, "Event()")
 
-"Capture the work queued so far on a stream, and return the event."
+"Place an event after the work queued so far on a stream, and return the event."
 function record(event::Event, stream::Stream=current_stream())
     @call event_record(event::Opaque, with_room(stream)::Opaque)
     event
 end
 
-"Whether the work of a stream, or that an event captured, is complete."
+"Whether the work queued on a stream, or before an event's latest record, is complete."
 Base.isready(stream::Stream) =
     output(answer -> @call(stream_query(stream::Opaque, answer::Ptr{Bool})), Bool)
 Base.isready(event::Event) =
@@ -118,7 +118,7 @@ wait_stream(stream::Stream, other::Stream) =
     synchronize(stream_or_event = current_stream(); timeout = Inf)
 
 Wait for the work so far, while other tasks run. Throws `MXError` if that work failed, or after
-`timeout` seconds.
+`timeout` seconds. The task polls: by yielding for 5 ms, and then every millisecond.
 """
 function synchronize(event::Event; timeout::Real=Inf)
     timeout >= 0 || throw(ArgumentError("timeout must be 0 or more seconds, not $timeout"))

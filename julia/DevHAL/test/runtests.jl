@@ -212,9 +212,9 @@ end
     include("graphs.jl")
 
     @testset "the examples of the manual print as shown" begin
-        page = read(joinpath(CHECKOUT, "docs", "julia.md"), String)
+        page = read(joinpath(CHECKOUT, "docs", "guides", "julia.md"), String)
         examples = collect(eachmatch(r"```julia\n([^`]*)```\n\n```text\n([^`]*)```", page))
-        @test length(examples) == 2
+        @test length(examples) == 3
         for (source, expected) in examples
             mktemp() do path, file
                 redirect_stdout(() -> include_string(Module(), source), file)

@@ -1,4 +1,7 @@
-"""MindSpore's `hal`: devices, streams, events and memory."""
+"""MindSpore's `hal`: devices, streams, events and memory.
+
+Each name takes MindSpore's arguments, and is the same object as at the top level of `devhal`.
+"""
 
 from devhal.hal.device import (
     device_count,

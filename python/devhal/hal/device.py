@@ -1,4 +1,4 @@
-"""What the devices are."""
+"""MindSpore's `hal.device`: which devices exist, and their properties."""
 
 from devhal._devices import (
     device_count,

@@ -1,4 +1,4 @@
-"""Events."""
+"""MindSpore's `hal.event`: events, which mark places in streams."""
 
 from devhal._core import Event
 

@@ -1,4 +1,4 @@
-"""The memory pool's statistics and cache."""
+"""MindSpore's `hal.memory`: the memory pool's statistics and cache."""
 
 from devhal._memory import (
     empty_cache,

@@ -1,4 +1,4 @@
-"""Streams, and the current one."""
+"""MindSpore's `hal.stream`: streams, and the choice of the current one."""
 
 from devhal._core import Stream
 from devhal._streams import (
