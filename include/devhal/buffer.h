@@ -45,8 +45,9 @@ class DEVHAL_API BlockRef {
 /// Memory as a vendor's API takes it. On OpenCL the handle is a `cl_mem`, which may hold other data
 /// too. Elsewhere it is the address, and the offset is 0.
 struct NativeMemory {
+  /// The address, or on OpenCL the `cl_mem`.
   std::uintptr_t handle = 0;
-  std::size_t offset = 0;  ///< In bytes.
+  std::size_t offset = 0;  ///< From the start of the `cl_mem`, in bytes.
 
   friend bool operator==(const NativeMemory&, const NativeMemory&) = default;
 };
@@ -54,19 +55,23 @@ struct NativeMemory {
 /// Raw memory from a device's pool. Copies share it, and the last one frees it without waiting.
 ///
 /// No queued work uses a new buffer. Its free counts as a use on the stream that was current when
-/// it was made and on the freeing thread's current stream. Declare uses on any other stream to
-/// `Stream::launch` or `StreamAccess`.
+/// it was made and on the freeing thread's current stream. That covers the owner's work on a stream
+/// from `Stream::from_native`, even one that has been destroyed since. Declare uses on any other
+/// stream to `Stream::launch` or `StreamAccess`, as the whole buffer or a `Region` of it.
 class DEVHAL_API Buffer {
  public:
+  /// A buffer of size 0.
   Buffer() = default;
-  /// Throws OutOfMemoryError.
+  /// Allocates `bytes`, whose values are not set. Throws OutOfMemoryError.
   explicit Buffer(std::size_t bytes, Device device = current_device());
 
   /// An address on the buffer's device; null if the size is 0, or its memory has no addresses.
   void* data() const noexcept;
-  /// Zeros if the size is 0.
+  /// The memory as the vendor's API takes it; zeros if the size is 0.
   NativeMemory native_memory() const noexcept;
+  /// The size in bytes.
   std::size_t size() const noexcept;
+  /// Where the memory is.
   Device device() const noexcept { return device_; }
 
  private:
@@ -79,8 +84,9 @@ class DEVHAL_API Buffer {
 /// The bytes of a buffer or a tensor that some work reads or writes.
 class DEVHAL_API Region {
  public:
+  /// All of a buffer.
   Region(const Buffer& buffer);
-  /// Throws IndexError if the bytes are not all in the buffer.
+  /// A part of a buffer. Throws IndexError if the bytes are not all in the buffer.
   Region(const Buffer& buffer, std::size_t offset, std::size_t bytes);
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// The C++ interface in one header.
+
 #include "devhal/allocator.h"
 #include "devhal/buffer.h"
 #include "devhal/device.h"

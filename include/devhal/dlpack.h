@@ -5,7 +5,8 @@
 #include "devhal/export.h"
 #include "devhal/tensor.h"
 
-/// DLPack's own header defines this from version 1.0 on. Include that before or after this one.
+/// devhal only declares this struct. To read or fill one, include DLPack's own `dlpack.h`, of
+/// version 1.0 or later, before or after this header.
 struct DLManagedTensorVersioned;
 
 namespace devhal {
@@ -20,7 +21,8 @@ namespace devhal {
                                                              std::intptr_t consumer = 1);
 
 /// A tensor over the array's memory, or a finished copy if the array is strided, read-only or
-/// misaligned. The producer must have ordered its work before the current stream of that device.
+/// misaligned. On an accelerator, first order the producer's work before
+/// `current_stream(device).native_handle()`.
 ///
 /// The deleter is called once, on any thread, when no tensor or queued work uses the array. If this
 /// call throws, as for a dtype, device or version that devhal lacks, the array stays the caller's.

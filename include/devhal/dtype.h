@@ -6,27 +6,26 @@
 
 namespace devhal {
 
-/// Element types. A `bool_` is one byte, and any byte but 0 is true.
+/// Element types. Those from `int16` on are the storage dtypes, which are zeroed, copied, viewed
+/// and exchanged, but have no arithmetic. The integers among them are also cast and filled.
 enum class DType : std::uint8_t {
-  bool_,
-  int8,
-  uint8,
-  int32,
-  int64,
-  float16,
-  bfloat16,
-  float32,
-  float64,
-  // The storage dtypes, which are zeroed, copied, viewed and exchanged, but have no arithmetic.
-  // The integers among them are also cast and filled.
-  int16,
-  uint16,
-  uint32,
-  uint64,
-  complex64,
-  complex128,
-  float8_e4m3fn,
-  float8_e5m2,
+  bool_,          ///< One byte, in which any value but 0 is true.
+  int8,           ///< A signed integer of 8 bits.
+  uint8,          ///< An unsigned integer of 8 bits.
+  int32,          ///< A signed integer of 32 bits.
+  int64,          ///< A signed integer of 64 bits.
+  float16,        ///< IEEE half precision. Arithmetic is done in float32, and rounded once.
+  bfloat16,       ///< The upper half of a float32. Arithmetic is done as for `float16`.
+  float32,        ///< IEEE single precision.
+  float64,        ///< IEEE double precision.
+  int16,          ///< A signed integer of 16 bits.
+  uint16,         ///< An unsigned integer of 16 bits.
+  uint32,         ///< An unsigned integer of 32 bits.
+  uint64,         ///< An unsigned integer of 64 bits.
+  complex64,      ///< A pair of float32.
+  complex128,     ///< A pair of float64.
+  float8_e4m3fn,  ///< 4 exponent bits and 3 mantissa bits, with no infinity.
+  float8_e5m2,    ///< 5 exponent bits and 2 mantissa bits.
 };
 
 /// The dtypes that have arithmetic.
@@ -60,11 +59,13 @@ constexpr const char* name(DType dtype) {
   return detail::kDTypeNames[static_cast<std::size_t>(dtype)];
 }
 
+/// False for the storage dtypes.
 constexpr bool has_arithmetic(DType dtype) { return dtype <= DType::float64; }
 /// Whether `ops::cast` converts to and from the dtype.
 constexpr bool has_casts(DType dtype) { return dtype <= DType::uint64; }
 /// True for the four floating dtypes that have arithmetic.
 constexpr bool is_floating(DType dtype) { return dtype >= DType::float16 && has_arithmetic(dtype); }
+/// True for `complex64` and `complex128`.
 constexpr bool is_complex(DType dtype) {
   return dtype == DType::complex64 || dtype == DType::complex128;
 }

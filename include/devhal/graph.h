@@ -23,7 +23,7 @@ struct GraphState;
 ///     graph.replay();                           // Overwrites y.
 class DEVHAL_API Graph {
  public:
-  /// One that has captured nothing yet.
+  /// Makes a graph that has captured nothing yet.
   Graph();
   /// Captures the work that `queue_work` queues.
   template <std::invocable Function>
@@ -42,9 +42,13 @@ class DEVHAL_API Graph {
   void cancel_capture() noexcept;
 
   /// Queues all the work on `stream`, or else on the current stream of the graph's device.
+  ///
+  /// A failure in a step poisons what that step should have written, and skips only the steps that
+  /// read those bytes. The race checker and traces see a replay as one piece of work.
   void replay(const std::optional<Stream>& stream = {}) const;
 
-  /// The size of the one block that holds the temporaries.
+  /// The size of the one block that holds the temporaries. A tensor keeps its own memory instead if
+  /// it is still held when the capture ends, its address was taken, or a function uses it.
   std::size_t nbytes() const;
   /// Where its work runs. Nothing if it has none.
   std::optional<Device> device() const;

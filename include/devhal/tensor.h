@@ -32,6 +32,7 @@ using Shape = detail::SmallVector<std::int64_t, 4>;
 /// A number that adapts to the tensor beside it, as Python's numbers do in NumPy 2.
 class Scalar {
  public:
+  /// Converts implicitly from a `bool`, an integer or a floating-point number.
   Scalar(bool value) : value_(value) {}
   template <std::integral T>
   Scalar(T value) : value_(static_cast<std::int64_t>(value)) {
@@ -44,7 +45,7 @@ class Scalar {
   template <std::floating_point T>
   Scalar(T value) : value_(static_cast<double>(value)) {}
 
-  /// An integer of 2^63 or more appears here as the nearest double.
+  /// The number. An integer of 2^63 or more appears here as the nearest double.
   const std::variant<bool, std::int64_t, double>& value() const { return value_; }
   /// The exact value of such an integer, or 0 for any other number.
   std::uint64_t beyond_int64() const { return beyond_int64_; }
@@ -92,17 +93,22 @@ class DEVHAL_API Tensor {
  public:
   /// Copies host memory. Complete on return.
   Tensor(const void* data, Shape shape, DType dtype, Device device = current_device());
+  /// Copies `values`, which must have as many elements as `shape`. The dtype is that of `T`.
   template <class T>
   DEVHAL_INLINE Tensor(const std::vector<T>& values, Shape shape, Device device = current_device())
       : Tensor(values.data(), fitted(std::move(shape), values.size()), dtype_of<T>(), device) {}
   /// A uint8 tensor over all of a buffer, which it keeps alive. `view` gives it another dtype.
   explicit Tensor(const Buffer& buffer);
 
+  /// The extents, outermost first.
   const Shape& shape() const { return shape_; }
+  /// The element type.
   DType dtype() const { return dtype_; }
+  /// Where the memory is.
   Device device() const;
   /// The number of elements.
   std::int64_t size() const { return size_; }
+  /// The size of the elements, in bytes.
   std::size_t nbytes() const { return static_cast<std::size_t>(size_) * itemsize(dtype_); }
   /// True for an import of a read-only array and for its views. Writes to one throw ValueError.
   bool is_read_only() const { return read_only_; }
@@ -110,16 +116,18 @@ class DEVHAL_API Tensor {
   /// it in `Stream::launch` or under a StreamAccess. Throws ValueError on OpenCL, whose memory has
   /// no addresses.
   void* data() const;
-  /// The same for every device; zeros if it is empty.
+  /// The memory as the vendor's API takes it, on every device; zeros if the tensor is empty.
   NativeMemory native_memory() const;
+  /// `data()` as a typed pointer. Throws TypeError unless `T` is the dtype's element type.
   template <class T>
   T* data() const {
     require_dtype(dtype_of<T>());
     return static_cast<T*>(data());
   }
+  /// The tensor's bytes, for a list of reads or writes.
   operator Region() const;
 
-  /// A view. One extent may be -1.
+  /// A view with another shape. One extent may be -1.
   Tensor reshape(Shape shape) const;
   /// A view of the same bytes as another dtype; the last axis scales. Throws ValueError if that
   /// axis does not hold whole elements of `dtype`, or the address is not aligned to them.
@@ -129,7 +137,9 @@ class DEVHAL_API Tensor {
   /// A view of one row. A negative index counts from the end.
   Tensor operator[](std::int64_t index) const;
 
-  /// A copy on another device, or this same tensor if it is already there.
+  /// A copy on another device, or this same tensor if it is already there. The copy is queued on
+  /// the accelerator's current stream if one side is host memory, and otherwise on the
+  /// destination's.
   Tensor to(Device device) const;
   /// Whether other processes can be given this tensor's memory.
   bool is_shared() const;
@@ -138,6 +148,7 @@ class DEVHAL_API Tensor {
   [[nodiscard]] Tensor share_memory() const;
   /// Overwrites the elements from any device, casting and broadcasting as NumPy's assignment does.
   void copy_(const Tensor& source) const;
+  /// Sets every element to `value`. Throws OverflowError if an integer dtype cannot hold it.
   void copy_(Scalar value) const;
 
   /// Gives this view's bytes memory, at the same address, and keeps what is committed already. It
@@ -149,6 +160,7 @@ class DEVHAL_API Tensor {
 
   /// Reads on the current stream into `nbytes()` of host memory, and waits for that.
   void copy_to_host(void* destination) const;
+  /// Reads as `copy_to_host` does. Throws TypeError unless `T` is the dtype's element type.
   template <class T>
   DEVHAL_INLINE std::vector<T> to_vector() const {
     require_dtype(dtype_of<T>());
@@ -175,24 +187,29 @@ class DEVHAL_API Tensor {
   Shape shape_;
 };
 
+/// A tensor whose values are not set.
 DEVHAL_API Tensor empty(Shape shape, DType dtype = DType::float32,
                         Device device = current_device());
 /// Addresses with no memory, which count as nothing until `commit`. Only a kernel may be given
 /// bytes that are not committed, and it must not touch them; other work throws DeviceError.
 DEVHAL_API Tensor empty_uncommitted(Shape shape, DType dtype = DType::float32,
                                     Device device = current_device());
+/// A tensor in which every element is `value`.
 DEVHAL_API Tensor full(Shape shape, Scalar value, DType dtype = DType::float32,
                        Device device = current_device());
+/// A tensor of zeros.
 DEVHAL_INLINE Tensor zeros(Shape shape, DType dtype = DType::float32,
                            Device device = current_device()) {
   return full(std::move(shape), 0, dtype, device);
 }
+/// A tensor of ones.
 DEVHAL_INLINE Tensor ones(Shape shape, DType dtype = DType::float32,
                           Device device = current_device()) {
   return full(std::move(shape), 1, dtype, device);
 }
-/// Each has the shape, dtype and device of `x`.
+/// `empty` with the shape, dtype and device of `x`.
 DEVHAL_INLINE Tensor empty_like(const Tensor& x) { return empty(x.shape(), x.dtype(), x.device()); }
+/// `zeros` with the shape, dtype and device of `x`.
 DEVHAL_INLINE Tensor zeros_like(const Tensor& x) { return zeros(x.shape(), x.dtype(), x.device()); }
 
 }  // namespace devhal

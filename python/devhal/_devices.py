@@ -10,7 +10,7 @@ from devhal._core import Context
 
 
 class CurrentDevice(NamedTuple):
-    """What `get_current_device` returns."""
+    """What `get_current_device` returns: a `device_target`, such as "GPU", and a `device_id`."""
 
     device_target: str
     device_id: int
@@ -20,7 +20,10 @@ class CurrentDevice(NamedTuple):
 class DeviceProperties:
     """What a device is. Sizes are bytes, and a field with no meaning for the device is 0.
 
-    On CPU, `multi_processor_count` is the number of cores that this process may use.
+    `name` is the driver's name for it, and `major` and `minor` are CUDA's compute capability.
+    `is_multi_gpu_board` is 1 if it shares a board, and `is_integrated` if it uses the host's
+    memory. `multi_processor_count` counts its compute units, or on CPU the cores that this process
+    may use. `warp_size` is the number of threads that run in step. Of its `total_memory`,
     `free_memory` is 0 until the device has been opened.
     """
 
@@ -133,7 +136,10 @@ def _is_open(device: Context) -> bool:
 
 
 def device_count(device_target: Context | str | None = None) -> int:
-    """The number of devices of a target. Raises ValueError, with the reason, if it has none."""
+    """The number of devices of a target. Raises ValueError, with the reason, if it has none.
+
+    The count for "CPU" is 1, though every `cpu(k)` can be used.
+    """
     return _core.device_count(resolve("device_count", device_target))
 
 
@@ -160,7 +166,7 @@ def get_device_capability(
 def get_device_properties(
     device_id: int | Context | str, device_target: Context | str | None = None
 ) -> DeviceProperties:
-    """A device's name, size and shape."""
+    """A device's name, compute capability, memory and other properties."""
     device = numbered("get_device_properties", device_id, device_target)
     found = properties_of(device)
     free, total = _core.memory_info(device) if _is_open(device) else (0, 0)
@@ -188,7 +194,10 @@ def cpu(device_id: int = 0) -> Context:
 
 
 def cpu_pinned(device_id: int = 0) -> Context:
-    """Host memory that accelerators copy to and from without blocking. Its ops run on cpu(0)."""
+    """Host memory that accelerators copy to and from without blocking. Its ops run on cpu(0).
+
+    With no accelerator, it is ordinary memory.
+    """
     return Context("cpu_pinned", device_id)
 
 

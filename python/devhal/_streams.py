@@ -13,7 +13,11 @@ def _require_stream_or_none(call: str, stream: object) -> None:
 
 
 class StreamCtx:
-    """Select a stream and its device in a `with` block. None selects nothing."""
+    """Select a stream and its device in a `with` block. None selects nothing.
+
+    If several tasks have entered one object by hand, as with an `ExitStack`, and a task that is
+    none of them leaves it, the latest entry ends. Give each task its own `StreamCtx` to avoid that.
+    """
 
     def __init__(self, ctx_stream: Stream | None) -> None:
         _require_stream_or_none("StreamCtx", ctx_stream)
@@ -38,7 +42,7 @@ def current_stream(
 def default_stream(
     device_target: Context | str | None = None, *, device: Context | str | None = None
 ) -> Stream:
-    """A device's default stream."""
+    """The stream on which a device's ops run unless another is selected."""
     return _core.default_stream(resolve("default_stream", device_target, device))
 
 

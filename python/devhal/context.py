@@ -11,7 +11,9 @@ from devhal._devices import get_current_device, set_device
 
 __all__ = ["GRAPH_MODE", "PYNATIVE_MODE", "get_context", "set_context"]
 
+#: A `mode` for `set_context`, which has no effect on how ops run.
 GRAPH_MODE: Final = 0
+#: The default `mode`.
 PYNATIVE_MODE: Final = 1
 
 _mode: int = PYNATIVE_MODE

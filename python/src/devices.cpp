@@ -62,9 +62,16 @@ nb::tuple reduce(nb::handle_t<Device> self) {
 }
 
 void bind_context(nb::module_& module) {
-  nb::class_<Device>(module, "Context", nb::dynamic_attr(), nb::is_weak_referenceable(),
-                     "Names a device, and selects it in a `with` block for this thread or task.\n\n"
-                     "Making or selecting one opens nothing and does not check that it exists.")
+  nb::class_<Device>(
+      module, "Context", nb::dynamic_attr(), nb::is_weak_referenceable(),
+      "Names a device, and selects it in a `with` block for this thread or task.\n\n"
+      "Making or selecting one opens nothing and does not check that it exists.\n\n"
+      "Every parameter that takes a device or a target takes a Context, or text such as\n"
+      "'cpu', 'gpu:1' or 'cuda:1' in any letter case. Text with no id means device 0. The\n"
+      "exception is a target ('CPU', 'GPU', 'Ascend' or 'OpenCL') given as `device_target`,\n"
+      "which means the current device if that is of the target.\n\n"
+      "A Context can be subclassed, copied, pickled, weakly referenced and given\n"
+      "attributes.")
       .def(
           "__init__",
           [](Device* self, DeviceArg type, IntArg id) {

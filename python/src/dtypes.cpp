@@ -94,9 +94,18 @@ std::optional<DType> from_numpy_dtype(nb::handle dtype) {
 }
 
 void bind_dtypes(nb::module_& module) {
-  nb::class_<DTypeObject>(module, "DType", nb::is_weak_referenceable(),
-                          "DType()\n--\n\nAn element type, such as `devhal.float32`. It equals "
-                          "NumPy's of the same name.")
+  nb::class_<DTypeObject>(
+      module, "DType", nb::is_weak_referenceable(),
+      "DType()\n"
+      "--\n\n"
+      "An element type, such as `devhal.float32`. It equals NumPy's of the same name.\n\n"
+      "The dtypes with arithmetic are `bool_`, `int8`, `uint8`, `int32`, `int64`,\n"
+      "`float16`, `bfloat16`, `float32` and `float64`.\n\n"
+      "The storage dtypes are `int16`, `uint16`, `uint32`, `uint64`, `complex64`,\n"
+      "`complex128`, `float8_e4m3fn` and `float8_e5m2`. They are zeroed, copied, viewed,\n"
+      "exchanged, pickled and shared on every device, but arithmetic on them raises\n"
+      "TypeError. The integers among them are also cast and filled. `Tensor` and `copy_`\n"
+      "convert arrays and numbers to the complex dtypes.")
       .def_prop_ro(
           "name", [](DTypeObject self) { return name(self.value); }, "NumPy's name for it.")
       .def_prop_ro(

@@ -85,12 +85,30 @@ void set_python_error(const std::exception_ptr& error) noexcept {
 }
 
 void bind_errors(nb::module_& module) {
-  device_error = add_exception(module, "DeviceError",
-                               "Queued work failed, or a device cannot do what was asked.",
-                               PyExc_RuntimeError);
-  out_of_memory_error =
-      add_exception(module, "OutOfMemoryError", "A device's pool cannot supply a block.",
-                    nb::make_tuple(nb::handle(device_error), nb::handle(PyExc_MemoryError)));
+  device_error = add_exception(
+      module, "DeviceError",
+      "Queued work failed, or a device cannot do what was asked.\n\n"
+      "A failure is raised once, at the first host wait that covers it: a wait for its\n"
+      "stream, its device, or any work that runs after it. A wait that covers several\n"
+      "failures lists them, with the first as `__cause__`.\n\n"
+      "The bytes that the work should have written are poisoned until they are overwritten\n"
+      "or freed: reading them raises, and work that reads them is skipped and poisons its\n"
+      "own outputs. A stream that skips a launched function says so once at its own next\n"
+      "wait, even if that failure has been raised already.\n\n"
+      "After a fault that an accelerator's vendor calls fatal, every call on that device\n"
+      "raises, and lists the latest ops (up to 16 a stream) that were in flight.\n\n"
+      "Until a failure is raised, its cause keeps the failed function's local variables.\n"
+      "Past 64 MiB of those, or when memory runs out, the variables are cleared and the\n"
+      "traceback stays. An exception that itself holds an operand, as in its `args`, is\n"
+      "replaced by a RuntimeError with its text when memory runs out or such operands pass\n"
+      "256 MiB.",
+      PyExc_RuntimeError);
+  out_of_memory_error = add_exception(
+      module, "OutOfMemoryError",
+      "A device's pool cannot supply a block.\n\n"
+      "Under `ulimit -v` or `ulimit -d`, devhal leaves the last 16 MiB to the rest of the\n"
+      "process, so this is also the error when a block or a thread would take them.",
+      nb::make_tuple(nb::handle(device_error), nb::handle(PyExc_MemoryError)));
   race_error = add_exception(module, "RaceError",
                              "With hazards='check': no wait orders two uses of the same bytes.",
                              device_error);

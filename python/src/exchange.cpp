@@ -240,7 +240,16 @@ void bind_exchange(nb::module_& module, nb::class_<Tensor>& tensor) {
           "dl_device"_a = nb::none(), "copy"_a = nb::none(),
           "Share the memory through DLPack, with no copy unless one is asked for.\n\n"
           "On a GPU, `stream` waits for all queued uses. For host memory, this call does.\n"
-          "On OpenCL, `stream` is a `cl_command_queue`; without one, this call waits.")
+          "On OpenCL, `stream` is a `cl_command_queue`; without one, this call waits.\n\n"
+          "On CUDA, a `stream` of None, 1 or 2 is the legacy default stream, with which\n"
+          "per-thread default streams are ordered. When the consumer lets go, that counts as a\n"
+          "write on `stream`, which need not exist any more. With `stream=-1`, nothing waits\n"
+          "and nothing is ordered. Exporting what failed work should have written raises\n"
+          "DeviceError.\n\n"
+          "`dl_device` and `copy` make copies. All host memory is DLPack's device (1, 0), and a\n"
+          "`dl_device` that devhal cannot give exactly raises BufferError.\n\n"
+          "The export of a read-only tensor is read-only and counts as a read. DLPack before\n"
+          "version 1 cannot say so, and gets BufferError.")
       .def(
           "__dlpack_device__",
           [](const Tensor& self) {
@@ -254,14 +263,24 @@ void bind_exchange(nb::module_& module, nb::class_<Tensor>& tensor) {
           [](nb::handle_t<Tensor> self) {
             return Returned<"dict[str, typing.Any]">{cuda_array_interface(self)};
           },
-          "Share a GPU's memory, with no copy. CUDA's default stream waits for all queued uses.");
+          "Share a GPU's memory, with no copy. CUDA's default stream waits for all queued uses.\n\n"
+          "This is version 3 of the protocol, which has no bfloat16 or float8. It does not tell\n"
+          "when the consumer is done, so the tensor's free counts as a use on that stream.");
   module.def(
       "from_dlpack", from_dlpack, "x"_a.none(), nb::kw_only(), "device"_a = nb::none(),
       "copy"_a = nb::none(),
       "A tensor that shares the memory of another library's array, and keeps it alive.\n\n"
-      "It copies if the array is strided, read-only or not on `device`; after a copy, the array\n"
-      "is free on return. `copy=True` always copies. `copy=False` never does: a read-only array\n"
-      "gives a read-only tensor, and the others raise.");
+      "It copies if the array is strided, misaligned, read-only or not on `device`; after a\n"
+      "copy, the array is free on return. `copy=True` always copies. `copy=False` never\n"
+      "does: a read-only array gives a read-only tensor, a strided or misaligned one raises\n"
+      "BufferError, and one on another device raises ValueError. With `device`, an array on\n"
+      "a device that devhal cannot use is asked for on the host.\n\n"
+      "On CUDA the producer is given the current stream, and other streams wait for that\n"
+      "one. An import of memory that devhal exported is a view of the original tensor, on\n"
+      "that tensor's device.\n\n"
+      "If queued work still uses the array when its last tensor goes, a background thread\n"
+      "releases it soon after that work. This call waits if too much memory is held in that\n"
+      "way.");
 }
 
 }  // namespace devhal::python

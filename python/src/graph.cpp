@@ -100,15 +100,23 @@ void note_captured(std::initializer_list<PyObject*> objects) {
 void bind_graph(nb::module_& module) {
   static const std::array<PyType_Slot, 2> slots{
       {{Py_tp_traverse, reinterpret_cast<void*>(traverse)}, {0, nullptr}}};
-  nb::class_<GraphObject>(module, "Graph", nb::type_slots(slots.data()),
-                          nb::is_weak_referenceable(),
-                          "Work that is recorded once, and then replayed as one piece.\n\n"
-                          "    with Graph() as graph:\n"
-                          "        y = step(x)  # Recorded, not run.\n"
-                          "    x.copy_(batch)\n"
-                          "    graph.replay()   # Overwrites y.\n\n"
-                          "The graph keeps alive all that it uses.")
-      .def(nb::init<>(), "One that has captured nothing yet.")
+  nb::class_<GraphObject>(
+      module, "Graph", nb::type_slots(slots.data()), nb::is_weak_referenceable(),
+      "Work that is recorded once, and then replayed as one piece.\n\n"
+      "    with Graph() as graph:\n"
+      "        y = step(x)  # Recorded, not run.\n"
+      "    x.copy_(batch)\n"
+      "    graph.replay()   # Overwrites y.\n\n"
+      "The graph keeps alive all that it uses.\n\n"
+      "A capture belongs to the thread or asyncio task that began it. Other threads and\n"
+      "tasks, even those started in the block, run their work as usual. So do finalizers\n"
+      "that the garbage collector calls, and a forked child, in which the block's end\n"
+      "raises.\n\n"
+      "`Tensor(data)` in the block copies once, so a change in place lasts from one replay\n"
+      "to the next; `zeros` and `full` begin afresh. Copies to and from the host are an\n"
+      "accelerator's work, but a cast or a broadcast into host memory is the CPU's. An\n"
+      "event recorded in the block has no meaning outside it, where a wait for it raises.")
+      .def(nb::init<>(), "Make a graph that has captured nothing yet.")
       .def("__enter__", enter, "Record this thread's or task's work, in place of running it.")
       .def("__exit__", leave, "exception"_a, "End the capture. An exception cancels it.")
       .def(
@@ -117,10 +125,18 @@ void bind_graph(nb::module_& module) {
             if (stream.is_none()) return self.graph.replay();
             self.graph.replay(as<Stream>("replay", "stream", "a Stream", stream));
           },
-          "stream"_a = nb::none(), "Queue all the work on a stream, or the current one.")
+          "stream"_a = nb::none(),
+          "Queue all the work on `stream`, or else on the current stream of the graph's device.\n\n"
+          "Any thread may call it. A failure in a step poisons what that step should have\n"
+          "written, and skips only the steps that read those bytes. The race checker and traces\n"
+          "see a replay as one piece of work.")
       .def_prop_ro(
           "nbytes", [](const GraphObject& self) { return self.graph.nbytes(); },
-          "The size of the one block that holds its temporaries.")
+          "The size of the one block that holds its temporaries.\n\n"
+          "The memory statistics count that block, and dropping the graph frees it without\n"
+          "waiting. A tensor keeps its own memory instead if it is still held when the capture\n"
+          "ends, its address was taken, or a launched or enqueued function uses it. During the\n"
+          "capture, temporaries take about as much memory as in a direct run.")
       .def_prop_ro(
           "device", [](const GraphObject& self) { return self.graph.device(); },
           "Where its work runs, or None if it has none.")

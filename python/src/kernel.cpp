@@ -125,7 +125,9 @@ void bind_kernel(nb::module_& module) {
       "    axpy = Kernel('axpy(const T* x, T* y, float a)', 'y[i] += a * x[i];')\n"
       "    axpy(x, y, 2.0, items=len(x))\n\n"
       "The signature says what is read and written, so a call is ordered, checked, traced and\n"
-      "captured like a built-in op.");
+      "captured like a built-in op.\n\n"
+      "Any thread may call a kernel, and it can be pickled. docs/guides/kernels.md\n"
+      "describes the language.");
   kernel
       .def(
           "__init__",
@@ -139,7 +141,16 @@ void bind_kernel(nb::module_& module) {
           },
           "signature"_a, "body"_a = nb::none(), nb::kw_only(), "header"_a = "",
           "cpu"_a = nb::none(), "cuda"_a = nb::none(), "opencl"_a = nb::none(),
-          "`header` holds helper functions. A target's keyword gives it a body of its own.")
+          "Check the signature, and raise ValueError if it is wrong. Nothing is compiled yet.\n\n"
+          "`header` holds constants, macros and helper functions. `cpu`, `cuda` and `opencl`\n"
+          "each give that target a body of its own, which has `i` and all the portable names.\n\n"
+          "A portable body sees only C's keywords, the dtypes and the language's own names, so\n"
+          "any other name is free. A target's own body is compiled as it stands, with that\n"
+          "target's names and its rules for math on mixed types. So is any body whose header\n"
+          "has an `#include` or tests for a target.\n\n"
+          "A type letter that only numbers use is `bool`, `int64` or `double`. A `bool` is a\n"
+          "byte, in which any value but 0 is true. float16 and bfloat16 numbers arrive as\n"
+          "`float`.")
       .def(
           "__call__",
           [](nb::handle_t<KernelObject> self, const nb::args& arguments,
@@ -152,7 +163,12 @@ void bind_kernel(nb::module_& module) {
                   "stream: Stream | None = None) -> None"),
           "Queue the kernel. The first call for a device and dtypes compiles it.\n\n"
           "The body runs once for each `i` below `items`, or in a group of lanes for each below\n"
-          "`groups`. `grid` and `block` serve a body of CUDA's or OpenCL's own.")
+          "`groups`. `grid` and `block` serve a body of CUDA's or OpenCL's own.\n\n"
+          "`grid` and `block` have one to three extents. A call with `items=0` or `groups=0` only\n"
+          "compiles. Tensor arguments may overlap. On CPU, the items or groups are spread over\n"
+          "the compute threads, without the GIL.\n\n"
+          "A float for an integer parameter raises TypeError, a number out of range\n"
+          "OverflowError, and a compile error ValueError, which shows your line.")
       .def_prop_ro(
           "name", [](const KernelObject& self) { return self.kernel.name(); },
           "The name in its signature.")

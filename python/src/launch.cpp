@@ -253,22 +253,36 @@ void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
   stream
       .def("launch", launch, "fn"_a, "reads"_a = nb::tuple(), "writes"_a = nb::tuple(),
            nb::kw_only(), "args"_a = nb::tuple(), "name"_a = nb::none(),
-           "Run `fn` on the stream's thread, in order; return at once.\n\n"
-           "`fn` gets NumPy views that share the tensors' memory, with no copy: the reads\n"
-           "(read-only), then the writes; and after them `args`. bfloat16 comes as its bits, in\n"
-           "uint16. `fn` may not submit work or wait for any. If it raises, so does the first\n"
-           "wait that covers it.\n\n"
+           "Run `fn` on the stream's thread, ordered like an op on `reads` and `writes`.\n\n"
+           "The tensors must be in host memory. `fn` gets NumPy views that share their memory,\n"
+           "with no copy: the reads (read-only), then the writes; and after them `args`.\n"
+           "bfloat16 and float8 come as their bits, in uint16 and uint8. A view keeps its memory\n"
+           "alive, but is ordered only during the call.\n\n"
+           "`fn` may not submit work or wait for any; that raises DeviceError. If `fn` raises,\n"
+           "so does the first wait that covers it. `launch` returns at once, unless the stream\n"
+           "is full or too much memory is held only by queued work.\n\n"
            "A ctypes function or Numba cfunc runs without the GIL. It gets the tensors'\n"
-           "addresses and then the numbers and pointers in `args`; or with no `args`, if it takes\n"
-           "them, the tensors' numbers of elements.\n\n"
-           "Traces, dumps and messages show the `name`.")
+           "addresses and then `args`; or with no `args`, if it takes them, the tensors' numbers\n"
+           "of elements as 64-bit integers. Its `argtypes` must be set, with at most 16\n"
+           "parameters, 8 of them floating. Its `restype` is None, or `c_int` for a status,\n"
+           "where anything but 0 fails the work.\n\n"
+           "Each of its `args` is for an integer of any width, `c_bool`, `c_float`, `c_double`\n"
+           "or a pointer. An integer that does not fit raises ValueError. A pointer is an\n"
+           "address, None, or whatever ctypes takes, such as `byref(x)` or bytes. Such an object\n"
+           "is kept until the function has run, and the stream then takes the GIL to drop it.\n"
+           "Uses of its memory are not ordered.\n\n"
+           "Traces, dumps and messages show the `name`. A process keeps 65,536 different names,\n"
+           "and shows later ones as the name of the call.")
       .def(
           "enqueue", enqueue, "fn"_a, "reads"_a = nb::tuple(), "writes"_a = nb::tuple(),
           "name"_a = nb::none(),
           "Call `fn(native_handle)` on the stream's thread when its turn comes; return at once.\n\n"
           "Work that `fn` queues on the handle is ordered like an op on those tensors. On CPU the\n"
           "handle is 0, and `fn` does the work itself. If it raises, so does the first wait that\n"
-          "covers it.")
+          "covers it.\n\n"
+          "The device's context is current during the call. `fn` reaches memory through\n"
+          "`data_ptr()` or `native_memory()`, and may not submit work to devhal or wait for\n"
+          "any. `name` is as for `launch`.")
       .def(
           "access",
           [](const Stream& self, TensorsArg reads, TensorsArg writes, TextArg name) {
@@ -279,7 +293,12 @@ void bind_launch(nb::module_& module, nb::class_<Stream>& stream) {
           "reads"_a = nb::tuple(), "writes"_a = nb::tuple(), "name"_a = nb::none(),
           "Order native work: `with stream.access(reads, writes) as handle:`.\n\n"
           "Work that the block queues on `handle` is ordered like an op on those tensors. On CPU\n"
-          "the handle is 0: entering waits for the stream, and the block does the work itself.");
+          "the handle is 0: entering waits for the stream, and the block does the work itself.\n\n"
+          "Entering also blocks while the stream holds work back behind a launched function or\n"
+          "a copy from ordinary host memory. The work takes its place among other streams' uses\n"
+          "when the block ends; until then, do not use the tensors from another thread. A block\n"
+          "that ends in an exception poisons `writes`, as `DeviceError` describes. `name` is as\n"
+          "for `launch`.");
 }
 
 }  // namespace devhal::python

@@ -269,14 +269,17 @@ void bind_ops(nb::module_& module) {
                                       "a / b, with broadcasting. Integers give float64.");
   bind_binary<ops::maximum, ops::maximum_out>(module, "maximum",
                                               "The larger of each pair. A NaN wins.");
-  bind_unary<ops::neg, ops::neg_out>(module, "neg", "-x.");
+  bind_unary<ops::neg, ops::neg_out>(module, "neg", "The negated values.");
   bind_unary<ops::abs, ops::abs_out>(module, "abs", "The absolute values.");
   bind_unary<ops::exp, ops::exp_out>(module, "exp", "e to the power of each value.");
   bind_unary<ops::relu, ops::relu_out>(module, "relu", "maximum(x, 0), in the dtype of x.");
 
   define(module, "cast", "x: Tensor, dtype: DType | DTypeLike, *",
-         "A copy of the values in another dtype.", cast, "x"_a.none(), "dtype"_a.none(),
-         nb::kw_only());
+         "A copy of the values in another dtype.\n\n"
+         "A float that an integer dtype cannot hold is clamped to that dtype's range or, for 8\n"
+         "and 16 bits, clamped to int32 and then wrapped. NaN gives 0. A bool whose byte is\n"
+         "not 0 counts as 1.",
+         cast, "x"_a.none(), "dtype"_a.none(), nb::kw_only());
   define(module, "sum",
          std::string("x: Tensor, axis: ") + ShapeArg::Name.text +
              " | None = None, keepdims: bool = False, *",
@@ -284,8 +287,11 @@ void bind_ops(nb::module_& module) {
          "axis"_a = nb::none(), "keepdims"_a.none() = false, nb::kw_only());
   define(module, "matmul",
          "a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool = False",
-         "NumPy's matrix product, batched. A transpose swaps an operand's last two axes.", matmul,
-         "a"_a.none(), "b"_a.none(), nb::kw_only(), "transpose_a"_a.none() = false,
+         "NumPy's matrix product, batched. A transpose swaps an operand's last two axes.\n\n"
+         "float32 times float16 or bfloat16 makes no whole copy of the narrower operand: the\n"
+         "CPU converts as it reads, and other devices convert 16 MiB at a time unless that\n"
+         "operand is a batch of matrices.",
+         matmul, "a"_a.none(), "b"_a.none(), nb::kw_only(), "transpose_a"_a.none() = false,
          "transpose_b"_a.none() = false);
 }
 

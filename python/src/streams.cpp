@@ -70,7 +70,9 @@ void bind_protocols(nb::class_<T>& type) {
                 nb::cast(new detail::Completion(self), nb::rv_policy::take_ownership);
             return invoke(nb::module_::import_("devhal._await").attr("wait"), completion);
           },
-          "Like `synchronize`, but lets asyncio run other tasks. Cancelling ends only the wait.")
+          "Like `synchronize`, but lets asyncio run other tasks. Cancelling ends only the wait.\n\n"
+          "One background thread serves all waiters. It sleeps while CPU streams work, and\n"
+          "polls an accelerator every 0.2 ms.")
       .def(
           "__copy__", [](nb::handle_t<T> self) { return duplicate<T>(self, nb::none()); },
           "Another object for the same one, with the same attributes.")
@@ -121,18 +123,23 @@ void bind_event(nb::class_<Event>& event) {
                               as_bool("Event", "blocking", blocking)});
           },
           "enable_timing"_a = false, "blocking"_a = false,
-          "With `blocking`, `synchronize` sleeps at once; otherwise it spins briefly first.")
+          "Make an event that has not been recorded.\n\n"
+          "With `enable_timing`, it takes the time when its stream reaches it. With `blocking`,\n"
+          "`synchronize` sleeps at once. Other waits first spin, for 0.1 ms on CPU and 20 ms on\n"
+          "an accelerator (2 ms if that computes on the host's cores).")
       .def(
           "record",
           [](Event& self, StreamArg stream) { self.record(stream_or_current("record", stream)); },
           "stream"_a = nb::none(),
-          "Capture the work queued so far on a stream, or the current one.")
+          "Mark the end of the work queued so far on a stream, or on the current one.\n\n"
+          "An event can be recorded again on the same device. A wait takes the latest record at\n"
+          "the time of the call.")
       .def(
           "wait",
           [](const Event& self, StreamArg stream) { self.wait(stream_or_current("wait", stream)); },
           "stream"_a = nb::none(),
           "Make a stream's later work run after the latest record. The host does not wait.")
-      .def("query", &Event::query, "Whether the captured work is complete.")
+      .def("query", &Event::query, "Whether the work before the latest record is complete.")
       .def_prop_ro("device", &Event::device, "Where it was recorded, or None if it never was.")
       .def(
           "synchronize",
@@ -140,14 +147,17 @@ void bind_event(nb::class_<Event>& event) {
             self.synchronize(as_timeout("synchronize", timeout));
           },
           "timeout"_a = nb::none(),
-          "Wait for the captured work. After `timeout` seconds, raise TimeoutError.")
+          "Wait for the work before the latest record.\n\n"
+          "Raise DeviceError if some failed, or TimeoutError after `timeout` seconds.")
       .def(
           "elapsed_time",
           [](const Event& self, EventArg end) {
             return self.elapsed_time(as<Event>("elapsed_time", "end_event", "an Event", end));
           },
           "end_event"_a,
-          "Signed milliseconds from this event to another. Both must be timed and complete.")
+          "Milliseconds from this event to `end_event`; negative if that came first.\n\n"
+          "Both must be timed and complete, or it raises DeviceError. They may be on different\n"
+          "streams of one device.")
       .def("__repr__", [](const Event& self) {
         return nb::str("Event(enable_timing={:d}, blocking:{:d}, is_created:{:d})")
             .format(self.options().enable_timing, self.options().blocking, self.recorded());
@@ -214,14 +224,16 @@ void bind_native(nb::class_<Stream>& stream) {
 }
 
 void bind_ordering(nb::class_<Stream>& stream) {
-  stream.def("query", &Stream::query, "Whether all queued work is complete.")
+  stream.def("query", &Stream::query, "Whether all queued work is complete. It reports no failure.")
       .def(
           "synchronize",
           [](const Stream& self, TimeoutArg timeout) {
             self.synchronize(as_timeout("synchronize", timeout));
           },
           "timeout"_a = nb::none(),
-          "Wait for all queued work. After `timeout` seconds, raise TimeoutError.")
+          "Wait for all queued work.\n\n"
+          "Raise DeviceError if some failed, or TimeoutError after `timeout` seconds. After a\n"
+          "timeout or Ctrl-C the work goes on, and the wait can be repeated.")
       .def(
           "record_event",
           [](const Stream& self, EventArg event) {
@@ -258,10 +270,22 @@ void bind_ordering(nb::class_<Stream>& stream) {
 void bind_streams(nb::module_& module) {
   nb::class_<Event> event(module, "Event", nb::dynamic_attr(), nb::is_weak_referenceable(),
                           "A place in a stream, to wait for or to time.\n\n"
-                          "An event that was never recorded is complete.");
-  nb::class_<Stream> stream(module, "Stream", nb::dynamic_attr(), nb::is_weak_referenceable(),
-                            "A queue of work on one device, run in order.\n\n"
-                            "`with stream:` selects it and its device, for this thread or task.");
+                          "An event that was never recorded is complete.\n\n"
+                          "A copy, shallow or deep, is the same event. It cannot be pickled.");
+  nb::class_<Stream> stream(
+      module, "Stream", nb::dynamic_attr(), nb::is_weak_referenceable(),
+      "A queue of work on one device, run in order.\n\n"
+      "`with stream:` selects it and its device, for this thread or task.\n\n"
+      "A task that starts inside the block keeps that choice, even after the block ends.\n"
+      "Leaving never raises, and may happen out of order. Leaving from another thread or\n"
+      "task ends the choice for every task that has it. A generator has no context of its\n"
+      "own, so a block around a `yield` also applies to the caller, and does not follow the\n"
+      "generator to another thread.\n\n"
+      "The stream's thread starts when it is first needed, and uses no CPU while idle. A\n"
+      "very small built-in op runs on the caller's thread instead if the stream is idle and\n"
+      "its inputs are ready, since waking a thread costs more. Dropping a stream does not\n"
+      "wait: its work still runs, and then its thread ends.\n\n"
+      "A copy, shallow or deep, is the same stream. It cannot be pickled.");
   bind_completion(module);
   bind_event(event);
   bind_protocols(event);
@@ -272,7 +296,9 @@ void bind_streams(nb::module_& module) {
          StreamArg other) { new (self) Stream(construct(priority, device, name, id, other)); },
       "priority"_a = 0, nb::kw_only(), "device"_a = nb::none(), "name"_a = nb::none(),
       "stream_id"_a = nb::none(), "stream"_a = nb::none(),
-      "A lower priority number is more urgent. `stream_id` or `stream` wraps an existing one.");
+      "Make a stream on `device`, or else on the current device.\n\n"
+      "A lower priority number is more urgent. Errors, timeouts and the stream's thread\n"
+      "carry the `name`. `stream_id` or `stream` wraps an existing stream instead.");
   bind_identity(stream);
   bind_native(stream);
   bind_ordering(stream);

@@ -113,8 +113,12 @@ void bind_attributes(nb::class_<Tensor>& tensor) {
           "ndim", [](const Tensor& self) { return self.shape().size(); }, "The number of axes.")
       .def_prop_ro("size", &Tensor::size, "The number of elements.")
       .def_prop_ro("nbytes", &Tensor::nbytes, "The size of the elements, in bytes.")
-      .def_prop_ro("is_read_only", &Tensor::is_read_only,
-                   "Whether it shares a read-only array, so that writes to it raise.")
+      .def_prop_ro(
+          "is_read_only", &Tensor::is_read_only,
+          "Whether it shares a read-only array, so that writes to it raise.\n\n"
+          "Such a tensor comes from `from_dlpack(x, copy=False)`. Its views are read-only too,\n"
+          "and its copies are not. Writing to it, or listing it in `writes`, raises ValueError\n"
+          "at the call.")
       .def(
           "__sizeof__",
           [](nb::handle_t<Tensor> self) {
@@ -204,7 +208,10 @@ void bind_views(nb::class_<Tensor>& tensor) {
             return self.view(as_native_dtype("view", dtype));
           },
           "dtype"_a.none(), nb::sig("def view(self, dtype: DType | DTypeLike) -> Tensor"),
-          "A view of the same bytes as another dtype, which shares memory. The last axis scales.")
+          "A view of the same bytes as another dtype, which shares memory. The last axis "
+          "scales.\n\n"
+          "That axis must hold whole elements of `dtype`, and the address must be aligned to\n"
+          "them.")
       .def(
           "__getitem__", [](const Tensor& self, KeyArg key) { return select(self, key); },
           "key"_a.none(),
@@ -234,7 +241,18 @@ void bind_tensor(nb::module_& module) {
       module, "Tensor", nb::pooled(), nb::is_weak_referenceable(), nb::type_slots(buffer_slots()),
       "A C-contiguous array on a device.\n\n"
       "Work on it runs on its device's current stream, after any conflicting\n"
-      "work on other streams.");
+      "work on other streams.\n\n"
+      "`a @= b` writes into `a` if the product has its shape and dtype, and otherwise binds\n"
+      "the name to a new tensor. So do `//=`, `**=` and the other operators that NumPy\n"
+      "computes for a NumPy operand. A host tensor may be the `out` of a ufunc, or the\n"
+      "target of its `at`; with bfloat16, functions that write `out` twice, such as\n"
+      "`np.mean`, raise.\n\n"
+      "A host tensor has the buffer protocol, which gives bfloat16 and float8 only as plain\n"
+      "bytes: `file.readinto(t)` works for them, and `memoryview(t)` raises BufferError.\n\n"
+      "Tensors can be weakly referenced, and hash by identity. As `==` compares elements,\n"
+      "they cannot be the keys of a `WeakKeyDictionary`. A subclass keeps its class and\n"
+      "attributes through `copy`, `deepcopy` and pickle; views and the results of ops are\n"
+      "plain tensors.");
   tensor_type = reinterpret_cast<PyTypeObject*>(tensor.ptr());
   tensor
       .def(
@@ -245,7 +263,9 @@ void bind_tensor(nb::module_& module) {
           "data"_a.none(), "dtype"_a = nb::none(), nb::kw_only(), "device"_a = nb::none(),
           "Copy an array, a number or nested lists. The data is free on return.\n\n"
           "Another tensor is copied in stream order, as by `copy_`.\n"
-          "Arrays keep their dtype. Python's floats become float32 and its integers int64.")
+          "Arrays keep their dtype. Python's floats become float32 and its integers int64.\n\n"
+          "Python's complex numbers become complex64. An array may have any layout or byte\n"
+          "order. One that NumPy cannot read, such as PyTorch's bfloat16, comes through DLPack.")
       .def(
           "to",
           [](nb::handle_t<Tensor> self, DeviceArg device) {
@@ -254,7 +274,10 @@ void bind_tensor(nb::module_& module) {
             return Returned<"Tensor">{target == source.device() ? nb::borrow(self)
                                                                 : wrap(source.to(target))};
           },
-          "device"_a, "A copy on another device, or this tensor if it is already there.")
+          "device"_a,
+          "A copy on another device, or this tensor if it is already there.\n\n"
+          "The copy is queued on the accelerator's current stream if one side is host memory,\n"
+          "and otherwise on the destination's.")
       .def(
           "copy_",
           [](nb::handle_t<Tensor> self, DataArg source) {
@@ -263,7 +286,9 @@ void bind_tensor(nb::module_& module) {
           },
           "src"_a.none(), nb::sig("def copy_(self, src: Tensor | ArrayLike) -> Tensor"),
           "Copy values in from any device, casting and broadcasting; return this tensor.\n\n"
-          "An array is free on return.")
+          "An array is free on return.\n\n"
+          "A number that an integer dtype cannot hold raises OverflowError. The elements of a\n"
+          "tensor or an array are converted as by `ops.cast`.")
       .def("commit", &Tensor::commit,
            "Give this view's bytes memory, at the same address. What is committed stays as it "
            "is.\n\n"
