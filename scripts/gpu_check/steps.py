@@ -30,7 +30,7 @@ from gpu_check.run import Run
 from gpu_check.suites import STARTED, GoogleTest, Pytest, device_variables, run_suite
 
 Action = Callable[[Run], None]
-CUDA_TESTS = "tests/python/cuda"
+CUDA_TESTS = "tests/python/drivers/cuda"
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def test_every_function_that_the_library_binds_exists(run_on_driver):
 
 
 def test_every_function_that_the_gpus_tests_and_benchmarks_call_exists(run_on_driver):
-    files = [*ROOT.glob("tests/python/cuda/*.py"), *ROOT.glob("benchmarks/gpu_*.py")]
+    files = [*ROOT.glob("tests/python/drivers/cuda/*.py"), *ROOT.glob("benchmarks/gpu_*.py")]
     names = names_in(r'(?:"|cuda\.)(cu[A-Z][a-z]\w+)', *files)
     assert {"cuLaunchHostFunc", "cuMemAlloc_v2"} < set(names)
     assert run_on_driver(f"print([n for n in {names} if not hasattr(libcuda, n)])") == "[]"

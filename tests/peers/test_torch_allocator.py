@@ -128,7 +128,7 @@ EXAMPLE = re.compile(r"^```python torch\n(.*?)^```\n\n```text\n(.*?)^```\n", re.
 
 
 @pytest.mark.parametrize(
-    ("source", "printed"), EXAMPLE.findall((ROOT / "docs/pytorch.md").read_text())
+    ("source", "printed"), EXAMPLE.findall((ROOT / "docs/guides/frameworks.md").read_text())
 )
 def test_the_manuals_example_runs(source, printed):
     assert run_python(source) == printed.strip()

@@ -19,6 +19,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_configure(config):
     """Keeps dumps and kernels, those of child processes too, out of the user's cache folder."""
     config.addinivalue_line("markers", "exclusive: gpu-check gives it the device to itself")
+    config.addinivalue_line("markers", "host: it ignores the test device, so one run is enough")
     folder = tempfile.TemporaryDirectory(prefix="devhal-dumps-")
     config.add_cleanup(folder.cleanup)
     os.environ["DEVHAL_DUMP_PATH"] = folder.name
@@ -26,8 +27,14 @@ def pytest_configure(config):
     devhal.configure(dump={"dump_path": folder.name})
 
 
-collect_ignore = [] if TARGET in ("CPU", "GPU") else ["test_sharing.py"]
-collect_ignore += ["test_generate.py", "test_user_kernels.py"] if TARGET == "Ascend" else []
+collect_ignore = [] if TARGET in ("CPU", "GPU") else ["sharing/test_tensors.py"]
+collect_ignore += ["examples/test_generate.py", "kernel"] if TARGET == "Ascend" else []
+
+
+def pytest_collection_modifyitems(config, items):
+    if TARGET != "CPU":
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("host")])
+        items[:] = [item for item in items if not item.get_closest_marker("host")]
 
 
 @pytest.fixture(autouse=True)

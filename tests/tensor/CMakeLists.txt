@@ -1,2 +1,2 @@
-devhal_test(tensor SOURCES tensor_test.cpp kernel_test.cpp random_programs_test.cpp values_test.cpp
+devhal_test(tensor SOURCES tensor_test.cpp random_programs_test.cpp storage_dtypes_test.cpp
             LINK devhal)

@@ -9,3 +9,4 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT DEVHAL_SANITIZE)
            COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/check_instructions.sh ${CMAKE_OBJDUMP}
                    $<TARGET_FILE:devhal_cpu>)
 endif()
+target_sources(pool_test PRIVATE host_memory_test.cpp)

@@ -1,0 +1,1 @@
+target_sources(core_test PRIVATE text_and_numbers_test.cpp)

@@ -1,0 +1,1 @@
+devhal_test(dlpack SOURCES dlpack_test.cpp LINK devhal)

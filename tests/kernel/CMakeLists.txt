@@ -1,0 +1,1 @@
+target_sources(tensor_test PRIVATE kernel_test.cpp)
