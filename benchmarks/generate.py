@@ -139,9 +139,7 @@ def compare(name: str, peers: str, rounds: int, scratch: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS, help="names or folders")
-    parser.add_argument(
-        "--peers", required=True, help="a Python with requirements/generate-peers.txt"
-    )
+    parser.add_argument("--peers", required=True, help="a Python with the group generate-peers")
     parser.add_argument("--rounds", type=int, choices=range(1, 100), default=5, metavar="N")
     options = parser.parse_args()
     bandwidth, share = measure_memory()

@@ -1,5 +1,5 @@
 # NVIDIA's headers, which only tests use: the target cuda_headers, if they are found. They come
-# from a toolkit, or from NVIDIA's wheels (see docs/cuda.md).
+# from a toolkit, or from NVIDIA's wheels (see docs/devices/cuda.md).
 
 option(DEVHAL_REQUIRE_CUDA_HEADERS "Fail, rather than leave tests out, without NVIDIA's headers" OFF)
 

@@ -11,7 +11,8 @@ install(TARGETS devhal-keeper RUNTIME DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPON
 install(DIRECTORY include/devhal DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT cpp)
 install(EXPORT devhal NAMESPACE devhal:: FILE devhalConfig.cmake DESTINATION ${package_dir}
         COMPONENT cpp)
-write_basic_package_version_file(devhalConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+# A program that was written for one release builds against every later one.
+write_basic_package_version_file(devhalConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/devhalConfigVersion.cmake DESTINATION ${package_dir}
         COMPONENT cpp)
 

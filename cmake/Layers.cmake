@@ -18,6 +18,8 @@ if(DEVHAL_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 add_compile_options(-Wall -Wextra -fno-semantic-interposition)
+# Clang reports a deprecated call inside libstdc++ 12's own stable_sort. GCC still checks our code.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 if(DEVHAL_WERROR)
   add_compile_options(-Werror)
 endif()

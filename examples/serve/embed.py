@@ -101,7 +101,7 @@ def main() -> None:
         if not arguments.no_check:
             check(config, read, jobs, embeddings)
     except ModuleNotFoundError as error:
-        sys.exit(f"embed: {error}; run pip install -r requirements/examples.txt")
+        sys.exit(f"embed: {error}; run pip install --group examples")
     except BrokenExecutor:
         sys.exit("embed: a loader process died, perhaps for lack of memory")
     except KeyboardInterrupt:

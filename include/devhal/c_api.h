@@ -187,7 +187,7 @@ typedef void (*devhal_release_function)(void* context);
 /** @name Version and errors */
 /**@{*/
 
-/** The library's version, such as "0.1.0". */
+/** The library's version, such as "0.2.0". */
 DEVHAL_API const char* devhal_version(void);
 
 /**

@@ -2,6 +2,13 @@
 
 NB_MODULE(_core, module) {
   using namespace devhal::python;
+#ifdef Py_GIL_DISABLED
+  // This module does not declare itself free-threaded, so Python has turned the GIL on, unless the
+  // user has forbidden that.
+  if (!nb::cast<bool>(nb::module_::import_("sys").attr("_is_gil_enabled")())) {
+    throw nb::import_error("devhal needs the GIL; run Python without PYTHON_GIL=0 or -X gil=0");
+  }
+#endif
   module.doc() = "The compiled part of devhal. Use the names that the package exports.";
   module.attr("__version__") = DEVHAL_VERSION;
   nb::set_leak_warnings(false);  // Objects that are alive at exit are no fault.

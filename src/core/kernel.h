@@ -13,7 +13,7 @@
 #include "devhal/detail/small_vector.h"
 #include "devhal/dtype.h"
 
-// Users' kernels, as drivers see them. docs/kernels.md defines their language.
+// Users' kernels, as drivers see them. docs/guides/kernels.md defines their language.
 
 namespace devhal::detail {
 

@@ -10,7 +10,7 @@ import pytest
 import devhal
 from support import ROOT, run_python
 
-pytest.importorskip("safetensors", reason="needs requirements/examples.txt")
+pytest.importorskip("safetensors", reason="needs pip install --group examples")
 from llama_engine import Engine
 from llama_text import Text
 

@@ -8,7 +8,7 @@ import pytest
 import devhal
 from support import DEVICE, PAGES_MOVE
 
-pytest.importorskip("safetensors", reason="needs requirements/examples.txt")
+pytest.importorskip("safetensors", reason="needs pip install --group examples")
 from llama_engine import Engine
 
 from tiny_llama import load, logits, prompt, replies, reply, write_checkpoint

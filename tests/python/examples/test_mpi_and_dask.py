@@ -25,7 +25,7 @@ def run(*command, **variables):
     return result.stdout
 
 
-@pytest.mark.skipif(not find_spec("mpi4py"), reason="needs requirements/examples.txt")
+@pytest.mark.skipif(not find_spec("mpi4py"), reason="needs pip install --group examples")
 def test_a_data_parallel_step_over_mpi_matches_one_process():
     mpiexec = Path(sys.executable).with_name("mpiexec.gforker")
     example = ROOT / "examples/mpi_data_parallel.py"
@@ -34,7 +34,7 @@ def test_a_data_parallel_step_over_mpi_matches_one_process():
     assert re.search(r"\d+ of 12 all-reduces", printed)
 
 
-@pytest.mark.skipif(not find_spec("distributed"), reason="needs requirements/examples.txt")
+@pytest.mark.skipif(not find_spec("distributed"), reason="needs pip install --group examples")
 def test_dask_tasks_return_tensors_that_match_one_process():
     printed = run(sys.executable, ROOT / "examples/dask_tensors.py")
     assert printed == "a Tensor from 2 workers matches one process\n"

@@ -16,7 +16,7 @@ from support import ROOT, finish, run_python
 
 pytestmark = pytest.mark.host
 
-REASON = "needs requirements/examples.txt"
+REASON = "needs pip install --group examples"
 ml_dtypes = pytest.importorskip("ml_dtypes", reason=REASON)
 safetensors = pytest.importorskip("safetensors.numpy", reason=REASON)
 pytest.importorskip("tokenizers", reason=REASON)

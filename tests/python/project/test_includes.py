@@ -1,4 +1,4 @@
-"""The include graph keeps to the layers of docs/architecture.md."""
+"""The include graph keeps to the layers of CONTRIBUTING.md."""
 
 import graphlib
 import re
