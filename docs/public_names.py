@@ -76,6 +76,7 @@ def entry(kind: str, name: str, value: object) -> str:
     signatures, text = documentation(value)
     if not text:
         lacks_text(name)
+    text = re.sub(r"^(\S.*\n\n)(?=    )", r"\1::\n\n", text, flags=re.M)  # An indented example.
     head = "\n   ".join(name + signature for signature in signatures) or name
     return f".. py:{kind}:: {head}\n\n{textwrap.indent(str(GoogleDocstring(text, STYLE)), '   ')}"
 

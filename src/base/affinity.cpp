@@ -11,6 +11,7 @@
 
 #include "base/lifecycle.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "devhal/error.h"
 
 namespace devhal::detail {
@@ -104,7 +105,7 @@ void step_off(int core) {
   bound_cores().give_to(kThisThread);
 }
 
-BoundThread::BoundThread(Default cores) noexcept : id_(gettid()) {
+BoundThread::BoundThread(Default cores) noexcept : id_(thread_id()) {
   const std::lock_guard lock(mutex);
   next_ = std::exchange(threads, this);
   if (chosen || cores == Default::process) bound_cores().give_to(kThisThread);

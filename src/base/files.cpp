@@ -13,6 +13,7 @@
 #include <memory>
 #include <system_error>
 
+#include "base/thread.h"
 #include "base/unicode.h"
 
 namespace devhal::detail {
@@ -103,7 +104,7 @@ int file_name_error(const std::string& path) {
 }
 
 void write_and_rename(const std::string& path, std::initializer_list<std::string_view> parts) {
-  const std::string draft = path + ".part" + std::to_string(gettid());
+  const std::string draft = path + ".part" + std::to_string(thread_id());
   unlink(draft.c_str());
   try {
     write_file(draft, parts);

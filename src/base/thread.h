@@ -1,6 +1,8 @@
 #pragma once
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -14,6 +16,9 @@
 #include "base/address_space.h"
 
 namespace devhal::detail {
+
+/// The kernel's number for this thread. glibc has `gettid` only from 2.30 on.
+inline int thread_id() noexcept { return static_cast<int>(syscall(SYS_gettid)); }
 
 /// Throws std::bad_alloc if the process is short of addresses, and otherwise std::system_error.
 template <class Work>

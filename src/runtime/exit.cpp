@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/lifecycle.h"
+#include "base/thread.h"
 #include "devhal/detail/frontend.h"
 #include "runtime/root.h"
 #include "stream/backlog.h"
@@ -73,7 +74,7 @@ struct BeforeExitHandlers {
 };
 
 [[gnu::constructor]] void watch_main_thread() {
-  if (gettid() != getpid()) return;
+  if (thread_id() != getpid()) return;
   thread_local const BeforeExitHandlers watch;
 }
 

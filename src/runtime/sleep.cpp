@@ -8,6 +8,7 @@
 
 #include "base/lifecycle.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "runtime/mem_pool.h"
 #include "runtime/saved_contents.h"
 #include "runtime/stream_table.h"
@@ -31,7 +32,7 @@ class Turn {
     require_host_thread(op);
     require_no_capture(op);
     const std::uint64_t process = fork_depth() + 1;
-    const std::uint64_t own = process << 32 | static_cast<std::uint32_t>(gettid());
+    const std::uint64_t own = process << 32 | static_cast<std::uint32_t>(thread_id());
     if (turn_ == own) {
       throw DeviceError(
           concat(op, ": this thread is in the middle of the pool's sleep() or wake()"));

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "base/thread.h"
 #include "drivers/opencl/blas.h"
 #include "drivers/opencl/compilation.h"
 #include "drivers/opencl/launcher.h"
@@ -39,7 +40,7 @@ struct BeforeExitHandlers {
 };
 
 [[gnu::constructor]] void watch_main_thread() {
-  if (gettid() != getpid()) return;
+  if (thread_id() != getpid()) return;
   thread_local const BeforeExitHandlers watch;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/lifecycle.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "devhal/detail/frontend.h"
 #include "devhal/error.h"
 #include "runtime/root.h"
@@ -189,7 +190,7 @@ struct Tracer final : Observer {
   }
 
   void host_blocked(const char* action, Ticks began, Point cause) noexcept override {
-    const Log::Blocked blocked{action, began, ticks_now(), current_site(), cause, gettid()};
+    const Log::Blocked blocked{action, began, ticks_now(), current_site(), cause, thread_id()};
     introduce(cause);
     with_recording([&](Recording& recording) {
       if (recording.admit(sizeof blocked)) recording.log.blocked.push_back(blocked);

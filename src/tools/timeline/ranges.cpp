@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/thread.h"
 #include "devhal/detail/frontend.h"
 #include "devhal/trace.h"
 #include "stream/stream_state.h"
@@ -44,7 +45,7 @@ std::uint64_t begin_range(std::string_view name, std::uint64_t outer) noexcept {
   using namespace trace;
   if (!is_tracing()) return 0;
   const Site site = current_site();
-  const int thread = gettid();
+  const int thread = thread_id();
   const Point inside = own_stream != nullptr ? latest(*own_stream) : Point{};
   introduce(inside);
   std::uint64_t number = 0;

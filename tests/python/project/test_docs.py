@@ -1,6 +1,6 @@
 """Every Python and C++ block in the docs is a whole program, and runs.
 
-A `text` block directly after one is what it must print.
+A `text` block directly after one is what it must print. One with no such block must assert.
 """
 
 import os
@@ -14,13 +14,12 @@ import pytest
 import devhal  # noqa: F401 (it loads the library that the C++ examples link to)
 from support import PATIENCE, ROOT, TARGET
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|cpp)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.S | re.M)
 EXAMPLES = [
     pytest.param(*match.groups(), id=f"{page.name}-{number}")
     for page in PAGES
-    if page.name != "opencl.md" or TARGET == "OpenCL"
-    if page.name != "kernels.md" or TARGET != "Ascend"
+    if {"opencl.md": "OpenCL", "cuda.md": "GPU", "ascend.md": "Ascend"}.get(page.name, "CPU") == TARGET
     for number, match in enumerate(BLOCK.finditer(page.read_text()), 1)
 ]
 
@@ -32,6 +31,7 @@ def library_folder():
 
 @pytest.mark.parametrize(("language", "source", "printed"), EXAMPLES)
 def test_the_example_runs(language, source, printed, tmp_path):
+    assert printed or "assert" in source, "the example shows no output and asserts nothing"
     program = tmp_path / ("example.py" if language == "python" else "example.cpp")
     program.write_text(source)
     command = [sys.executable, program]
@@ -45,6 +45,7 @@ def test_the_example_runs(language, source, printed, tmp_path):
     assert printed in (None, result.stdout)
 
 
+@pytest.mark.host
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_between_pages_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())

@@ -28,7 +28,7 @@ def aclinit_config(config: Mapping[str, object]) -> None:
             "max_opqueue_num": The most prepared ops that are cached; "20000" by default.
             "err_msg_mode": "0" keeps the last error by thread; "1", the default, by process.
             "dump": {"dump_scene": "lite_exception"}, the default, or "lite_exception:disable".
-                It also takes "dump_path", the folder for dumps.
+            That dictionary also takes "dump_path", the folder for dumps.
 
     Raises:
         DeviceError: devhal has already called `aclInit`. `configure` can still change the settings
