@@ -169,8 +169,11 @@ other-pythons:
 	done
 	scripts/need-conda .conda/python-free python-freethreading=3.14
 
-test-python-versions: other-pythons cpp-tools ## The Python tests on the CPU, with PYTHON_VERSIONS="3.10 3.14"
-	set -e; for version in $(PYTHON_VERSIONS); do $(MAKE) test-python $(call with_python,$$version); done
+test-python-versions: other-pythons cpp-tools ## The library's Python tests, with PYTHON_VERSIONS="3.10 3.14"
+	set -e; for version in $(PYTHON_VERSIONS); do $(MAKE) test-library $(call with_python,$$version); done
+
+test-library: install $(HAS)-test
+	$(BIN)/python -m pytest -q --ignore=tests/python/examples --ignore=tests/python/project
 
 test-free-threaded: other-pythons cpp-tools ## What free-threaded Python does
 	$(MAKE) install .conda/venv-free/.has-pytest $(call with_python,free)

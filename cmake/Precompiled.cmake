@@ -1,5 +1,5 @@
-# Parsing the standard library's and GoogleTest's headers takes a third of a compilation. They are
-# precompiled where ccache has nothing to share anyway: in tests, and under a sanitizer.
+# Parsing other libraries' headers takes a third or more of a compilation. They are precompiled where
+# ccache has nothing to share anyway: in tests and bindings, under a sanitizer, and without ccache.
 
 set(DEVHAL_STANDARD_HEADERS
   <algorithm> <array> <atomic> <charconv> <chrono> <cmath> <deque> <functional> <map> <memory>
@@ -17,7 +17,7 @@ function(devhal_precompile target group)
   if(first)
     target_precompile_headers(${target} REUSE_FROM ${first})
   else()
-    target_precompile_headers(${target} PRIVATE ${DEVHAL_STANDARD_HEADERS} ${ARGN})
+    target_precompile_headers(${target} PRIVATE ${ARGN} ${DEVHAL_STANDARD_HEADERS})
     set_property(GLOBAL PROPERTY DEVHAL_PRECOMPILED_${group} ${target})
   endif()
 endfunction()
