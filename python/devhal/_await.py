@@ -9,7 +9,7 @@ from devhal._core import Completion
 
 def wait(completion: Completion) -> Generator[object, None, None]:
     if completion.ready():
-        yield  # Other tasks get a turn, so that a loop of quick steps cannot starve them.
+        yield None  # Other tasks get a turn, so that a loop of quick steps cannot starve them.
     else:
         loop = asyncio.get_running_loop()
         done = loop.create_future()

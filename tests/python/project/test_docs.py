@@ -16,10 +16,11 @@ from support import PATIENCE, ROOT, TARGET
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|cpp)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.S | re.M)
+TARGETS = {"opencl.md": "OpenCL", "cuda.md": "GPU", "ascend.md": "Ascend"}
 EXAMPLES = [
     pytest.param(*match.groups(), id=f"{page.name}-{number}")
     for page in PAGES
-    if {"opencl.md": "OpenCL", "cuda.md": "GPU", "ascend.md": "Ascend"}.get(page.name, "CPU") == TARGET
+    if TARGETS.get(page.name, "CPU") == TARGET
     for number, match in enumerate(BLOCK.finditer(page.read_text()), 1)
 ]
 
