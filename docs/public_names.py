@@ -17,7 +17,6 @@ from xml.etree import ElementTree
 
 from docutils.nodes import Node
 from sphinx.application import Sphinx
-from sphinx.ext.napoleon import Config
 from sphinx.ext.napoleon.docstring import GoogleDocstring
 from sphinx.util.docutils import SphinxDirective
 from sphinx.util.logging import getLogger
@@ -42,7 +41,6 @@ XML_PROGRAMLISTING = NO
 QUIET = YES
 WARN_AS_ERROR = FAIL_ON_WARNINGS
 """
-STYLE = Config(napoleon_use_ivar=True)
 # Special methods whose docstrings have rules of their own.
 SPECIAL = {"__init__", "__call__", "__await__", "__dlpack__", "__cuda_array_interface__"}
 
@@ -78,7 +76,7 @@ def entry(kind: str, name: str, value: object) -> str:
         lacks_text(name)
     text = re.sub(r"^(\S.*\n\n)(?=    )", r"\1::\n\n", text, flags=re.M)  # An indented example.
     head = "\n   ".join(name + signature for signature in signatures) or name
-    return f".. py:{kind}:: {head}\n\n{textwrap.indent(str(GoogleDocstring(text, STYLE)), '   ')}"
+    return f".. py:{kind}:: {head}\n\n{textwrap.indent(str(GoogleDocstring(text)), '   ')}"
 
 
 def class_entries(name: str, kind: type) -> Iterator[str]:
