@@ -21,3 +21,4 @@ add_module_names = False
 # A C typedef has its struct's name, and Sphinx cannot parse a lambda in an initializer.
 suppress_warnings = ["duplicate_declaration.c", "source_code_parser.cpp"]
 breathe_domain_by_file_pattern = {"*/c_api.h": "c"}
+smartquotes = False  # Docstrings quote strings that readers will copy.

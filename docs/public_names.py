@@ -9,16 +9,19 @@ import inspect
 import pkgutil
 import re
 import subprocess
+import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, WrapperDescriptorType
 from xml.etree import ElementTree
 
 from docutils.nodes import Node
 from sphinx.application import Sphinx
+from sphinx.environment import BuildEnvironment
 from sphinx.ext.napoleon.docstring import GoogleDocstring
 from sphinx.util.docutils import SphinxDirective
+from sphinx.util.inspect import signature, stringify_signature
 from sphinx.util.logging import getLogger
 
 import devhal
@@ -42,7 +45,7 @@ QUIET = YES
 WARN_AS_ERROR = FAIL_ON_WARNINGS
 """
 # Special methods whose docstrings have rules of their own.
-SPECIAL = {"__init__", "__call__", "__await__", "__dlpack__", "__cuda_array_interface__"}
+SPECIAL = {"init", "call", "await", "getitem", "setitem", "dlpack", "cuda_array_interface"}
 
 
 def lacks_text(name: str) -> None:
@@ -65,7 +68,7 @@ def documentation(value: object) -> tuple[list[str], str]:
         head, _, text = text.partition("\n\n")
         signatures = [line[line.index("(") :] for line in head.splitlines()]
     elif inspect.isroutine(value):
-        signatures = [str(inspect.signature(value)).replace("'", "")]
+        signatures = [stringify_signature(signature(value))]
     signatures = [re.sub(r"\b(devhal\._core|collections\.abc|typing)\.", "", s) for s in signatures]
     return [re.sub(r"^\(self(, /)?(, )?", "(", each) for each in signatures], text
 
@@ -75,7 +78,7 @@ def entry(kind: str, name: str, value: object) -> str:
     if not text:
         lacks_text(name)
     text = re.sub(r"^(\S.*\n\n)(?=    )", r"\1::\n\n", text, flags=re.M)  # An indented example.
-    head = "\n   ".join(name + signature for signature in signatures) or name
+    head = "\n   ".join(name + each for each in signatures) or name
     return f".. py:{kind}:: {head}\n\n{textwrap.indent(str(GoogleDocstring(text)), '   ')}"
 
 
@@ -83,13 +86,28 @@ def class_entries(name: str, kind: type) -> Iterator[str]:
     yield entry("exception" if issubclass(kind, BaseException) else "class", name, kind)
     for member in vars(kind):
         value = inspect.unwrap(getattr(kind, member))
-        if not member.startswith("_") or (member in SPECIAL and documentation(value)[1]):
+        is_special = member.strip("_") in SPECIAL
+        if isinstance(value, WrapperDescriptorType) or member in getattr(kind, "_fields", ()):
+            continue  # The class's own text covers it.
+        if not member.startswith("_") or (is_special and documentation(value)[1]):
             form = "method" if callable(value) else "property"
             yield textwrap.indent(entry(form, member, value), "   ")
 
 
 def python_entries() -> Iterator[str]:
     first_names: dict[int, str] = {}  # Most of MindSpore's names stand in several modules.
+    named = list(named_entries(first_names))
+    yield from named
+    yield "Types in signatures\n-------------------\n\n.. py:currentmodule:: devhal"
+    yield "The calls above return or take these types, which are not imported by name."
+    used = set(re.findall(r"\w+", " ".join(re.findall(r"\.\. py:\w+:: .*", "\n".join(named)))))
+    for path in sorted(path for path in sys.modules if path.startswith("devhal._")):
+        for name, kind in inspect.getmembers(sys.modules[path], inspect.isclass):
+            if name in used and kind.__module__ == path and id(kind) not in first_names:
+                yield from class_entries(name, kind)
+
+
+def named_entries(first_names: dict[int, str]) -> Iterator[str]:
     for module in public_modules():
         yield f"{module.__name__}\n{'-' * len(module.__name__)}"
         yield entry("module", module.__name__, module)
@@ -112,10 +130,10 @@ def read_xml(folder: Path, name: str) -> ElementTree.Element:
     return ElementTree.parse(folder / f"{name}.xml").getroot()
 
 
-def check_comments(folder: Path) -> None:
-    """Overloads may share a comment, and a class's comment may describe its members by name.
+def native_names(folder: Path) -> dict[str, bool]:
+    """The names of C and C++ but for constructors and operators, and whether each has a comment.
 
-    Constructors and operators need none.
+    Overloads may share a comment, and a class's comment may describe its members by name.
     """
     described: dict[str, bool] = {}
     for listed in read_xml(folder, "index").iter("compound"):
@@ -135,9 +153,17 @@ def check_comments(folder: Path) -> None:
                 )
                 path = f"{scope}::{name}".removesuffix("::")
                 described[path] = described.get(path, False) or bool(text)
-    for path in sorted(described):
-        if not described[path]:
+    return described
+
+
+def check_native_names(app: Sphinx, environment: BuildEnvironment) -> None:
+    entries = {each[0] for each in environment.domains["cpp"].get_objects()}
+    entries |= {each[0].replace(".", "::") for each in environment.domains["c"].get_objects()}
+    for path, described in sorted(native_names(app.outdir.parent / "xml").items()):
+        if not described:
             lacks_text(path)
+        if path.removeprefix("c_api.h::") not in entries:
+            getLogger(__name__).warning(f"the public name {path} is not in the reference")
 
 
 def run_doxygen(app: Sphinx) -> None:
@@ -146,7 +172,6 @@ def run_doxygen(app: Sphinx) -> None:
     subprocess.run(["doxygen", "-"], input=settings, cwd=HEADERS, text=True, check=True)
     app.config.breathe_projects = {"devhal": str(folder)}
     app.config.breathe_default_project = "devhal"
-    check_comments(folder)
 
 
 class PythonNames(SphinxDirective):
@@ -159,4 +184,5 @@ class PythonNames(SphinxDirective):
 
 def setup(app: Sphinx) -> None:
     app.connect("builder-inited", run_doxygen)
+    app.connect("env-check-consistency", check_native_names)
     app.add_directive("python-names", PythonNames)

@@ -184,6 +184,9 @@ typedef void (*devhal_release_function)(void* context);
 /** A timeout that never runs out. Any other timeout is a number of seconds. */
 #define DEVHAL_FOREVER (-1.0)
 
+/** The bytes that `devhal_tensor_send` needs for a message. */
+#define DEVHAL_MESSAGE_CAPACITY 1024U
+
 /** @name Version and errors */
 /**@{*/
 
@@ -625,9 +628,6 @@ DEVHAL_API devhal_status devhal_tensor_share_memory(const devhal_stream* stream,
 
 /** Tells whether the tensor's memory is shared, so that `devhal_tensor_send` accepts it. */
 DEVHAL_API devhal_status devhal_tensor_is_shared(const devhal_tensor* tensor, bool* is_shared);
-
-/** The bytes that `devhal_tensor_send` needs for a message. */
-#define DEVHAL_MESSAGE_CAPACITY 1024U
 
 /**
  * Waits for the queued uses of a shared tensor, and writes a message of `size` bytes. Pass the
