@@ -269,7 +269,9 @@ TEST_F(Cuda, APeerGetsAccessToPagesMappedBeforeAndAfterTheFirstCopyIfItCanReachT
     EXPECT_TRUE(same(target.read(copy, bytes.size()), bytes));
 
     const auto peer_has_access = [](std::uintptr_t address) {
-      const CUmemLocation peer{CU_MEM_LOCATION_TYPE_DEVICE, 1};
+      CUmemLocation peer{};
+      peer.type = CU_MEM_LOCATION_TYPE_DEVICE;
+      peer.id = 1;
       unsigned long long flags = 0;
       cuMemGetAccess(&flags, &peer, address);
       return flags != 0;
@@ -487,7 +489,7 @@ TEST_F(Cuda, TheStandinReportsMisuse) {
   CUmemGenericAllocationHandle handle = 0;
   CUmemAllocationProp properties{};
   properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, 0};
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
   const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   EXPECT_SAYS(misuse(cuMemCreate(&handle, 4096, &properties, 0)), "granularity");
   cuMemAddressReserve(&base, 2 * kPage, 0, 0, 0);
