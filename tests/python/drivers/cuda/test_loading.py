@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import devhal
 from cuda_support import FORK, STANDIN_FOLDER, run
 
 STANDIN = STANDIN_FOLDER / "libcuda.so.1"
@@ -106,41 +107,43 @@ def test_the_oldest_driver_runs_a_newer_nvrtcs_code_and_an_old_nvrtc_serves_a_ne
     )
 
 
-@pytest.mark.parametrize("layout", ["cuda_nvrtc", "cu13"])
-def test_nvidias_wheels_are_found_beside_the_packages_in_use(tmp_path, layout):
-    packages = tmp_path / "site-packages"
-    name = "libnvrtc.so.13" if layout == "cu13" else "libnvrtc.so.12"
-    wheel = packages / "nvidia" / layout / "lib"
-    wheel.mkdir(parents=True)
-    shutil.copy(STANDIN, wheel / name)  # A library of its own, with its own counts.
-    shutil.copy(np.random._common.__file__, packages / "extension.so")
-    run(
-        f"""
-        ctypes.CDLL({str(packages / "extension.so")!r})
-        assert devhal.get_arch_list("GPU")
-        assert "nvrtcVersion" not in standin.calls()
-        assert any(line.endswith("/lib/{name}\\n") and "/nvidia/" in line
-                   for line in open("/proc/self/maps"))
-        """,
-        DEVHAL_CUDA_PATH="",
-        LD_LIBRARY_PATH=folder_with(tmp_path / "driver", "libcuda.so.1", "libnvidia-ml.so.1"),
-    )
+# An NVRTC that is installed beside devhal would rightly be found before those of these tests.
+if not any(Path(devhal.__file__).parents[1].glob("nvidia/*/lib/libnvrtc.so*")):
 
+    @pytest.mark.parametrize("layout", ["cuda_nvrtc", "cu13"])
+    def test_nvidias_wheels_are_found_beside_the_packages_in_use(tmp_path, layout):
+        packages = tmp_path / "site-packages"
+        name = "libnvrtc.so.13" if layout == "cu13" else "libnvrtc.so.12"
+        wheel = packages / "nvidia" / layout / "lib"
+        wheel.mkdir(parents=True)
+        shutil.copy(STANDIN, wheel / name)  # A library of its own, with its own counts.
+        shutil.copy(np.random._common.__file__, packages / "extension.so")
+        run(
+            f"""
+            ctypes.CDLL({str(packages / "extension.so")!r})
+            assert devhal.get_arch_list("GPU")
+            assert "nvrtcVersion" not in standin.calls()
+            assert any(line.endswith("/lib/{name}\\n") and "/nvidia/" in line
+                       for line in open("/proc/self/maps"))
+            """,
+            DEVHAL_CUDA_PATH="",
+            LD_LIBRARY_PATH=folder_with(tmp_path / "driver", "libcuda.so.1", "libnvidia-ml.so.1"),
+        )
 
-def test_nvidias_wheels_are_found_on_pythons_path_though_nothing_was_loaded_from_there(tmp_path):
-    packages = tmp_path / os.fsdecode(b"any name \xff")
-    wheel = packages / "nvidia/cu13/lib/libnvrtc.so.13"
-    wheel.parent.mkdir(parents=True)
-    shutil.copy(STANDIN, wheel)
-    run(
-        f"""
-        assert devhal.get_arch_list("GPU")
-        assert {os.fsencode(wheel)!r} in open("/proc/self/maps", "rb").read()
-        """,
-        DEVHAL_CUDA_PATH="",
-        LD_LIBRARY_PATH=folder_with(tmp_path / "driver", "libcuda.so.1", "libnvidia-ml.so.1"),
-        PYTHONPATH=os.pathsep.join([str(packages), *sys.path]),
-    )
+    def test_nvidias_wheels_are_found_on_pythons_path_though_nothing_came_from_there(tmp_path):
+        packages = tmp_path / os.fsdecode(b"any name \xff")
+        wheel = packages / "nvidia/cu13/lib/libnvrtc.so.13"
+        wheel.parent.mkdir(parents=True)
+        shutil.copy(STANDIN, wheel)
+        run(
+            f"""
+            assert devhal.get_arch_list("GPU")
+            assert {os.fsencode(wheel)!r} in open("/proc/self/maps", "rb").read()
+            """,
+            DEVHAL_CUDA_PATH="",
+            LD_LIBRARY_PATH=folder_with(tmp_path / "driver", "libcuda.so.1", "libnvidia-ml.so.1"),
+            PYTHONPATH=os.pathsep.join([str(packages), *sys.path]),
+        )
 
 
 @pytest.mark.parametrize("parent", ["devhal.num_gpus() == 0", "libcuda.cuInit(0) == 100"])
