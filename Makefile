@@ -261,11 +261,11 @@ ascend-check: ## Test on a real Ascend device
 	$(PYTHON) scripts/gpu-check --target Ascend --seconds 3600 --patience 300 \
 	  --report build/ascend-report.md $(CHECK_OPTIONS)
 
-##@ Benchmarks (see docs/performance.md)
+##@ Benchmarks (see docs/performance.md; most take OPTIONS=--help)
 
 bench: install cpp-tools ## Ops and streams, beside NumPy, oneTBB, and PyTorch and MLX in PEERS=python
 	$(call build,bench,streams_benchmark)
-	$(BIN)/python benchmarks/compare.py --peers $(PEERS) --native build/bench/bin/streams_benchmark
+	$(BIN)/python benchmarks/compare.py --peers $(PEERS) --native build/bench/bin/streams_benchmark $(OPTIONS)
 
 bench-tasks: export BENCH_TASKS := $(or $(value TASKS),100000)
 bench-tasks: cpp-tools ## TASKS=100000 dependent tasks, beside OpenMP, oneTBB and, if installed, StarPU
@@ -281,10 +281,10 @@ bench-python: install ## await, and the launch of a C function beside a Python f
 	$(BIN)/python benchmarks/python_streams.py
 
 bench-opencl: opencl-packages install ## Ops on the first OpenCL device, beside PyOpenCL and CLBlast
-	$(BIN)/python benchmarks/opencl.py
+	$(BIN)/python benchmarks/opencl.py $(OPTIONS)
 
 bench-serve: install ## The inference server, beside the same program in PyTorch and NumPy
-	PYTHONPATH=examples/serve $(BIN)/python benchmarks/serving.py --peers $(PEERS)
+	PYTHONPATH=examples/serve $(BIN)/python benchmarks/serving.py --peers $(PEERS) $(OPTIONS)
 
 # The peers get their own environment, since PyPI's PyTorch takes gigabytes. llama.cpp is built from
 # source, for this processor.
@@ -292,14 +292,14 @@ bench-generate: export GENERATE_PEERS := $(or $(value TORCH),.conda/venv-generat
 bench-generate: export PIP_NO_BINARY := llama-cpp-python
 bench-generate: install $(HAS)-examples ## The language model, beside llama.cpp and transformers
 	$(if $(value TORCH),,$(MAKE) VENV=.conda/venv-generate .conda/venv-generate/.has-generate-peers)
-	PYTHONPATH=examples/generate $(BIN)/python benchmarks/generate.py --peers "$$GENERATE_PEERS"
+	PYTHONPATH=examples/generate $(BIN)/python benchmarks/generate.py --peers "$$GENERATE_PEERS" $(OPTIONS)
 
 mallocs:
 	scripts/need-packages libtcmalloc-minimal4 libjemalloc2 libmimalloc-dev
 
 bench-pool: install cpp-tools mallocs ## The pool beside other allocators, on TRACES="a.csv b.csv" or made-up ones
 	$(call build,bench,pool_bench)
-	$(BIN)/python benchmarks/pool/run.py build/bench/bin/pool_bench $(TRACES)
+	$(BIN)/python benchmarks/pool/run.py build/bench/bin/pool_bench $(TRACES) $(OPTIONS)
 
 bench-engines: cpp-tools ## Growth in place, sleep and MemPools, beside copies and bare system calls
 	$(call build,bench,engine_benchmark)
@@ -307,17 +307,17 @@ bench-engines: cpp-tools ## Growth in place, sleep and MemPools, beside copies a
 
 bench-torch: export BENCH_PYTHON := $(or $(value TORCH),.conda/peers/bin/python)
 bench-torch: $(if $(value TORCH),link-package,peers) mallocs ## PyTorch programs with our pool under them; TORCH=python picks the PyTorch
-	$(WITH_PACKAGE) $(BIN)/python benchmarks/torch_allocator.py --python "$$BENCH_PYTHON"
+	$(WITH_PACKAGE) $(BIN)/python benchmarks/torch_allocator.py --python "$$BENCH_PYTHON" $(OPTIONS)
 
 bench-numpy: install mallocs ## NumPy programs with our pool under them
-	$(BIN)/python benchmarks/numpy_allocator.py
+	$(BIN)/python benchmarks/numpy_allocator.py $(OPTIONS)
 
 bench-shared: install ## Tensors between processes, beside PyTorch and the standard library
-	$(BIN)/python benchmarks/shared.py --peers $(PEERS)
+	$(BIN)/python benchmarks/shared.py --peers $(PEERS) $(OPTIONS)
 
 bench-tools: install cpp-tools ## What the race checker and a trace add to a tiny op
 	$(call build,bench,tools_benchmark)
-	$(BIN)/python benchmarks/tools.py --native build/bench/bin/tools_benchmark
+	$(BIN)/python benchmarks/tools.py --native build/bench/bin/tools_benchmark $(OPTIONS)
 
 bench-viewer: browser-packages install ## Recording, snapshots and the viewer, with a million events
 	PYTHONPATH=scripts $(BIN)/python benchmarks/viewer.py
