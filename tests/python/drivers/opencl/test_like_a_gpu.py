@@ -255,7 +255,7 @@ def test_a_failed_command_is_seen_though_those_after_it_succeed(op, reader):
 
 def test_a_users_kernel_has_many_lanes_and_needs_no_float64():
     run_strictly("""
-        from test_user_kernels import axpy, softmax
+        from kernel.test_kernels import axpy, softmax
         devhal.set_device("OpenCL", 1)
         x, y = devhal.ones((3, 500)), devhal.empty((3, 500))
         softmax(x, y, 500, groups=3)
