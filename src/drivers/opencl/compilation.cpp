@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <future>
 #include <mutex>
 #include <vector>
 
@@ -35,7 +36,10 @@ bool Compilation::any_under_way() noexcept {
   ignoring_errors([&] {
     if (launching > 0) return;
     const std::unique_lock lock(mutex, std::try_to_lock);
-    any = !lock || !std::ranges::all_of(commands(), has_ended);
+    if (!lock) return;
+    // This runs at exit, when a driver's thread-local variables on this thread may be destroyed.
+    const auto all_ended = [] { return std::ranges::all_of(commands(), has_ended); };
+    any = !commands().empty() && !std::async(all_ended).get();
   });
   return any;
 }
