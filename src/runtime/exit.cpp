@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <future>
 
 #include "base/lifecycle.h"
 #include "base/thread.h"
@@ -48,9 +49,17 @@ void drop_unstarted_work() {
   for (StreamState* stream : all_streams()) stream->drop_unstarted();
 }
 
+/// By the time of exit, a driver's thread-local variables on this thread may be destroyed. On a
+/// stream's thread `work` stays, so that it refuses to wait for itself.
+void on_fresh_thread(void (*work)()) noexcept {
+  if (!Root::has_accelerator || on_stream_thread()) return work();
+  const Unlocked unlocked;
+  std::async(work).wait();
+}
+
 void at_exit() {
   stop_backlog_thread();
-  if (!prepared) prepare_exit(false);
+  if (!prepared) on_fresh_thread([] { prepare_exit(false); });
   tell_participants_of_exit();
   // Whatever still runs, such as a daemon thread's work, must leave the drivers' libraries now.
   const bool idle = work_in_flight().empty();
@@ -60,15 +69,18 @@ void at_exit() {
   for (DeviceState* device : open_devices()) device->backend().halt();
 }
 
+void finish_accelerators_work() {
+  if (!drain_for_exit()) return;
+  drain(Wait::Kind::spinning, {}, true);
+  collect_backlog();
+}
+
 /// The program's statics, and the libraries that a driver loads as it goes, are destroyed before
 /// `at_exit` runs, and queued work may need them. The main thread's own variables are destroyed
 /// before any handler runs.
 struct BeforeExitHandlers {
   ~BeforeExitHandlers() {
-    if (!prepared && drain_for_exit()) {
-      drain(Wait::Kind::spinning, {}, true);
-      collect_backlog();
-    }
+    if (!prepared) on_fresh_thread(finish_accelerators_work);
     stop_backlog_thread();
   }
 };

@@ -10,6 +10,8 @@
 // - On request, it takes a signal in some call, or a flush fails and starts nothing.
 // - On request, some call needs 32 MiB of that memory for itself.
 // - On request, it counts undefined uses of memory objects; see sharing.cpp.
+// - On request, it keeps a thread-local variable, as Oclgrind does, and aborts if asked about an
+//   event once that is destroyed.
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -80,9 +82,20 @@ struct State {
 };
 State& state = *new State;
 
+void use_thread_local() {
+  static constinit thread_local bool destroyed = false;
+  struct Variable {
+    ~Variable() { destroyed = true; }
+  };
+  if (std::getenv("STRICT_KEEPS_THREAD_LOCAL") == nullptr) return;
+  if (destroyed) std::abort();
+  thread_local const Variable variable;
+}
+
 cl_int platform_info(cl_platform_id platform, cl_platform_info what, std::size_t room, void* to,
                      std::size_t* needed) {
   take_signals_in("clGetPlatformInfo");
+  use_thread_local();
   if (what == CL_PLATFORM_NAME) return answer("Strict", sizeof "Strict", room, to, needed);
   return next->clGetPlatformInfo(platform, what, room, to, needed);
 }
@@ -218,6 +231,7 @@ cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, std:
 }
 
 cl_int wait_for_events(cl_uint count, const cl_event* events) {
+  use_thread_local();
   const cl_int result = next->clWaitForEvents(count, events);
   const std::lock_guard lock(state.mutex);
   std::erase_if(state.reads, [](const LateRead& read) {
@@ -250,6 +264,7 @@ cl_int release_buffer(cl_mem buffer) {
 
 cl_int event_info(cl_event event, cl_event_info what, std::size_t room, void* to,
                   std::size_t* needed) {
+  use_thread_local();
   cl_context context = nullptr;
   next->clGetEventInfo(event, CL_EVENT_CONTEXT, sizeof(void*), static_cast<void*>(&context),
                        nullptr);

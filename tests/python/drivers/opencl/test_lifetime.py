@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from opencl_support import run_strictly
 from support import finish, run_python, start_python
 
 
@@ -93,6 +94,24 @@ def test_a_limit_on_addresses_gives_an_error_rather_than_an_abort():
             print(devhal.ones(2))
     """)
     assert printed == "[1.]\n[1. 1.]"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "pass",
+        "ctypes.CDLL(None).exit(0)",  # As a C++ program ends: Python has not drained the streams.
+        "ctypes.PyDLL(None).exit(0)",  # The same with the GIL, which the function needs.
+    ],
+)
+def test_exit_spares_a_drivers_destroyed_thread_local_variables(ending):
+    program = f"""
+        (devhal.ones(3) + 1).asnumpy()
+        devhal.current_stream().launch(lambda: print("drained", flush=True))
+        devhal.ops.exp(devhal.ones(3))  # Only the driver knows when this is complete.
+        {ending}
+    """
+    assert run_strictly(program, STRICT_KEEPS_THREAD_LOCAL="1") == "drained"
 
 
 def test_an_uncaught_exception_ends_the_process_before_exit_handlers_meet_a_compiler(tmp_path):
