@@ -17,6 +17,22 @@ if(DEVHAL_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${DEVHAL_CCACHE})
 endif()
 
+# A unity build compiles several files as one, in half the time. File by file is quicker after an
+# edit, and lets ccache share objects between builds. So two files of a layer, or of the bindings,
+# must not give one name to private things; the lint preset joins whole layers to find those.
+if(NOT DEFINED DEVHAL_UNITY)
+  set(DEVHAL_UNITY OFF)
+  if(DEVHAL_SANITIZE OR NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(DEVHAL_UNITY ON)
+  endif()
+endif()
+if(NOT DEFINED CMAKE_UNITY_BUILD_BATCH_SIZE)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+endif()
+if(DEVHAL_UNITY)  # GCC takes the joined files for headers.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+endif()
+
 add_compile_options(-Wall -Wextra -fno-semantic-interposition)
 # Clang reports a deprecated call inside libstdc++ 12's own stable_sort. GCC still checks our code.
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
@@ -38,8 +54,6 @@ function(devhal_layer name)
                                                    ${PROJECT_SOURCE_DIR}/src)
   list(TRANSFORM LAYER_USES PREPEND devhal_)
   target_link_libraries(devhal_${name} PUBLIC ${LAYER_USES} Threads::Threads ${CMAKE_DL_LIBS})
-  if(DEVHAL_SANITIZE OR NOT CMAKE_CXX_COMPILER_LAUNCHER)
-    devhal_precompile(devhal_${name} layers)
-  endif()
+  set_target_properties(devhal_${name} PROPERTIES UNITY_BUILD ${DEVHAL_UNITY})
   set_property(GLOBAL APPEND PROPERTY DEVHAL_LAYERS devhal_${name})
 endfunction()

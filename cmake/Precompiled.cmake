@@ -1,5 +1,5 @@
 # Parsing other libraries' headers takes a third or more of a compilation. They are precompiled where
-# ccache has nothing to share anyway: in tests and bindings, under a sanitizer, and without ccache.
+# ccache has nothing to share anyway: in tests and bindings.
 
 set(DEVHAL_STANDARD_HEADERS
   <algorithm> <array> <atomic> <charconv> <chrono> <cmath> <deque> <functional> <map> <memory>

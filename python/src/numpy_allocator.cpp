@@ -39,16 +39,16 @@ std::atomic<bool> pool_is_default{false};
 
 /// One `numpy_allocator` block. Only the task that entered it can take its handler away, so a block
 /// that is left from elsewhere ends by making the handler pass requests on to NumPy's own.
-struct Block {
+struct HandlerBlock {
   Handler handler;
-  const Block* outer = nullptr;
+  const HandlerBlock* outer = nullptr;
   nb::object outer_capsule = {};  ///< Keeps `outer` alive.
   std::atomic<bool> ended{false};
 };
 
 /// `context` is a handler's: its block, or null for the default handler.
 bool uses_pool(const void* context) {
-  const auto* block = static_cast<const Block*>(context);
+  const auto* block = static_cast<const HandlerBlock*>(context);
   while (block != nullptr && block->ended) block = block->outer;
   return block != nullptr || pool_is_default;
 }
@@ -127,9 +127,9 @@ nb::handle default_capsule() {
 }
 
 /// Null if the handler is not a block's.
-Block* block_of(nb::handle capsule) {
+HandlerBlock* block_of(nb::handle capsule) {
   const auto* handler = static_cast<const Handler*>(contents(capsule, kCapsuleName));
-  return handler->malloc == allocate ? static_cast<Block*>(handler->context) : nullptr;
+  return handler->malloc == allocate ? static_cast<HandlerBlock*>(handler->context) : nullptr;
 }
 
 nb::object checked(PyObject* result) {
@@ -147,7 +147,7 @@ void set_handler(nb::handle capsule) {
 
 nb::object begin_block() {
   default_capsule();
-  auto block = std::make_unique<Block>(ours);
+  auto block = std::make_unique<HandlerBlock>(ours);
   block->handler.context = block.get();
   block->outer_capsule = current_handler();
   while ((block->outer = block_of(block->outer_capsule)) != nullptr && block->outer->ended) {
@@ -161,7 +161,7 @@ nb::object begin_block() {
 }
 
 void end_block(nb::handle capsule, bool in_own_task) {
-  Block* const block = block_of(capsule);
+  HandlerBlock* const block = block_of(capsule);
   if (block == nullptr) throw nb::value_error("numpy_allocator: this is not a block's handler");
   if (in_own_task && current_handler().is(capsule)) return set_handler(block->outer_capsule);
   block->ended = true;

@@ -32,7 +32,7 @@ State& state() {
   return *made;
 }
 
-HeldAcrossFork held_across_fork(state().mutex);
+HeldAcrossFork gpu_heap_across_fork(state().mutex);
 
 DeviceState& open_gpu(int gpu) { return open_device({DeviceType::gpu, gpu}); }
 

@@ -181,7 +181,7 @@ Resources& resources() {
   return *state;
 }
 
-HeldAcrossFork held_across_fork(resources());
+HeldAcrossFork memory_resource_across_fork(resources());
 
 }  // namespace
 

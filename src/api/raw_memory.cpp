@@ -47,7 +47,7 @@ Shards& shards() {
   return *state;
 }
 
-HeldAcrossFork held_across_fork(shards());
+HeldAcrossFork raw_memory_across_fork(shards());
 
 /// By region, since threads that contend get address ranges of their own.
 Shard& shard_of(const void* pointer) {

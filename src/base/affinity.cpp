@@ -53,7 +53,7 @@ constinit std::optional<Mask> chosen;
 constinit BoundThread* threads = nullptr;
 constinit std::atomic<unsigned> bindings{0};  ///< How often `chosen` has changed.
 
-HeldAcrossFork held_across_fork(mutex, LockRank::leaf, [] { threads = nullptr; });
+HeldAcrossFork affinity_across_fork(mutex, LockRank::leaf, [] { threads = nullptr; });
 
 /// Needs the mutex.
 Mask bound_cores() { return chosen ? *chosen : Mask::of(getpid()); }

@@ -28,7 +28,7 @@ Message& of_process() {
   return *message;
 }
 
-HeldAcrossFork held_across_fork(process_lock);
+HeldAcrossFork last_error_across_fork(process_lock);
 
 }  // namespace
 

@@ -12,8 +12,8 @@ namespace {
 
 constexpr std::size_t kMostNames = 1 << 16, kLongestName = 200;
 
-constinit std::mutex mutex;
-HeldAcrossFork held_across_fork(mutex);
+constinit std::mutex names_mutex;
+HeldAcrossFork names_across_fork(names_mutex);
 constinit std::set<std::string>* names = nullptr;
 
 }  // namespace
@@ -21,7 +21,7 @@ constinit std::set<std::string>* names = nullptr;
 const char* lasting_name(std::string_view name, const char* fallback) {
   if (name.empty()) return fallback;
   std::string shown = printable(name.substr(0, kLongestName));
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(names_mutex);
   if (names == nullptr) names = new std::set<std::string>;
   if (names->size() >= kMostNames && !names->contains(shown)) return fallback;
   return names->insert(std::move(shown)).first->c_str();

@@ -61,6 +61,9 @@ struct Allocation {
 
   SubPool* sub_pool = nullptr;         ///< For a block of a user's `MemPool`.
   Reservation* reservation = nullptr;  ///< For one whose bytes get memory only by a commit.
+
+  /// The flag comes first, since ordinary work has its cache line already.
+  bool grows_in_place() const { return may_lack_memory && reservation != nullptr; }
 };
 
 }  // namespace devhal::detail

@@ -15,7 +15,7 @@
 namespace devhal::detail {
 namespace {
 
-constexpr const char* kOp = "exporting a tensor";
+constexpr const char* kExport = "exporting a tensor";
 constexpr std::intptr_t kPerThreadStream = 2;
 
 /// One wrapper for each device, since the legacy stream is never destroyed.
@@ -59,23 +59,24 @@ void order_before(StreamState& consumer, const Tensor& tensor) {
   if (tensor.size() == 0) return;
   const std::array uses{reading(tensor), consumer_use(tensor)};
   StreamState& current = selected_state(TensorInternals::device(tensor));
-  require_host_thread(kOp);
-  require_no_capture(kOp);
-  notify(&Observer::submitting, current, kOp, uses, Actor::stream);
-  begin_access(consumer, kOp, uses, Actor::waiter);
+  require_host_thread(kExport);
+  require_no_capture(kExport);
+  notify(&Observer::submitting, current, kExport, uses, Actor::stream);
+  begin_access(consumer, kExport, uses, Actor::waiter);
 }
 
 }  // namespace
 
 void note_export(const Tensor& tensor) {
-  require_no_capture(kOp);
+  require_no_capture(kExport);
   if (tensor.size() != 0) remember_export(*TensorInternals::block(tensor));
 }
 
 std::shared_ptr<void> lend(const Tensor& tensor, const char* holder) {
   if (tensor.size() == 0 || !TensorInternals::block(tensor)->may_lack_memory) return nullptr;
   struct Lent {
-    Lent(const Tensor& lent, const char* holder) : tensor(lent), loan(kOp, reading(lent), holder) {}
+    Lent(const Tensor& lent, const char* holder)
+        : tensor(lent), loan(kExport, reading(lent), holder) {}
     Tensor tensor;
     Loan loan;
   };
@@ -85,7 +86,7 @@ std::shared_ptr<void> lend(const Tensor& tensor, const char* holder) {
 std::shared_ptr<void> keep_readable(const Tensor& tensor) {
   if (tensor.size() == 0) return nullptr;
   Allocation& block = *TensorInternals::block(tensor);
-  return block.may_lack_memory && block.reservation != nullptr ? keep_readable(block) : nullptr;
+  return block.grows_in_place() ? keep_readable(block) : nullptr;
 }
 
 Tensor finished_copy(const Tensor& tensor, Device device) {
@@ -102,7 +103,7 @@ void* export_to_host(const Tensor& tensor) {
                             " cannot be shared with the host; asnumpy() makes a copy"));
   }
   if (tensor.size() != 0) {
-    begin_access(selected_state(TensorInternals::device(tensor)), kOp,
+    begin_access(selected_state(TensorInternals::device(tensor)), kExport,
                  std::array{reading(tensor), consumer_use(tensor)}, Actor::host);
   }
   note_export(tensor);
@@ -123,7 +124,7 @@ std::shared_ptr<void> export_to_legacy_stream(const Tensor& tensor) {
 
 Export::Export(Tensor tensor, std::intptr_t stream, const char* holder)
     : tensor_(std::move(tensor)), loan_(lend(tensor_, holder)) {
-  require_no_capture(kOp);
+  require_no_capture(kExport);
   const Device device = tensor_.device();
   if (stream == kNoStream) {
     // The consumer orders its own work.
@@ -133,7 +134,7 @@ Export::Export(Tensor tensor, std::intptr_t stream, const char* holder)
     StreamState& current = selected_state(TensorInternals::device(tensor_));
     order_before(current, tensor_);
     const Moment moment = moment_of(current);
-    host_wait(kOp, current.frontier(), moment);
+    host_wait(kExport, current.frontier(), moment);
   } else {
     consumer_ = consumer_stream(device, stream);
     order_before(Internals::state(*consumer_), tensor_);

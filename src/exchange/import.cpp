@@ -19,7 +19,7 @@
 namespace devhal::detail {
 namespace {
 
-constexpr const char* kOp = "from_dlpack";
+constexpr const char* kImport = "from_dlpack";
 constexpr std::int64_t kLargestSpan = INT64_MAX / 128;  // So that later sums cannot overflow.
 
 /// How to walk an array's bytes in C order.
@@ -45,8 +45,9 @@ Walk plan_walk(const ForeignArray& array) {
         __builtin_mul_overflow(stride, extent - 1, &reach) || reach == INT64_MIN ||
         __builtin_add_overflow(walk.span, std::abs(reach), &walk.span) ||
         walk.span > kLargestSpan) {
-      throw ValueError(concat(kOp, ": the strides ", format_shape(array.strides), " of the shape ",
-                              format_shape(array.shape), " reach beyond all memory"));
+      throw ValueError(concat(kImport, ": the strides ", format_shape(array.strides),
+                              " of the shape ", format_shape(array.shape),
+                              " reach beyond all memory"));
     }
     walk.before -= std::min<std::int64_t>(reach, 0);
     Axis& inner = walk.axes.back();
@@ -91,26 +92,26 @@ bool suits_kernel(const Walk& walk) {
 
 /// Complete on return, since the producer may go on to overwrite its array.
 Tensor copy_of(const Tensor& bytes, const Walk& walk, const ForeignArray& array) {
-  require_no_capture(kOp);
+  require_no_capture(kImport);
   DeviceState& device = TensorInternals::device(bytes);
   StreamState& stream = selected_state(device);
   Tensor copy =
-      TensorInternals::make(kOp, array.shape, array.dtype, device, stream, Readiness::now);
-  const Filling filling(kOp, writing(copy));
+      TensorInternals::make(kImport, array.shape, array.dtype, device, stream, Readiness::now);
+  const Filling filling(kImport, writing(copy));
   if (device.device().is_host()) {
-    begin_access(stream, kOp, std::array{reading(bytes)}, Actor::host);
+    begin_access(stream, kImport, std::array{reading(bytes)}, Actor::host);
     gather_on_host(copy.data(), bytes.data(), walk);
   } else if (walk.axes.size() == 1) {
-    submit_copy(stream, kOp, writing(copy), reading(bytes));
-    host_wait(kOp, latest(stream), moment_of(stream));
+    submit_copy(stream, kImport, writing(copy), reading(bytes));
+    host_wait(kImport, latest(stream), moment_of(stream));
   } else if (suits_kernel(walk)) {
     BuiltinOp kernel;
     kernel.dtype = kernel.input_dtype = DType::uint8;
     kernel.out = writing(copy).address();
     kernel.in[0] = reading(bytes).address();
     kernel.axes = walk.axes;
-    submit_op(stream, kOp, std::array{reading(bytes), writing(copy)}, kernel);
-    host_wait(kOp, latest(stream), moment_of(stream));
+    submit_op(stream, kImport, std::array{reading(bytes), writing(copy)}, kernel);
+    host_wait(kImport, latest(stream), moment_of(stream));
   } else {
     std::vector<std::byte> gathered(copy.nbytes());
     gather_on_host(gathered.data(), bytes.to_vector<std::uint8_t>().data(), walk);
@@ -137,11 +138,11 @@ Tensor import_array(ForeignArray array, std::optional<bool> copy) {
     if (array.read_only && copy == false) TensorInternals::make_read_only(tensor);
     return tensor;
   };
-  if (checked_size(kOp, array.shape, array.dtype) == 0) {
+  if (checked_size(kImport, array.shape, array.dtype) == 0) {
     return shared(empty(array.shape, array.dtype, array.device));
   }
   if (array.data == nullptr) {
-    throw ValueError(concat(kOp, ": the data is null, but the shape is not empty"));
+    throw ValueError(concat(kImport, ": the data is null, but the shape is not empty"));
   }
   const Walk walk = plan_walk(array);
   DeviceState& device = open_device(array.device);
@@ -149,7 +150,7 @@ Tensor import_array(ForeignArray array, std::optional<bool> copy) {
   const Address first = traits.canonical(address_of(array.data) + array.offset);
   const char* const reason = obstacle(array, walk, first);
   if (reason != nullptr && copy == false) {
-    throw ValueError(concat(kOp, ": the array is ", reason,
+    throw ValueError(concat(kImport, ": the array is ", reason,
                             ", so a tensor cannot share its memory; allow a copy"));
   }
 
@@ -167,7 +168,7 @@ Tensor import_array(ForeignArray array, std::optional<bool> copy) {
     // Other streams must wait for the producer too.
     StreamState& stream = selected_state(device_of(*block.get()));
     const std::array uses{reading(bytes), writing(bytes)};
-    end_access(stream, kOp, uses, Actor::stream);
+    end_access(stream, kImport, uses, Actor::stream);
   }
   if (reason != nullptr || copy.value_or(array.read_only)) return copy_of(bytes, walk, array);
   return shared(

@@ -102,7 +102,7 @@ Imports& imports() {
   return *state;
 }
 
-HeldAcrossFork held_across_fork(imports().mutex, LockRank::owners, [] {
+HeldAcrossFork imports_across_fork(imports().mutex, LockRank::owners, [] {
   for (auto& [device, owner] : imports().owners) {
     for (auto& [handle, space] : owner.spaces) {
       poison_unfinished_writes(space);

@@ -51,7 +51,7 @@ struct Call {
 
   [[gnu::always_inline]] void add_tensor(const KernelParameter& parameter, const Tensor& tensor) {
     Use use = parameter.is_written() ? writing(tensor) : reading(tensor);
-    use.partial = use.block->may_lack_memory && use.block->reservation != nullptr;
+    use.partial = use.block->grows_in_place();
     if (use.partial && use.base.handle == 0) [[unlikely]] {
       give_address(*use.block);
       use.base = use.block->address;

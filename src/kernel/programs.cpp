@@ -21,7 +21,7 @@ Table& table() {
 }
 
 /// The child has none of the threads that were compiling.
-HeldAcrossFork held_across_fork(mutex, LockRank::leaf, [] {
+HeldAcrossFork programs_across_fork(mutex, LockRank::leaf, [] {
   std::erase_if(table(), [](const auto& entry) { return entry.second == nullptr; });
 });
 

@@ -36,7 +36,7 @@ class EventLocks {
 };
 
 constinit EventLocks event_locks;
-HeldAcrossFork held_across_fork(event_locks);
+HeldAcrossFork event_across_fork(event_locks);
 
 }  // namespace
 

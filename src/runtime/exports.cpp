@@ -35,7 +35,7 @@ Exports& exports() {
   return *state;
 }
 
-HeldAcrossFork held_across_fork(exports().mutex);
+HeldAcrossFork exports_across_fork(exports().mutex);
 
 }  // namespace
 

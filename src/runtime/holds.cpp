@@ -12,7 +12,7 @@ namespace {
 
 /// Guards changes to every block's `holds` and `in_backlog`.
 constinit SpinLock holds_lock;
-HeldAcrossFork held_across_fork(holds_lock, LockRank::owners);
+HeldAcrossFork holds_across_fork(holds_lock, LockRank::owners);
 
 }  // namespace
 

@@ -39,7 +39,7 @@ Cache& cache() {
   return *state;
 }
 
-HeldAcrossFork held_across_fork(cache().lock);
+HeldAcrossFork op_cache_across_fork(cache().lock);
 
 }  // namespace
 

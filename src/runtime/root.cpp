@@ -10,7 +10,7 @@ Root& root() {
 }
 
 namespace {
-HeldAcrossFork held_across_fork(root().devices_mutex);
+HeldAcrossFork root_across_fork(root().devices_mutex);
 }
 
 DeviceState* find_device_slowly(Device device) {

@@ -39,7 +39,7 @@ void reap_keepers() {
   }
 }
 
-void work() {
+void reap_forever() {
   for (;;) {
     std::this_thread::sleep_for(1s);
     try {
@@ -67,7 +67,7 @@ void reap_adopted_keepers() noexcept {
   int subreaper = 0;
   prctl(PR_GET_CHILD_SUBREAPER, &subreaper);
   if ((getpid() == 1 || subreaper != 0) && !has_thread.exchange(true)) {
-    has_thread = start_background_thread("devhal-reaper", work);
+    has_thread = start_background_thread("devhal-reaper", reap_forever);
   }
 }
 

@@ -48,7 +48,7 @@ constinit std::atomic<bool> stopped{false};
 constinit std::atomic<bool> busy{false};
 constinit thread_local bool in_action = false;
 
-HeldAcrossFork held_across_fork(mutex, LockRank::leaf, [] {
+HeldAcrossFork backlog_across_fork(mutex, LockRank::leaf, [] {
   delete std::exchange(backlog, nullptr);
   total_bytes = total_items = 0;
   busy = false;

@@ -24,7 +24,7 @@ constinit thread_local std::uint64_t own_thread = 0;
 constinit thread_local std::uintptr_t named_task = 0;
 
 /// A child's work runs. The entries are kept, since dropping them could run the user's code.
-HeldAcrossFork held_across_fork(lock, LockRank::leaf, [] {
+HeldAcrossFork capture_across_fork(lock, LockRank::leaf, [] {
   [[maybe_unused]] static constinit std::list<Open>* volatile kept_from_leak_checks = nullptr;
   if (any_capture()) kept_from_leak_checks = std::exchange(captures, nullptr);
   open_captures = 0;

@@ -85,7 +85,7 @@ std::vector<FailurePtr> take(const std::function<std::uint64_t(Timeline&)>& wait
 std::uint64_t everything(Timeline& /*timeline*/) { return UINT64_MAX; }
 
 /// A forked child leaves the reports to its parent.
-HeldAcrossFork held_across_fork(unreported().mutex, LockRank::leaf, [] {
+HeldAcrossFork failures_across_fork(unreported().mutex, LockRank::leaf, [] {
   // They are kept, since dropping a cause could run the user's code.
   static auto* const forgotten = new std::vector<FailurePtr>;
   for (FailurePtr& failure : take(everything)) {

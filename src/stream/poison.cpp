@@ -52,7 +52,7 @@ Table& table() {
   return *state;
 }
 
-HeldAcrossFork held_across_fork(table().mutex);
+HeldAcrossFork poison_across_fork(table().mutex);
 
 }  // namespace
 

@@ -14,7 +14,7 @@ namespace {
 constinit std::atomic<const Progress*> newest{nullptr};
 
 constinit SpinLock labels_lock;
-HeldAcrossFork held_across_fork(labels_lock);
+HeldAcrossFork progress_across_fork(labels_lock);
 
 bool is_behind_foreign_work(Point point) {
   while (point.timeline != nullptr && !point.complete()) {

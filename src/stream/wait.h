@@ -160,7 +160,8 @@ class Wait {
   };
 
   /// Observers see a user's wait as `action`. Throws ValueError for a negative or NaN timeout.
-  explicit Wait(Kind kind, Timeout timeout = {}, const char* action = "a wait");
+  Wait(Kind kind, Timeout timeout, const char* action = "a wait");
+  explicit Wait(Kind kind) noexcept : kind_(kind), blocked_("a wait") {}
 
   /// Tells observers what the wait is for.
   void set_cause(Point point) { blocked_.set_cause(point); }

@@ -21,16 +21,16 @@ constexpr std::chrono::nanoseconds kPollPeriod = 200us;
 using Watches =
     std::map<std::tuple<Timeline*, std::uint64_t, std::uint64_t>, std::function<void()>>;
 
-constinit std::mutex mutex;
+constinit std::mutex watches_mutex;
 constinit Watches* watches = nullptr;  // Not null while there is a thread.
 constinit std::uint64_t count = 0;
 
 // Destroying the functions in a child could run the user's code.
-HeldAcrossFork held_across_fork(mutex, LockRank::leaf, [] { watches = nullptr; });
+HeldAcrossFork watches_across_fork(watches_mutex, LockRank::leaf, [] { watches = nullptr; });
 
 std::vector<Point> first_of_each_timeline() {
   std::vector<Point> points;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(watches_mutex);
   for (auto next = watches->begin(); next != watches->end();) {
     const auto [timeline, seq, number] = next->first;
     points.push_back({timeline, seq});
@@ -41,7 +41,7 @@ std::vector<Point> first_of_each_timeline() {
 
 /// Null if the timeline's first watch is not complete.
 std::function<void()> take_complete(Timeline* timeline) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(watches_mutex);
   const auto first = watches->lower_bound({timeline, 0, 0});
   if (first == watches->end() ||
       first->first > std::tuple(timeline, timeline->completed(), UINT64_MAX))
@@ -64,7 +64,7 @@ std::chrono::nanoseconds serve() {
   return pause;
 }
 
-void work() {
+void serve_forever() {
   for (;;) {
     const std::uint32_t seen = Signal::bell;
     std::chrono::nanoseconds pause = kPollPeriod;
@@ -79,10 +79,10 @@ void work() {
 }  // namespace
 
 std::uint64_t watch(Point point, std::function<void()> done) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(watches_mutex);
   if (watches == nullptr) {
     auto made = std::make_unique<Watches>();
-    if (!start_background_thread("devhal-await", work)) {
+    if (!start_background_thread("devhal-await", serve_forever)) {
       throw DeviceError("await: cannot start a thread; raise the limit on threads");
     }
     watches = made.release();
@@ -94,7 +94,7 @@ std::uint64_t watch(Point point, std::function<void()> done) {
 
 void unwatch(Point point, std::uint64_t number) noexcept {
   Watches::node_type dropped;  // After the lock.
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(watches_mutex);
   if (watches != nullptr) dropped = watches->extract({point.timeline, point.seq, number});
 }
 

@@ -5,7 +5,7 @@ endif()
 
 add_executable(fuzz_test target.cpp text_targets.cpp file_targets.cpp tensor_targets.cpp)
 target_include_directories(fuzz_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(fuzz_test PRIVATE devhal devhal_cpu_memory devhal_cuda devhal_kernel)
+target_link_libraries(fuzz_test PRIVATE devhal devhal_cpu_memory devhal_cuda devhal_kernel_parser)
 target_compile_options(fuzz_test PRIVATE -O1)
 set_target_properties(fuzz_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 

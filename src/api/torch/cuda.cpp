@@ -12,7 +12,7 @@ namespace {
 
 std::uintptr_t number(const void* stream) { return reinterpret_cast<std::uintptr_t>(stream); }
 
-void* allocate(std::size_t bytes, int gpu, void* stream) {
+void* allocate_on_gpu(std::size_t bytes, int gpu, void* stream) {
   try {
     return gpu_heap::allocate(bytes, gpu, number(stream));
   } catch (const OutOfMemoryError& error) {
@@ -22,7 +22,7 @@ void* allocate(std::size_t bytes, int gpu, void* stream) {
 }
 
 /// PyTorch passes the stream of the allocation, which has been recorded.
-void release(void* pointer, std::size_t /*bytes*/, int /*gpu*/, void* /*stream*/) {
+void release_on_gpu(void* pointer, std::size_t /*bytes*/, int /*gpu*/, void* /*stream*/) {
   gpu_heap::free(pointer);
 }
 
@@ -40,7 +40,7 @@ void set_memory_fraction(double fraction, int gpu) {
 
 CudaFunctions cuda_functions() {
   const auto address = [](auto* function) { return reinterpret_cast<std::uintptr_t>(function); };
-  return {address(allocate), address(release), address(record_stream),
+  return {address(allocate_on_gpu), address(release_on_gpu), address(record_stream),
           address(gpu_heap::empty_cache), address(set_memory_fraction)};
 }
 

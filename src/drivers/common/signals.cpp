@@ -96,7 +96,7 @@ struct Guards {
 };
 
 constinit std::mutex mutex;
-HeldAcrossFork held_across_fork(mutex);
+HeldAcrossFork signals_across_fork(mutex);
 
 Guards& guards() {
   static auto* const state = new Guards;

@@ -22,14 +22,14 @@ cublas::ComputeType compute_type(const BuiltinOp& kernel) {
 }
 
 /// A batch axis, with the distance between its matrices in a, b and the output, in elements.
-struct Batch {
+struct BatchAxis {
   int64_t extent = 1;
   std::array<int64_t, 3> stride{};
 };
 
 /// cuBLAS is column-major, so it sees each matrix transposed, and is asked for b' a' = (a b)'.
 void gemm(cublas::Handle handle, const BuiltinOp& kernel, const std::array<int64_t, 3>& offset,
-          const Batch& batch) {
+          const BatchAxis& batch) {
   static constexpr std::array<float, 2> kFloats = {1, 0};
   static constexpr std::array<double, 2> kDoubles = {1, 0};
   const bool wide = kernel.dtype == DType::float64;
@@ -54,12 +54,12 @@ void gemm(cublas::Handle handle, const BuiltinOp& kernel, const std::array<int64
 
 /// One call covers one batch axis. It gets the longest, and the others are walked here.
 void gemm_batches(cublas::Handle handle, const BuiltinOp& kernel) {
-  SmallVector<Batch, 2> walked;
-  Batch longest{.stride = {kernel.m * kernel.k, kernel.k * kernel.n, kernel.m * kernel.n}};
+  SmallVector<BatchAxis, 2> walked;
+  BatchAxis longest{.stride = {kernel.m * kernel.k, kernel.k * kernel.n, kernel.m * kernel.n}};
   int64_t out_stride = kernel.m * kernel.n;
   for (std::size_t i = kernel.axes.size(); i-- > 0;) {
     const Axis& axis = kernel.axes[i];
-    Batch batch{axis.extent, {axis.stride[0], axis.stride[1], out_stride}};
+    BatchAxis batch{axis.extent, {axis.stride[0], axis.stride[1], out_stride}};
     out_stride *= axis.extent;
     if (batch.extent > longest.extent) std::swap(batch, longest);
     if (batch.extent > 1) walked.push_back(batch);
@@ -67,7 +67,7 @@ void gemm_batches(cublas::Handle handle, const BuiltinOp& kernel) {
   for (int64_t call = 0; call < kernel.steps() / longest.extent; ++call) {
     std::array<int64_t, 3> offset{};
     int64_t rest = call;
-    for (const Batch& batch : walked) {
+    for (const BatchAxis& batch : walked) {
       for (const int i : {0, 1, 2}) offset[i] += rest % batch.extent * batch.stride[i];
       rest /= batch.extent;
     }

@@ -48,6 +48,7 @@ Context::Context(int id) : id_(id), properties_(describe_gpu(id)), device_(devic
   cu::api().cuDevicePrimaryCtxRetain(&handle_, device_);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): `api` throws only until it has loaded.
 Context::~Context() {
   if (!cu::spoiled_by_fork()) cu::api().cuDevicePrimaryCtxRelease_v2.attempt(device_);
 }

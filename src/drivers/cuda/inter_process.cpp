@@ -8,8 +8,6 @@
 namespace devhal::detail::cuda {
 namespace {
 
-constexpr cu::Result kNoMemory = cu::Result::out_of_memory;
-
 void take_apart(const cu::Api& api, cu::MemoryHandle handle, cu::Pointer address, bool mapped,
                 std::size_t bytes) noexcept {
   if (mapped) api.cuMemUnmap.attempt(address, bytes);
@@ -29,7 +27,7 @@ std::uintptr_t ShareableMemory::allocate(std::size_t bytes) {
   cu::AllocationProperties properties = context_.allocation_properties();
   properties.handle_types = static_cast<unsigned>(cu::HandleType::file_descriptor);
   cu::MemoryHandle handle = 0;
-  if (!cu::succeeds<kNoMemory>(cuda->cuMemCreate, &handle, bytes, &properties, 0)) return 0;
+  if (!cu::succeeds<cu::kNoMemory>(cuda->cuMemCreate, &handle, bytes, &properties, 0)) return 0;
   return attach(handle, bytes);
 }
 
@@ -71,9 +69,9 @@ std::uintptr_t ShareableMemory::attach(cu::MemoryHandle handle, std::size_t byte
   cu::Pointer address = 0;
   bool mapped = false;
   try {
-    mapped = cu::succeeds<kNoMemory>(api.cuMemAddressReserve, &address, bytes, 0, 0, 0) &&
-             cu::succeeds<kNoMemory>(api.cuMemMap, address, bytes, 0, handle, 0);
-    if (mapped && cu::succeeds<kNoMemory>(api.cuMemSetAccess, address, bytes, &access, 1)) {
+    mapped = cu::succeeds<cu::kNoMemory>(api.cuMemAddressReserve, &address, bytes, 0, 0, 0) &&
+             cu::succeeds<cu::kNoMemory>(api.cuMemMap, address, bytes, 0, handle, 0);
+    if (mapped && cu::succeeds<cu::kNoMemory>(api.cuMemSetAccess, address, bytes, &access, 1)) {
       const std::lock_guard lock(mutex_);
       handles_[address] = handle;
       return address;

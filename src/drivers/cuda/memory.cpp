@@ -15,8 +15,7 @@ std::uintptr_t DeviceMemory::allocate(std::size_t bytes) {
   if (bytes > context_.properties().total_memory) return 0;
   const CurrentBesideCapture cuda(context_);
   cu::Pointer address = 0;
-  return cu::succeeds<cu::Result::out_of_memory>(cuda->cuMemAlloc_v2, &address, bytes) ? address
-                                                                                       : 0;
+  return cu::succeeds<cu::kNoMemory>(cuda->cuMemAlloc_v2, &address, bytes) ? address : 0;
 }
 
 void DeviceMemory::release(std::uintptr_t handle, std::size_t) noexcept {
@@ -43,8 +42,8 @@ std::uintptr_t PinnedMemory::allocate(std::size_t bytes) {
   if (bytes > info().total) return 0;  // CUDA would lock pages until the system ran out.
   const CurrentBesideCapture cuda(context_);
   void* address = nullptr;
-  const bool allocated = cu::succeeds<cu::Result::out_of_memory>(cuda->cuMemHostAlloc, &address,
-                                                                 bytes, cu::kHostAllocPortable);
+  const bool allocated =
+      cu::succeeds<cu::kNoMemory>(cuda->cuMemHostAlloc, &address, bytes, cu::kHostAllocPortable);
   return allocated ? reinterpret_cast<std::uintptr_t>(address) : 0;
 }
 

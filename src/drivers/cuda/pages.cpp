@@ -5,8 +5,7 @@
 namespace devhal::detail::cuda {
 namespace {
 
-constexpr cu::Result kNoMemory = cu::Result::out_of_memory;
-
+// NOLINTNEXTLINE(bugprone-exception-escape): `api` throws only until it has loaded.
 void release(const std::vector<cu::MemoryHandle>& handles) noexcept {
   for (const cu::MemoryHandle handle : handles) cu::api().cuMemRelease.attempt(handle);
 }
@@ -56,7 +55,8 @@ bool Pages::map(std::uintptr_t address, std::size_t bytes) {
     bool created = true;
     while (created && handles.size() < bytes / page_size_) {
       cu::MemoryHandle handle = 0;
-      created = cu::succeeds<kNoMemory>(cuda->cuMemCreate, &handle, page_size_, &properties_, 0);
+      created =
+          cu::succeeds<cu::kNoMemory>(cuda->cuMemCreate, &handle, page_size_, &properties_, 0);
       if (created) handles.push_back(handle);
     }
     mapped = created && attach(address, handles);
@@ -99,13 +99,13 @@ bool Pages::attach(std::uintptr_t address, const Handles& handles) {
   std::size_t mapped = 0;
   try {
     while (mapped < handles.size() &&
-           cu::succeeds<kNoMemory>(api.cuMemMap, address + mapped * page_size_, page_size_, 0,
-                                   handles[mapped], 0)) {
+           cu::succeeds<cu::kNoMemory>(api.cuMemMap, address + mapped * page_size_, page_size_, 0,
+                                       handles[mapped], 0)) {
       ++mapped;
     }
     if (mapped == handles.size() &&
-        cu::succeeds<kNoMemory>(api.cuMemSetAccess, address, mapped * page_size_, access_.data(),
-                                access_.size())) {
+        cu::succeeds<cu::kNoMemory>(api.cuMemSetAccess, address, mapped * page_size_,
+                                    access_.data(), access_.size())) {
       return true;
     }
   } catch (...) {
@@ -116,6 +116,7 @@ bool Pages::attach(std::uintptr_t address, const Handles& handles) {
   return false;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): `api` throws only until it has loaded.
 void Pages::detach(std::uintptr_t address, std::size_t pages) noexcept {
   for (std::size_t i = 0; i < pages; ++i) {
     cu::api().cuMemUnmap.attempt(address + i * page_size_, page_size_);

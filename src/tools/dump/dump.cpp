@@ -17,7 +17,7 @@
 namespace devhal::detail {
 namespace {
 
-constexpr int kVersion = 1;
+constexpr int kDumpVersion = 1;
 constexpr std::size_t kMostBytes = std::size_t{32} << 20;
 constexpr std::size_t kMostOperands = 64;
 constexpr std::size_t kMostErrorBytes = std::size_t{64} << 10;
@@ -99,7 +99,7 @@ std::string dump(const char* op, const std::string& stream, const std::string& e
   try {
     folder = make_dump_folder(permit.root);
     const std::string manifest =
-        concat("{\n  \"format\": \"devhal-dump\",\n  \"version\": ", kVersion,
+        concat("{\n  \"format\": \"devhal-dump\",\n  \"version\": ", kDumpVersion,
                ",\n  \"time\": ", std::time(nullptr), ",\n  \"pid\": ", getpid(),
                ",\n  \"op\": ", op != nullptr ? json_string(op) : "null",
                ",\n  \"stream\": ", json_string(stream),

@@ -21,7 +21,7 @@
 namespace devhal::detail {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using SteadyClock = std::chrono::steady_clock;
 
 constexpr std::size_t kMostKept = 20;
 constexpr int kBurst = 10;
@@ -30,7 +30,7 @@ constexpr std::chrono::seconds kInterval{10};
 struct DumpState {
   SpinLock lock;
   std::string root;
-  Clock::time_point paid_until = Clock::time_point::min();  ///< Each dump moves it on.
+  SteadyClock::time_point paid_until = SteadyClock::time_point::min();  ///< Each dump moves it on.
 };
 
 DumpState& store() {
@@ -38,7 +38,7 @@ DumpState& store() {
   return *state;
 }
 
-HeldAcrossFork held_across_fork(store().lock);
+HeldAcrossFork store_across_fork(store().lock);
 
 /// The sorted names in a folder that match a pattern.
 std::vector<std::string> matching(const std::string& folder, const char* pattern) {
@@ -72,16 +72,16 @@ std::string timestamp() {
 
 void set_dump_root(const std::string& path) {
   const std::lock_guard lock(store().lock);
-  if (store().root != path) store().paid_until = Clock::time_point::min();
+  if (store().root != path) store().paid_until = SteadyClock::time_point::min();
   store().root = path;
 }
 
 DumpPermit permit_dump() {
   DumpState& state = store();
-  const Clock::time_point now = Clock::now();
+  const SteadyClock::time_point now = SteadyClock::now();
   const std::lock_guard lock(state.lock);
   if (state.root.empty()) return {};
-  const Clock::time_point paid_until = std::max(state.paid_until, now) + kInterval;
+  const SteadyClock::time_point paid_until = std::max(state.paid_until, now) + kInterval;
   if (paid_until > now + kBurst * kInterval) return {true, ""};
   state.paid_until = paid_until;
   return {true, state.root};

@@ -59,7 +59,7 @@ struct State {
 };
 
 constinit SpinLock checker_lock;
-HeldAcrossFork held_across_fork(checker_lock);
+HeldAcrossFork checker_across_fork(checker_lock);
 constinit State* state = nullptr;  // Made when a device is first checked.
 
 constinit thread_local Host* own_host = nullptr;

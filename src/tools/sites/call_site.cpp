@@ -43,7 +43,7 @@ Sites& sites() {
   return *state;
 }
 
-HeldAcrossFork held_across_fork(sites().mutex);
+HeldAcrossFork call_site_across_fork(sites().mutex);
 
 /// Null once there are too many. The sites are locked.
 NativeSite* add_native_site(Sites& state, std::uintptr_t address) {

@@ -16,7 +16,7 @@
 namespace devhal::detail {
 namespace {
 
-constexpr int kVersion = 1;
+constexpr int kSnapshotVersion = 1;
 constexpr std::array<std::string_view, 5> kOps = {R"("alloc")", R"("free")", R"("reserve")",
                                                   R"("release")", R"("out_of_memory")"};
 
@@ -30,7 +30,7 @@ class Writer : TextBuilder {
     for (const auto& [device, contents] : pools) {
       if (contents.recording) origin_ = std::min(origin_, contents.recording->began);
     }
-    put(R"({"format": "devhal-snapshot", "version": )", kVersion, R"(, "time": )",
+    put(R"({"format": "devhal-snapshot", "version": )", kSnapshotVersion, R"(, "time": )",
         std::time(nullptr), R"(, "pid": )", getpid(), R"(, "duration": )", now - origin_,
         ",\n\"error\": ", error.empty() ? "null" : json_string(error), ",\n\"devices\": ");
     list(pools, [&](const auto& entry) { put_device(entry.first, entry.second); });

@@ -18,7 +18,7 @@ using Kind = MemoryEvent::Op;
 
 /// Guards every recorder's log. It comes after the arenas' locks.
 constinit SpinLock logs_lock;
-HeldAcrossFork held_across_fork(logs_lock);
+HeldAcrossFork recorder_across_fork(logs_lock);
 
 std::int64_t now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();

@@ -34,7 +34,7 @@ struct Watched {
 
 constinit std::atomic<Watched*> watched{nullptr};
 constinit SpinLock paths_lock;
-HeldAcrossFork held_across_fork(paths_lock);
+HeldAcrossFork snapshot_across_fork(paths_lock);
 
 Watched* find_watched(Device device) {
   Watched* each = watched.load(std::memory_order_acquire);

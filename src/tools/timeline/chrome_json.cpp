@@ -12,7 +12,7 @@
 namespace devhal::detail::trace {
 namespace {
 
-constexpr int kVersion = 1;
+constexpr int kTraceVersion = 1;
 constexpr std::array<std::string_view, 7> kCategories = {
     "range_work", "work", "wait", "automatic_wait", "blocked", "range", "pause"};
 
@@ -23,7 +23,7 @@ class Writer : TextBuilder {
 
   std::string write(const std::string& summary) && {
     const Log& log = chart_.log;
-    put(R"({"displayTimeUnit":"ns","otherData":{"format":"devhal-trace","version":)", kVersion,
+    put(R"({"displayTimeUnit":"ns","otherData":{"format":"devhal-trace","version":)", kTraceVersion,
         R"(,"dropped":)", log.dropped, R"(,"summary":)", json_string(summary),
         "},\n\"traceEvents\":[\n");
     name("process", {kHost, 0}, "host", 0);

@@ -211,7 +211,7 @@ struct Tracer final : Observer {
 } tracer;
 
 /// The trace is the parent's, and its markers belong to drivers that the child must not call.
-HeldAcrossFork held_across_fork(recording_lock, LockRank::leaf, [] {
+HeldAcrossFork observer_across_fork(recording_lock, LockRank::leaf, [] {
   [[maybe_unused]] static constinit Recording* volatile kept_from_leak_checks = nullptr;
   tracer.set_active(false);
   kept_from_leak_checks = std::exchange(active_recording, nullptr);

@@ -181,6 +181,7 @@ bool spoiled_by_fork();
 [[noreturn]] void throw_failure(const char* call, Result result);
 
 using detail::succeeds;
+inline constexpr Result kNoMemory = Result::out_of_memory;
 
 bool ruins_context(Result result);
 
