@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <future>
 
 #include "base/lifecycle.h"
 #include "base/thread.h"
 #include "devhal/detail/frontend.h"
+#include "drivers/common/calls.h"
 #include "runtime/root.h"
 #include "stream/backlog.h"
 #include "stream/failures.h"
@@ -49,17 +49,16 @@ void drop_unstarted_work() {
   for (StreamState* stream : all_streams()) stream->drop_unstarted();
 }
 
-/// By the time of exit, a driver's thread-local variables on this thread may be destroyed. On a
-/// stream's thread `work` stays, so that it refuses to wait for itself.
-void on_fresh_thread(void (*work)()) noexcept {
+/// On a stream's thread `work` stays, so that it refuses to wait for itself.
+void with_drivers(void (*work)()) noexcept {
   if (!Root::has_accelerator || on_stream_thread()) return work();
   const Unlocked unlocked;
-  std::async(work).wait();
+  call_on_fresh_thread(work);
 }
 
 void at_exit() {
   stop_backlog_thread();
-  if (!prepared) on_fresh_thread([] { prepare_exit(false); });
+  if (!prepared) with_drivers([] { prepare_exit(false); });
   tell_participants_of_exit();
   // Whatever still runs, such as a daemon thread's work, must leave the drivers' libraries now.
   const bool idle = work_in_flight().empty();
@@ -80,7 +79,7 @@ void finish_accelerators_work() {
 /// before any handler runs.
 struct BeforeExitHandlers {
   ~BeforeExitHandlers() {
-    if (!prepared) on_fresh_thread(finish_accelerators_work);
+    if (!prepared) with_drivers(finish_accelerators_work);
     stop_backlog_thread();
   }
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <future>
 #include <thread>
 
 #include "core/driver.h"
@@ -40,6 +41,13 @@ void halt_calls() noexcept {
   while (threads_in_calls > 0 && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(1ms);
   }
+}
+
+void call_on_fresh_thread(const std::function<void()>& work) {
+  std::async([&, depth = call_depth] {
+    call_depth = depth;
+    work();
+  }).get();
 }
 
 void throw_out_of_memory(const std::string& message) {

@@ -22,6 +22,10 @@ class Call {
 /// Waits for other threads to leave their calls. Any that begins another sleeps for ever.
 void halt_calls() noexcept;
 
+/// For calls at exit, when a vendor's thread-local variables on this thread may be destroyed.
+/// `work` may call whenever this thread may, even after this thread's `halt_calls`.
+void call_on_fresh_thread(const std::function<void()>& work);
+
 /// Waits by polling, so that the thread is outside the vendor's code when the process exits.
 void poll_until(const std::function<bool()>& done);
 void block_until_complete(Marker& marker);

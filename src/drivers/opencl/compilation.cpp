@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <future>
 #include <mutex>
 #include <vector>
 
@@ -37,9 +36,7 @@ bool Compilation::any_under_way() noexcept {
     if (launching > 0) return;
     const std::unique_lock lock(mutex, std::try_to_lock);
     if (!lock) return;
-    // This runs at exit, when a driver's thread-local variables on this thread may be destroyed.
-    const auto all_ended = [] { return std::ranges::all_of(commands(), has_ended); };
-    any = !commands().empty() && !std::async(all_ended).get();
+    call_on_fresh_thread([&] { any = !std::ranges::all_of(commands(), has_ended); });
   });
   return any;
 }

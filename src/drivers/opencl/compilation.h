@@ -17,7 +17,7 @@ class Compilation {
 
   void lasts_until(std::shared_ptr<Event> event);
 
-  /// Never waits.
+  /// For exit. It never waits for a compilation.
   static bool any_under_way() noexcept;
 };
 
