@@ -50,21 +50,25 @@ void drop_unstarted_work() {
 }
 
 /// On a stream's thread `work` stays, so that it refuses to wait for itself.
-void with_drivers(void (*work)()) noexcept {
+void with_drivers(const std::function<void()>& work) noexcept {
   if (!Root::has_accelerator || on_stream_thread()) return work();
   const Unlocked unlocked;
   call_on_fresh_thread(work);
 }
 
+/// It runs once for each device. After a halt, a driver's own exit handlers may have run.
 void at_exit() {
+  static constinit bool halted = false;
   stop_backlog_thread();
   if (!prepared) with_drivers([] { prepare_exit(false); });
   tell_participants_of_exit();
   // Whatever still runs, such as a daemon thread's work, must leave the drivers' libraries now.
-  const bool idle = work_in_flight().empty();
+  bool idle = false;
+  if (!halted) with_drivers([&] { idle = work_in_flight().empty(); });
   finishes_late = idle && frontend() == nullptr && !Root::has_accelerator;
   if (idle) return;
   drop_unstarted_work();
+  halted = true;
   for (DeviceState* device : open_devices()) device->backend().halt();
 }
 

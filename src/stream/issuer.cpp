@@ -52,6 +52,7 @@ void Issuer::mark_last_op() noexcept {
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an internal wait never throws.
 void Issuer::issue_waits(std::span<const Point> waits, WaitFor purpose,
                          std::uint64_t seq) noexcept {
   mark_last_op();

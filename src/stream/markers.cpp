@@ -2,10 +2,23 @@
 
 #include <algorithm>
 
+#include "drivers/common/calls.h"
+
 namespace devhal::detail {
+namespace {
+
+/// A thread that exit halts in a driver's call must not keep a lock that the exiting thread needs.
+struct MarkerLock {
+  explicit MarkerLock(std::mutex& mutex) : lock(mutex) {}
+
+  Call halts_before_the_lock;
+  std::lock_guard<std::mutex> lock;
+};
+
+}  // namespace
 
 void MarkerLog::attach(Queue* queue, bool may_mark_late) {
-  const std::lock_guard lock(mutex_);
+  const MarkerLock lock(mutex_);
   queue_ = queue;
   may_mark_late_ = may_mark_late;
   entries_.clear();
@@ -13,13 +26,13 @@ void MarkerLog::attach(Queue* queue, bool may_mark_late) {
 
 void MarkerLog::mark(std::uint64_t seq, bool timed, Uses host_writes,
                      std::shared_ptr<Marker>* result) {
-  const std::lock_guard lock(mutex_);
+  const MarkerLock lock(mutex_);
   append(seq, timed, host_writes);
   if (result != nullptr) *result = entries_.back().marker;
 }
 
 void MarkerLog::cover(std::uint64_t seq) {
-  const std::lock_guard lock(mutex_);
+  const MarkerLock lock(mutex_);
   if (completed_.load() < seq && !covers(seq)) append(seq, false, {});
 }
 
@@ -42,7 +55,7 @@ void MarkerLog::append(std::uint64_t seq, bool timed, Uses host_writes) {
 }
 
 void MarkerLog::defer(std::uint64_t seq) {
-  const std::lock_guard lock(mutex_);
+  const MarkerLock lock(mutex_);
   poll_drains(0, false);
   const std::uint64_t drain = drains_.next();
   if (deferrals_.empty()) first_deferred_ = seq;
@@ -51,7 +64,7 @@ void MarkerLog::defer(std::uint64_t seq) {
 }
 
 std::shared_ptr<Marker> MarkerLog::covering(std::uint64_t seq) {
-  const std::lock_guard lock(mutex_);
+  const MarkerLock lock(mutex_);
   if (completed_.load() >= seq) return nullptr;
   if (!covers(seq)) mark_late();
   const auto entry = std::partition_point(entries_.begin(), entries_.end(),
@@ -60,7 +73,7 @@ std::shared_ptr<Marker> MarkerLog::covering(std::uint64_t seq) {
 }
 
 void MarkerLog::poll(std::uint64_t seq, bool may_drain) {
-  const std::lock_guard lock(mutex_);
+  const MarkerLock lock(mutex_);
   poll_drains(seq, may_drain);
   retire_through(seq);
   if (completed_.load() >= seq || covers(seq) || deferred(seq)) return;
@@ -73,12 +86,12 @@ void MarkerLog::poll(std::uint64_t seq, bool may_drain) {
 }
 
 void MarkerLog::reach(std::uint64_t seq) {
-  const std::lock_guard lock(mutex_);
+  const MarkerLock lock(mutex_);
   advance(seq);
 }
 
 void MarkerLog::abandon(const std::function<void(Uses)>& spoil) {
-  const std::lock_guard lock(mutex_);
+  const MarkerLock lock(mutex_);
   for (const Entry& entry : entries_) spoil(entry.host_writes);
   entries_.clear();
   advance(issued_.load());

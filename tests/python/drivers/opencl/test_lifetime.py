@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from opencl_support import run_strictly
+from opencl_support import STRICT, run_strictly
 from support import finish, run_python, start_python
 
 
@@ -131,17 +131,22 @@ def test_an_uncaught_exception_ends_the_process_before_exit_handlers_meet_a_comp
     assert (result.returncode, result.stdout) == (1, "buffered")
 
 
-def test_an_uncaught_exception_ends_the_process_while_a_thread_polls_a_held_queue():
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_uncaught_exception_ends_the_process_while_a_thread_polls_a_held_queue(strict):
     program = f"""
         import ctypes, sys
         sys.path[:0] = {[str(Path(__file__).parents[up]) for up in (0, 2)]}
         from opencl_support import NativeGate, queue_of
-        held, waiter = devhal.Stream(), devhal.Stream(device="cpu")
+        libc = ctypes.CDLL(None)
+        # Each device adds a handler of ours. Other libraries' slow ones run before and between.
+        held = devhal.Stream()
+        libc["__cxa_atexit"](libc.usleep, 50_000, None)
+        waiter = devhal.Stream(device="cpu:1")
+        libc["__cxa_atexit"](libc.usleep, 50_000, None)
         NativeGate(queue_of(held))
         waiter.wait_event(held.record_event())
-        libc = ctypes.CDLL(None)
-        libc["__cxa_atexit"](libc.usleep, 50_000, None)  # Another library's slow handler.
         raise KeyError("boom")
     """
-    result = finish(start_python(program))
+    variables = {"OPENCL_LAYERS": STRICT, "STRICT_KEEPS_THREAD_LOCAL": "1"} if strict else {}
+    result = finish(start_python(program, **variables))
     assert (result.returncode, result.stderr.splitlines()[-1]) == (1, "KeyError: 'boom'")
