@@ -27,7 +27,6 @@ struct Thread {
 
 /// The grid that is running. Grids run one at a time, since `__shared__` variables are static.
 struct Machine {
-  std::mutex mutex;
   std::deque<Fiber> fibers;
   const UserKernel* kernel = nullptr;
   const UserArguments* arguments = nullptr;
@@ -123,8 +122,10 @@ UserArguments for_host(const UserKernel& kernel, UserArguments arguments, int de
 }
 
 void run_grid(const UserKernel& kernel, Dim grid, Dim block, const UserArguments& arguments) {
+  // The machine is made under the lock, since ThreadSanitizer cannot see a static's guard here.
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock(one_at_a_time);
   Machine& own = machine();
-  const std::lock_guard lock(own.mutex);
   own.kernel = &kernel;
   own.arguments = &arguments;
   own.view = {{}, {}, block, grid, barrier, shuffle};
