@@ -11,6 +11,8 @@ import devhal
 from support import ROOT, run_python
 
 pytest.importorskip("safetensors", reason="needs pip install --group examples")
+pytest.importorskip("jinja2", reason="needs pip install --group examples")
+pytest.importorskip("tokenizers", reason="needs pip install --group examples")
 from llama_engine import Engine
 from llama_text import Text
 
