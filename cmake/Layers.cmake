@@ -43,6 +43,7 @@ if(DEVHAL_SANITIZE)
   add_compile_options(-fsanitize=${DEVHAL_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${DEVHAL_SANITIZE})
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)  # No loop is vectorised.
 endif()
 
 # devhal_layer(NAME SOURCES ... [USES layer ...])
