@@ -36,7 +36,8 @@ bool Compilation::any_under_way() noexcept {
     if (launching > 0) return;
     const std::unique_lock lock(mutex, std::try_to_lock);
     if (!lock) return;
-    call_on_fresh_thread([&] { any = !std::ranges::all_of(commands(), has_ended); });
+    any = !commands().empty();
+    if (any) call_on_fresh_thread([&] { any = !std::ranges::all_of(commands(), has_ended); });
   });
   return any;
 }
