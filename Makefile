@@ -155,6 +155,10 @@ cuda-headers: $(HAS)-nvml $(if $(TOOLKIT),,$(HAS)-cuda-headers) ## Install what 
 
 ##@ Test further (.ci/run runs these too)
 
+# GCC 12's leak check misreads a thread-local block that starts 16 bytes into a page, and crashes
+# (google/sanitizers issue 1322). This option stops it from guessing those blocks' bounds.
+asan soak: export ASAN_OPTIONS := intercept_tls_get_addr=0:$(ASAN_OPTIONS)
+
 asan tsan: cpp-tools ## The C++ tests under the sanitizers
 	$(call build,$@)
 	ctest --preset $@ --parallel $$(nproc)
